@@ -1,0 +1,65 @@
+"""Certifying a subject from Python."""
+
+import functools
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from feedcheck.core.loading import address_of
+from feedcheck.runner.in_process import InProcess
+from feedcheck.runner.results import Report
+from feedcheck.runner.schedule import run
+from feedcheck.runner.settings import Request, Settings, project_root, request
+
+
+def certify(
+    contract: str,
+    subject: Any,
+    *,
+    laws: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    known: Sequence[Mapping[str, str]] = (),
+    profile: str = "default",
+    seed: int = 0,
+    timeout: float = 60.0,
+    budget: float | None = None,
+    keep_cases: bool = True,
+) -> Report:
+    """Judge `subject` against the laws of `contract`, and return the report. Prints nothing.
+
+    A function, class or partial runs in this process. A string such as "loaders.py:make" runs in
+    supervised child processes, as it does from the command line. Each item of `known` has a
+    `law`, a `kind` and a `reason`. With `keep_cases=False`, saved cases are neither read nor
+    written. Wrong arguments raise `CannotJudge`.
+    """
+    settings = Settings(profile, seed, timeout, budget, keep_cases=keep_cases)
+    wanted = request_for(contract, subject, laws, options, known)
+    return run([wanted], settings, worker=None if isinstance(subject, str) else InProcess(subject))
+
+
+def request_for(
+    contract: str,
+    subject: Any,
+    laws: Sequence[str],
+    options: Mapping[str, Any] | None,
+    known: Sequence[Mapping[str, str]],
+) -> Request:
+    laws = [laws] if isinstance(laws, str) else laws
+    asked = functools.partial(request, contract, laws=laws, options=options, known=known)
+    if isinstance(subject, str):
+        return asked(subject)
+    if address := address_of(subject):
+        return asked(str(address), name=str(address.relative(project_root())))
+    return asked(_label(subject), loadable=False)
+
+
+def _label(subject: Any) -> str:
+    """A name that stays the same from run to run, for a subject that has no address."""
+    if isinstance(subject, functools.partial):
+        simple = (bool, int, float, str, type(None))
+        bound = [f"{k}={v!r}" for k, v in subject.keywords.items() if isinstance(v, simple)]
+        return f"{_label(subject.func)}({', '.join(bound)})"
+    named = subject if hasattr(subject, "__qualname__") else type(subject)
+    code = getattr(named, "__code__", None)
+    place = os.path.relpath(code.co_filename, project_root()) if code else named.__module__
+    return f"{place}:{named.__qualname__}"

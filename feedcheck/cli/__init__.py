@@ -1,0 +1,35 @@
+"""The command line."""
+
+import importlib
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+from feedcheck.cli.arguments import parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit code."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(errors="backslashreplace", line_buffering=True)
+    arguments = parser().parse_args(argv)
+    try:
+        # Only now, so that --help does not wait for the engine.
+        from feedcheck.core import CannotJudge
+        from feedcheck.reports.text import printable
+
+        try:
+            command = importlib.import_module(f"feedcheck.cli.{arguments.command}")
+            return int(command.run(arguments))
+        except CannotJudge as error:
+            print(printable(f"feedcheck: {error}"), file=sys.stderr)
+    except KeyboardInterrupt:
+        print("feedcheck: interrupted", file=sys.stderr)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception:
+        # Left alone, Python would exit with 1, which means that a law failed.
+        sys.excepthook(*sys.exc_info())
+    return 2

@@ -1,0 +1,133 @@
+"""The commands and their flags. Imports nothing of the engine."""
+
+import argparse
+from collections.abc import Sequence
+from typing import Any
+
+REPORT_FORMS = {
+    "json": "JSON",
+    "junit": "JUnit XML",
+    "markdown": "Markdown",
+    "html": "one HTML page",
+}
+
+_EXIT_CODES = """exit codes:
+  0  at least one law was judged, and none failed or erred (replay, reproduce: no fault shows)
+  1  a law failed (replay, reproduce: the fault shows)
+  2  could not judge: wrong usage, an error, or nothing ran"""
+
+
+class _Version(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: Any, **__: Any) -> None:
+        from importlib import metadata
+
+        print(f"feedcheck {metadata.version('feedcheck')}")
+        parser.exit()
+
+
+class _Command(argparse.ArgumentParser):
+    """Takes flags and subjects in any order."""
+
+    _parsing = False
+
+    def parse_known_args(  # type: ignore[override]
+        self, args: Sequence[str] | None = None, namespace: argparse.Namespace | None = None
+    ) -> tuple[argparse.Namespace, list[str]]:
+        if self._parsing:
+            return super().parse_known_args(args, namespace)
+        self._parsing = True
+        return self.parse_known_intermixed_args(args, namespace)
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
+        prog="feedcheck",
+        description="Find the faults that lose, repeat or reorder training data without raising.",
+        epilog=_EXIT_CODES,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action=_Version, nargs=0, help="show the version and exit")
+    commands = top.add_subparsers(
+        dest="command", required=True, metavar="COMMAND", parser_class=_Command
+    )
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+
+    certify = command("certify", "judge subjects against the laws of a contract")
+    certify.add_argument(
+        "contract",
+        nargs="?",
+        metavar="CONTRACT",
+        help="such as resume; without it, the subjects under [tool.feedcheck] in pyproject.toml",
+    )
+    certify.add_argument(
+        "subjects", nargs="*", metavar="SUBJECT", help="path.py:name or module:name"
+    )
+    _add_search_flags(certify)
+    _add_run_flags(certify)
+
+    survey = command("survey", "judge the references and the bundled adapters")
+    survey.add_argument("contracts", nargs="*", metavar="CONTRACT", help="all, if none is named")
+    survey.add_argument(
+        "--adapter",
+        action="append",
+        default=[],
+        metavar="TEXT",
+        help="only adapters with this in their name",
+    )
+    _add_search_flags(survey)
+    _add_run_flags(survey)
+
+    replay = command("replay", "run a saved case again")
+    replay.add_argument("case", metavar="CASE.json")
+    replay.add_argument(
+        "--script",
+        metavar="FILE",
+        help="also write a program that shows the fault without feedcheck",
+    )
+    _add_run_flags(replay)
+
+    reproduce = command("reproduce", "see which catalogued bugs this environment has")
+    reproduce.add_argument("id", nargs="?", metavar="ID", help="one regression; all, if left out")
+    _add_run_flags(reproduce)
+
+    bisect = command("bisect", "find the release at which a case's verdict changes")
+    bisect.add_argument("case", metavar="CASE.json|ID")
+    bisect.add_argument("--package", required=True, metavar="NAME", help="the package to vary")
+    bisect.add_argument(
+        "--good", metavar="VERSION", help="a release on which the fault does not show"
+    )
+    bisect.add_argument("--bad", metavar="VERSION", help="a release on which it shows")
+    _add_run_flags(bisect)
+
+    laws = command("laws", "list the laws and the options")
+    laws.add_argument("contract", nargs="?", metavar="CONTRACT")
+    return top
+
+
+def _add_search_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("search").add_argument
+    add("--law", action="append", default=[], metavar="ID", help="only this law (repeatable)")
+    add("--set", action="append", default=[], metavar="OPTION=VALUE", help="an option (repeatable)")
+    add("--profile", metavar="quick|default|thorough", help="how long to search")
+    add("--seed", metavar="N", help="0 by default; 'random' explores")
+    add("--budget", type=float, metavar="SECONDS", help="a hard cap on the time for one subject")
+
+
+def _add_run_flags(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("processes").add_argument
+    add("--jobs", type=int, metavar="N", help="child processes at work at once (1)")
+    add("--timeout", type=float, metavar="SECONDS", help="for one call into the subject (60)")
+    add(
+        "--with",
+        dest="requirements",
+        action="append",
+        default=[],
+        metavar="REQUIREMENT",
+        help="run against this release, wheel or checkout instead of the installed one (repeatable)",
+    )
+    add = command.add_argument_group("reports").add_argument
+    for form, name in REPORT_FORMS.items():
+        add(f"--{form}", metavar="FILE", help=f"write the report as {name}")

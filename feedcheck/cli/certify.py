@@ -1,0 +1,114 @@
+"""`feedcheck certify`."""
+
+import dataclasses
+from argparse import Namespace
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from feedcheck.cli import running
+from feedcheck.cli.config import Config, ConfiguredSubject, read_config
+from feedcheck.cli.progress import say
+from feedcheck.core import CannotJudge
+from feedcheck.core.words import unknown
+from feedcheck.reports import terminal
+from feedcheck.runner.judging import Following
+from feedcheck.runner.settings import Request, find_contract, project_root, request
+
+
+def run(arguments: Namespace) -> int:
+    root = project_root()
+    config = read_config(root)
+    settings = running.settings_from(arguments, config, root=root)
+    requests = narrowed(
+        _requests(arguments, config, root), arguments.law, running.options_from(arguments.set)
+    )
+    environment = running.overlay_environment(arguments.requirements)
+    try:
+        report = running.run_with_progress(
+            requests, dataclasses.replace(settings, environment=environment)
+        )
+    except Following:
+        return 0  # rank 0 has the report, and its exit code decides the job's
+    say(terminal.render(report).rstrip())
+    return running.write_reports(arguments, report, report.exit_code)
+
+
+def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]:
+    def declared_as(entry: ConfiguredSubject, name: str | None = None) -> Request:
+        try:
+            subject = entry.subject or _default_subject(entry.contract)
+            return request(
+                entry.contract,
+                subject,
+                base=root,
+                name=name,
+                laws=entry.laws,
+                options=entry.options,
+                known=entry.known,
+            )
+        except CannotJudge as error:
+            raise CannotJudge(
+                f"in [tool.feedcheck] of {root / 'pyproject.toml'}: {error}"
+            ) from None
+
+    if arguments.contract is None:
+        if not config.subjects:
+            raise CannotJudge(
+                "nothing to certify. Run `feedcheck certify CONTRACT path.py:name`, or list "
+                f"subjects under [[tool.feedcheck.subjects]] in {root / 'pyproject.toml'}."
+            )
+        return _distinct([declared_as(entry) for entry in config.subjects])
+    entries = [entry for entry in config.subjects if entry.contract == arguments.contract]
+    if not arguments.subjects and entries:
+        return _distinct([declared_as(entry) for entry in entries])
+    requests = []
+    for subject in dict.fromkeys(arguments.subjects or [_default_subject(arguments.contract)]):
+        named = request(arguments.contract, subject)
+        # A subject keeps the options and known failures that the config gives it.
+        same = [entry for entry in entries if entry.subject and named.is_at(entry.subject, root)]
+        requests += [declared_as(entry, subject) for entry in same] or [named]
+    return _distinct(requests)
+
+
+def _default_subject(contract: str) -> str:
+    if default := find_contract(contract).default_subject:
+        return default
+    raise CannotJudge(f"{contract} needs a subject. Name one as path.py:name or module:name.")
+
+
+def _distinct(requests: Sequence[Request]) -> list[Request]:
+    """A report has one result for a subject and a law, so a subject that recurs is numbered."""
+    seen: list[tuple[str, str]] = []
+    distinct = []
+    for each in requests:
+        seen.append((each.contract.name, each.name))
+        times = seen.count(seen[-1])
+        distinct.append(
+            dataclasses.replace(each, name=f"{each.name} ({times})") if times > 1 else each
+        )
+    return distinct
+
+
+def narrowed(
+    requests: Sequence[Request], laws: Sequence[str], options: Mapping[str, str]
+) -> list[Request]:
+    """Apply --law and --set. Each goes to the contracts that have it, and one must."""
+    contracts = {each.contract.name: each.contract for each in requests}.values()
+    known_laws = [law.id for contract in contracts for law in contract.laws]
+    known_options = {
+        name: None for contract in contracts for name in contract.options.__struct_fields__
+    }
+    for what, names, known in (("law", laws, known_laws), ("option", options, known_options)):
+        for name in names:
+            if name not in known:
+                raise CannotJudge(unknown(what, name, known))
+    chosen = []
+    for each in requests:
+        own = [law for law in each.contract.laws if law.id in laws]
+        fields = each.contract.options.__struct_fields__
+        each = each.with_options({name: value for name, value in options.items() if name in fields})
+        if own:
+            chosen.append(dataclasses.replace(each, laws=own, named=True))
+        elif not laws:
+            chosen.append(each)
+    return chosen

@@ -1,0 +1,42 @@
+"""`[tool.feedcheck]` in pyproject.toml."""
+
+import tomllib
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.subject import Known
+from feedcheck.runner.files import converted, read_text
+
+
+class ConfiguredSubject(Struct, forbid_unknown_fields=True):
+    contract: str
+    subject: str | None = None
+    laws: list[str] = []
+    options: dict[str, Any] = {}
+    known: list[Known] = []
+
+
+class Config(Struct, forbid_unknown_fields=True):
+    subjects: list[ConfiguredSubject] = []
+    profile: str = "default"
+    seed: int | Literal["random"] = 0
+    jobs: int = 1
+    timeout: float = 60.0
+    budget: float | None = None
+
+
+def read_config(root: Path) -> Config:
+    path = root / "pyproject.toml"
+    if not path.exists():
+        return Config()
+    try:
+        tools = tomllib.loads(read_text(path)).get("tool", {})
+    except tomllib.TOMLDecodeError as error:
+        raise CannotJudge(f"{path} is not whole, valid TOML: {error}.") from None
+    except RecursionError:
+        raise CannotJudge(f"{path} is nested too deeply to read.") from None
+    section = tools.get("feedcheck", {}) if isinstance(tools, dict) else {}
+    return converted(section, Config, f"[tool.feedcheck] of {path}")

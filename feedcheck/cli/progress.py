@@ -1,0 +1,87 @@
+"""Showing a run as it goes: a live line on a terminal, plain lines in a log."""
+
+import contextlib
+import os
+import sys
+import time
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from feedcheck.core.words import counted
+from feedcheck.reports.terminal import status_line
+from feedcheck.reports.text import one_line
+from feedcheck.runner.job import Job
+from feedcheck.runner.results import Result
+from feedcheck.runner.schedule import Observer
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+_LOG_SILENCE_SECONDS = 20.0
+_STYLES = {"pass": "green", "fail": "bold red", "known": "yellow", "error": "bold yellow"}
+
+
+def say(text: str) -> None:
+    """Print. A reader that has gone, such as `head`, must not change the verdict."""
+    try:
+        print(text)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+class LogProgress(Observer):
+    def __init__(self, *, verdicts: bool) -> None:
+        self._verdicts = verdicts
+        self._last_line = time.monotonic()
+
+    def working(self, job: Job, cases: int) -> None:
+        if time.monotonic() > self._last_line + _LOG_SILENCE_SECONDS:
+            self._line(
+                one_line(f"...   {job.law:<22} {job.subject}  {counted(cases, 'case')} so far")
+            )
+
+    def decided(self, result: Result) -> None:
+        if self._verdicts:
+            self._line(status_line(result))
+
+    def _line(self, text: str) -> None:
+        self._last_line = time.monotonic()
+        say(text)
+
+
+class TerminalProgress(Observer):
+    def __init__(self, progress: "Progress", laws: int, *, verdicts: bool) -> None:
+        self._progress = progress
+        self._verdicts = verdicts
+        self._task = progress.add_task("starting", total=laws)
+
+    def working(self, job: Job, cases: int) -> None:
+        doing = one_line(f"{job.law}  {job.subject}  {counted(cases, 'case')}")
+        self._progress.update(self._task, description=doing)
+
+    def decided(self, result: Result) -> None:
+        from rich.text import Text
+
+        self._progress.advance(self._task)
+        if self._verdicts:
+            line = Text(status_line(result))
+            line.stylize(_STYLES.get(result.status, "dim"), 0, 5)
+            self._progress.console.print(line, soft_wrap=True)
+
+
+@contextlib.contextmanager
+def showing_progress(laws: int, *, verdicts: bool = True) -> Iterator[Observer]:
+    """With `verdicts`, each law gets a line once it is decided."""
+    if not sys.stdout.isatty():
+        yield LogProgress(verdicts=verdicts)
+        return
+    from rich import progress
+
+    columns = (
+        progress.SpinnerColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        progress.TextColumn("{task.description}", markup=False),
+    )
+    with progress.Progress(*columns, transient=True) as live:
+        yield TerminalProgress(live, laws, verdicts=verdicts)

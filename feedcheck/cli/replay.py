@@ -1,0 +1,51 @@
+"""`feedcheck replay`."""
+
+import contextlib
+import dataclasses
+import threading
+from argparse import Namespace
+from pathlib import Path
+
+from feedcheck.cli import running
+from feedcheck.cli.config import Config
+from feedcheck.cli.progress import say
+from feedcheck.core import CannotJudge
+from feedcheck.core.outcomes import Outcome
+from feedcheck.reports import terminal, text
+from feedcheck.runner import judging
+from feedcheck.runner.files import write_atomically
+from feedcheck.runner.plan import Plan
+from feedcheck.runner.saved import read_replay
+from feedcheck.runner.settings import Request, Settings
+from feedcheck.runner.supervised import Supervised
+
+
+def run(arguments: Namespace) -> int:
+    settings = running.settings_from(arguments, Config(), keep_cases=False)
+    if arguments.script:
+        running.require_writable(Path(arguments.script), "--script")
+    wanted = read_replay(Path(arguments.case))
+    environment = running.overlay_environment(arguments.requirements)
+    settings = dataclasses.replace(settings, environment=environment)
+    report = running.run_with_progress([wanted], settings, verdicts=False)
+    (result,) = report.results
+    if result.status in ("fail", "error"):
+        say("\n".join(terminal.explanation(result)))
+    else:
+        say(terminal.status_line(result))
+    outcome = {0: "does not show", 1: "shows", 2: "could not be tried"}[report.exit_code]
+    say(text.one_line(f"The fault {outcome} with {text.versions_text(report.versions)}"))
+    exit_code = running.write_reports(arguments, report, report.exit_code)
+    if arguments.script:
+        write_atomically(Path(arguments.script), _script(wanted, settings))
+        say(text.one_line(f"Wrote {arguments.script}, which needs no feedcheck."))
+    return exit_code
+
+
+def _script(wanted: Request, settings: Settings) -> str:
+    plan = Plan(wanted, settings, None, in_process=False)
+    with contextlib.closing(Supervised(settings, threading.Event())) as worker:
+        try:
+            return str(worker.call(judging.script_by_address, plan.job(plan.tasks[0])))
+        except Outcome as outcome:
+            raise CannotJudge(f"no script was written: {outcome}") from None

@@ -1,0 +1,50 @@
+"""`feedcheck survey`."""
+
+import dataclasses
+from argparse import Namespace
+
+from feedcheck.cli import running
+from feedcheck.cli.certify import narrowed
+from feedcheck.cli.config import Config
+from feedcheck.cli.progress import say
+from feedcheck.core import CannotJudge
+from feedcheck.core.words import unknown
+from feedcheck.fixtures import Fixture, fixtures
+from feedcheck.fixtures.survey import known_in
+from feedcheck.reports import terminal
+from feedcheck.runner.settings import Request, request
+from feedcheck.suites import CONTRACTS
+from feedcheck.suites.frameworks import missing
+
+
+def run(arguments: Namespace) -> int:
+    for contract in arguments.contracts:
+        if contract not in CONTRACTS:
+            raise CannotJudge(unknown("contract", contract, CONTRACTS))
+    settings = running.settings_from(arguments, Config())
+    environment = running.overlay_environment(arguments.requirements)
+    requests = [
+        survey_request(contract, fixture, environment.get("PYTHONPATH"))
+        for contract in dict.fromkeys(arguments.contracts or CONTRACTS)
+        for fixture in fixtures("adapters", contract)
+        if not arguments.adapter or any(text in fixture.name for text in arguments.adapter)
+    ]
+    if not requests:
+        raise CannotJudge(f"no adapter has {' or '.join(arguments.adapter)} in its name.")
+    requests = narrowed(requests, arguments.law, running.options_from(arguments.set))
+    report = running.run_with_progress(
+        requests, dataclasses.replace(settings, environment=environment)
+    )
+    say(terminal.render(report, with_matrix=True).rstrip())
+    return running.write_reports(arguments, report, report.exit_code)
+
+
+def survey_request(contract: str, fixture: Fixture, in_front: str | None = None) -> Request:
+    wanted = request(
+        contract,
+        fixture.subject,
+        name=fixture.name,
+        options=fixture.options,
+        known=known_in(fixture, contract, in_front),
+    )
+    return dataclasses.replace(wanted, skip=missing(fixture.needs, in_front))

@@ -1,0 +1,20 @@
+"""What a contract is written with. Nothing here knows a contract or a framework."""
+
+from feedcheck.core.calls import calling
+from feedcheck.core.laws import Cases, Contract, Host, Law, law
+from feedcheck.core.outcomes import CannotJudge, SetAside, Skip, Violation
+from feedcheck.core.subject import Subject
+
+__all__ = [
+    "CannotJudge",
+    "Cases",
+    "Contract",
+    "Host",
+    "Law",
+    "SetAside",
+    "Skip",
+    "Subject",
+    "Violation",
+    "calling",
+    "law",
+]

@@ -1,0 +1,133 @@
+"""Calls into a subject: each is announced, so that a hang or a crash can name it."""
+
+import mmap
+import pickle
+import time
+from types import TracebackType
+from typing import Any
+
+from feedcheck.core.outcomes import Outcome, Violation, cannot_judge, exception_text, stack_of
+
+BEACON_BYTES = 1 << 20
+# Importing a framework takes longer than a tight --timeout that is meant for single calls.
+MINIMUM_SETUP_SECONDS = 30.0
+
+_TICKS, _CALL_LENGTH, _CALL_JUDGED, _CASE_LENGTH = range(4)
+_CALL_START, _CASE_START = 32, 512
+
+
+class Beacon:
+    """What a process is doing, in memory that its supervisor can read even after it has died."""
+
+    def __init__(self) -> None:
+        self.attach(mmap.mmap(-1, BEACON_BYTES))
+
+    def attach(self, memory: mmap.mmap) -> None:
+        self._memory = memory
+        self._words = memoryview(memory)[:_CALL_START].cast("Q")
+
+    def tick(self) -> None:
+        """Show progress, which starts the timeout afresh."""
+        self._words[_TICKS] += 1
+
+    def announce_call(self, call: str, judged: bool) -> None:
+        text = call.encode(errors="replace")[: _CASE_START - _CALL_START]
+        self._memory[_CALL_START : _CALL_START + len(text)] = text
+        self._words[_CALL_LENGTH] = len(text)
+        self._words[_CALL_JUDGED] = judged
+        self._words[_TICKS] += 1
+
+    def announce_case(self, case: object) -> None:
+        data = pickle.dumps(case)
+        self._words[_CASE_LENGTH] = 0
+        if _CASE_START + len(data) <= BEACON_BYTES:
+            self._memory[_CASE_START : _CASE_START + len(data)] = data
+            self._words[_CASE_LENGTH] = len(data)
+        self.tick()
+
+    @property
+    def ticks(self) -> int:
+        return self._words[_TICKS]
+
+    @property
+    def call(self) -> str:
+        end = _CALL_START + self._words[_CALL_LENGTH]
+        return self._memory[_CALL_START:end].decode(errors="replace")
+
+    @property
+    def judged(self) -> bool:
+        """Whether a fault in the current call is a violation, rather than an error."""
+        return bool(self._words[_CALL_JUDGED])
+
+    @property
+    def case(self) -> Any:
+        length = self._words[_CASE_LENGTH]
+        return pickle.loads(self._memory[_CASE_START : _CASE_START + length]) if length else None
+
+
+class Stopwatch:
+    """Tells when the process behind a beacon has been in one call for too long."""
+
+    def __init__(self, watched: Beacon, timeout: float) -> None:
+        self._beacon = watched
+        self._timeout = timeout
+        self._ticks = -1
+        self._since = 0.0
+
+    @property
+    def limit(self) -> float:
+        return self._timeout if self._beacon.judged else max(self._timeout, MINIMUM_SETUP_SECONDS)
+
+    def overdue(self) -> bool:
+        now = time.monotonic()
+        if self._beacon.ticks != self._ticks:
+            self._ticks, self._since = self._beacon.ticks, now
+        return now - self._since > self.limit
+
+
+beacon = Beacon()
+_open_calls = [("", False)]
+
+
+class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
+    """Wrap a call into the subject. An exception or exit inside it becomes a violation.
+
+    With `judged=False`, for imports and builds, it becomes an error instead.
+    """
+
+    def __init__(self, call: str, *, judged: bool = True) -> None:
+        self._call = call
+        self._judged = judged
+
+    def __enter__(self) -> None:
+        _open_calls.append((self._call, self._judged))
+        beacon.announce_call(self._call, self._judged)
+
+    def __exit__(
+        self,
+        kind: type[BaseException] | None,
+        error: BaseException | None,
+        trace: TracebackType | None,
+    ) -> None:
+        _open_calls.pop()
+        beacon.announce_call(*_open_calls[-1])
+        if error is None or isinstance(error, Outcome | KeyboardInterrupt | Interruption):
+            return
+        if not self._judged or isinstance(error, ModuleNotFoundError):
+            raise cannot_judge(f"{self._call} failed", error) from error
+        if isinstance(error, Overdue):
+            raise Violation("hung", f"{error} in {self._call}", stack=stack_of(error)) from error
+        if isinstance(error, SystemExit):
+            summary = f"sys.exit({error.code!r}) in {self._call}"
+            raise Violation("crashed", summary, stack=stack_of(error)) from error
+        summary = f"{type(error).__name__} in {self._call}"
+        details = exception_text(error).splitlines()
+        raise Violation("raised", summary, details, stack=stack_of(error)) from error
+
+
+class Interruption(BaseException):
+    """Ends a search from within, past any `except Exception` of the subject or of Hypothesis."""
+
+
+class Overdue(BaseException):
+    """Thrown into a call that has outlasted the timeout in the caller's own process."""

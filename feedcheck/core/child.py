@@ -1,0 +1,200 @@
+"""A supervised Python interpreter that runs functions for this one."""
+
+import contextlib
+import mmap
+import os
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Mapping, Sequence
+from multiprocessing import Pipe
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any
+
+from feedcheck.core import calls
+from feedcheck.core.outcomes import CannotJudge, Outcome, Skip, Violation, subject_stack
+from feedcheck.core.reaping import MARKER, end_processes
+
+OUTPUT_TAIL_BYTES = 4096
+_POLL_SECONDS = 0.05
+_FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
+
+
+class Child:
+    """One interpreter, with its own session, temporary folder and captured output.
+
+    `start` a call, then `poll` until it is `done`. A call that ends in an outcome, a crash or
+    a hang leaves it in `error`; after the last two the child is no longer `alive`.
+    """
+
+    def __init__(
+        self,
+        environment: Mapping[str, str],
+        *,
+        private_network: bool = False,
+        folder: Path | None = None,
+    ) -> None:
+        prefix = _network_namespace() if private_network else []
+        # A short name: sockets made inside it have about 100 bytes for their whole path.
+        self._scratch = Path(tempfile.mkdtemp(prefix="fc"))
+        self.beacon = calls.Beacon()
+        with open(self._scratch / "beacon", "w+b") as file:
+            file.truncate(calls.BEACON_BYTES)
+            self.beacon.attach(mmap.mmap(file.fileno(), calls.BEACON_BYTES))
+        self._connection, theirs = Pipe()
+        lifeline, self._lifeline = os.pipe()
+        self._output, printed = os.pipe()
+        os.set_blocking(self._output, False)
+        arguments = [str(theirs.fileno()), str(lifeline), str(int(private_network))]
+        own = {
+            MARKER: str(self._scratch),
+            "TMPDIR": str(self._scratch),
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(self._scratch / "hypothesis"),
+            "PYTHONUNBUFFERED": "1",
+            "PYTHONIOENCODING": "utf-8:backslashreplace",
+        }
+        self._process = subprocess.Popen(
+            [*prefix, sys.executable, "-P", "-m", "feedcheck.core.serving", *arguments],
+            stdin=subprocess.DEVNULL,
+            stdout=printed,
+            stderr=printed,
+            pass_fds=(theirs.fileno(), lifeline),
+            env={**os.environ, **environment, **own},
+            cwd=folder,
+            start_new_session=True,
+        )
+        theirs.close()
+        os.close(lifeline)
+        os.close(printed)
+        self.alive = True
+        self.done = True
+        self.value: Any = None
+        self.error: Outcome | None = None
+        self.latest_update: Any = None
+        self._tail = b""
+        self._stopwatch = calls.Stopwatch(self.beacon, float("inf"))
+
+    def start(self, timeout: float, function: Callable[..., Any], *arguments: Any) -> None:
+        self._read_output()
+        self._tail = b""
+        self.done, self.value, self.error, self.latest_update = False, None, None, None
+        self.beacon.announce_case(None)
+        self._stopwatch = calls.Stopwatch(self.beacon, timeout)
+        with contextlib.suppress(OSError):  # `poll` reports a child that has died
+            self._connection.send((function, arguments))
+
+    def poll(self) -> None:
+        self._read_output()
+        # Forked workers keep the pipes open, so only the process itself tells of a crash.
+        status = self._process.poll()
+        self._read_messages()
+        if self.done:
+            return
+        if status is not None:
+            self._give_up("crashed", _cause_of_death(status))
+        elif self._stopwatch.overdue():
+            self._process.send_signal(signal.SIGUSR1)
+            time.sleep(0.2)  # for it to write its stack
+            self._give_up("hung", f"no answer for {self._stopwatch.limit:g} s")
+
+    @property
+    def output(self) -> str:
+        """The tail of what the current call has printed."""
+        return self._tail.decode(errors="backslashreplace")
+
+    def close(self) -> None:
+        """End the child with everything that it started, and remove its temporary files."""
+        if not self.alive:
+            return
+        self.alive = False
+        end_processes(self._process.pid, str(self._scratch))
+        self._process.wait()
+        self._connection.close()
+        os.close(self._lifeline)
+        os.close(self._output)
+        shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def _read_messages(self) -> None:
+        with contextlib.suppress(EOFError, OSError):
+            while not self.done and self._connection.poll():
+                kind, content = self._connection.recv()
+                if kind == "update":
+                    self.latest_update = content
+                    continue
+                self._read_output()
+                self.done = True
+                self.value, self.error = (content, None) if kind == "value" else (None, content)
+
+    def _read_output(self) -> None:
+        # Bounded, so that a subject which prints without end cannot starve the supervision.
+        for _ in range(64):
+            try:
+                chunk = os.read(self._output, 1 << 16)
+            except BlockingIOError:
+                return
+            if not chunk:
+                return
+            self._tail = (self._tail + chunk)[-OUTPUT_TAIL_BYTES:]
+
+    def _give_up(self, kind: str, cause: str) -> None:
+        self._read_output()
+        summary = f"{cause} in {self.beacon.call}" if self.beacon.call else cause
+        stack = self._last_stack()
+        if self.beacon.judged:
+            self.error = Violation(kind, summary, stack=stack)
+            self.error.evidence.output = self.output
+        else:
+            mend = ["If it is only slow, raise --timeout."] if kind == "hung" else []
+            lines = [f"the process {kind}: {summary}", *stack, *self.output.splitlines()[-5:]]
+            self.error = CannotJudge("\n".join(lines + mend))
+        self.done = True
+        self.close()
+
+    def _last_stack(self) -> list[str]:
+        try:
+            dump = (self._scratch / "stack").read_text(errors="replace")
+        except OSError:
+            return []
+        threads = [text for text in dump.split("\n\n") if _FRAME.search(text)]
+        # The main thread comes last; a crash on another one is marked as current.
+        current = [text for text in threads if "Current thread" in text]
+        chosen = current if "Fatal Python error" in dump and current else threads
+        frames = _FRAME.findall(chosen[-1]) if chosen else []
+        return subject_stack((file, int(line), name) for file, line, name in reversed(frames))
+
+
+def wait_for_news(children: Sequence[Child]) -> None:
+    """Sleep until one of the busy children has something to say, or briefly; then poll each."""
+    busy = [child for child in children if not child.done]
+    wait([end for child in busy for end in (child._connection, child._output)], _POLL_SECONDS)
+    for child in busy:
+        child.poll()
+
+
+def _cause_of_death(status: int) -> str:
+    if status >= 0:
+        return f"exit with status {status}"
+    try:
+        return f"killed by {signal.Signals(-status).name}"
+    except ValueError:
+        return f"killed by signal {-status}"
+
+
+def _network_namespace() -> list[str]:
+    command = ["unshare", "--map-root-user", "--net"]
+    if shutil.which("unshare") is None:
+        cause = "there is no `unshare` command"
+    else:
+        probe = subprocess.run([*command, "true"], capture_output=True, text=True, check=False)
+        if probe.returncode == 0:
+            return command
+        cause = probe.stderr.strip()
+    raise Skip(
+        "this runtime listens on every interface, so it starts only in a network namespace "
+        f"of its own, and none can be made here: {cause}"
+    )

@@ -1,0 +1,109 @@
+"""Laws, the cases that they run on, the processes that they need, and the contracts they form."""
+
+import inspect
+import typing
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+from msgspec import Struct
+
+from feedcheck.core.options import NoOptions
+from feedcheck.core.outcomes import KINDS, CannotJudge
+from feedcheck.core.subject import Subject
+from feedcheck.core.words import unknown
+
+if TYPE_CHECKING:
+    from hypothesis.strategies import SearchStrategy
+
+S = TypeVar("S")
+C = TypeVar("C")
+
+
+class Host(Struct, frozen=True):
+    """A kind of process: what is fixed once a framework has been imported."""
+
+    name: str = ""
+    environment: Mapping[str, str] = {}
+    # For runtimes that listen on every interface, whatever they are told.
+    private_network: bool = False
+
+
+@dataclass(frozen=True)
+class Cases(Generic[S, C]):
+    """Where the cases of a law come from. Each field is a function of the subject."""
+
+    strategy: "Callable[[S], SearchStrategy[C]]"
+    boundary: Callable[[S], Iterable[C]] = lambda _: ()
+    # Turns one case into its variants that only a run can tell, such as every cut of a stream.
+    sweep: Callable[[S, Any], Iterable[C]] = lambda _, case: (case,)
+    # Hypothesis shrinks only what it drew itself; this shrinks a large boundary case.
+    smaller: Callable[[S, C], Iterable[C]] = lambda _, __: ()
+    # The cases of the laws in `needs` that this case relies on.
+    premises: Callable[[S, C], Iterable[Any]] = lambda _, case: (case,)
+
+
+@dataclass(frozen=True)
+class Law:
+    """One property of a contract."""
+
+    id: str
+    statement: str
+    check: Callable[[Any, Any], None]
+    case_type: Any
+    cases: Cases[Any, Any]
+    needs: tuple[str, ...]
+    after: tuple[str, ...]
+    hosts: Callable[[Any], Sequence[Host]]
+
+
+def law(
+    id: str,
+    cases: Cases[Any, Any],
+    *,
+    needs: Sequence[str] = (),
+    after: Sequence[str] = (),
+    hosts: Callable[[Any], Sequence[Host]] = lambda _: (Host(),),
+) -> Callable[[Callable[[Any, Any], None]], Law]:
+    """Make a law of a function of a subject and a case. Its docstring is the statement.
+
+    `needs` are its premises: when one fails, this law is blocked. `after` are laws that only
+    have to be decided first. `hosts` gives the processes to run in, from the options.
+    """
+
+    def define(check: Callable[[Any, Any], None]) -> Law:
+        statement = " ".join((inspect.getdoc(check) or id).split("\n\n")[0].split())
+        case_parameter = list(inspect.signature(check).parameters)[1]
+        case_type = typing.get_type_hints(check, include_extras=True).get(case_parameter, Any)
+        return Law(id, statement, check, case_type, cases, tuple(needs), tuple(after), hosts)
+
+    return define
+
+
+@dataclass(frozen=True)
+class Contract:
+    """A family of behaviour: its laws, in order, and how a subject is bound to them."""
+
+    name: str
+    summary: str
+    laws: Sequence[Law]
+    subject: type[Subject[Any]] = Subject
+    options: type[Struct] = NoOptions
+    # Kinds of violation beyond the common ones.
+    kinds: Sequence[str] = field(default=())
+    default_subject: str | None = None
+
+    def law(self, id: str) -> Law:
+        for candidate in self.laws:
+            if candidate.id == id:
+                return candidate
+        raise CannotJudge(unknown(f"{self.name} law", id, [each.id for each in self.laws]))
+
+    def premises(self, of: Law) -> list[Law]:
+        """The laws that `of` needs, directly or not, in the contract's order."""
+        needed = {each.id for id in of.needs for each in self.premises(self.law(id))}
+        return [each for each in self.laws if each.id in needed or each.id in of.needs]
+
+    @property
+    def all_kinds(self) -> list[str]:
+        return [*KINDS, *self.kinds]

@@ -1,0 +1,148 @@
+"""The ways in which a law can end, other than by holding."""
+
+import sysconfig
+import traceback
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+
+FATAL_KINDS = ("crashed", "hung")
+KINDS = ("lost", "repeated", "reordered", "changed", "extra", "raised", *FATAL_KINDS)
+
+Mark = Literal["", "before", "cut", "gap", "lost", "repeated", "reordered", "changed"]
+
+_MESSAGE_LIMIT = 600
+_FRAMES_SHOWN = 5
+_PACKAGE = Path(__file__).parents[1]
+_ENGINE_FOLDERS = (
+    *(str(_PACKAGE / name) + "/" for name in ("core", "runner", "suites")),
+    str(Path(sysconfig.get_path("stdlib"), "importlib")),
+    "<frozen ",
+)
+
+
+class Cell(Struct, frozen=True):
+    """One element in the picture of a stream."""
+
+    text: str
+    mark: Mark = ""
+
+
+class Row(Struct, frozen=True):
+    """One stream in a picture: what was expected, what came, or what one rank read."""
+
+    label: str
+    cells: list[Cell]
+
+
+class Evidence(Struct):
+    """A violation as data."""
+
+    kind: str
+    summary: str
+    rows: list[Row] = []
+    details: list[str] = []
+    stack: list[str] = []
+    output: str = ""
+
+
+class Outcome(Exception):
+    """Raised by a law or its helpers, so never mistaken for an exception of the subject."""
+
+
+class Violation(Outcome):
+    """A case broke a law."""
+
+    def __init__(
+        self,
+        kind: str,
+        summary: str,
+        details: Iterable[str] = (),
+        rows: Iterable[Row] = (),
+        stack: Iterable[str] = (),
+    ) -> None:
+        super().__init__(kind, summary)
+        self.evidence = Evidence(kind, summary, list(rows), list(details), list(stack))
+
+    @property
+    def kind(self) -> str:
+        return self.evidence.kind
+
+    def __str__(self) -> str:
+        return "\n".join([self.evidence.summary, *self.evidence.details])
+
+
+class SetAside(Outcome):
+    """The law says nothing about this case; the search goes on.
+
+    With `skips_law`, the other cases can still fail the law but are too few to pass it.
+    """
+
+    def __init__(self, reason: str, *, skips_law: bool = False) -> None:
+        super().__init__(reason)
+        self.skips_law = skips_law
+
+
+class Refused(SetAside):
+    """The subject gave nothing to judge on this case. If it never does, that is an error."""
+
+
+class Vacuous(Refused):
+    """The law held on this case, but only because there was nothing to compare."""
+
+
+class Skip(Outcome):
+    """The law does not apply to this subject."""
+
+
+class CannotJudge(Outcome):
+    """The subject or the input is unusable. The message names the cause and the mend."""
+
+
+class MissingModule(CannotJudge):
+    """A module that the subject or the contract needs is not installed."""
+
+    def __init__(self, message: str, module: str) -> None:
+        super().__init__(message, module)
+        self.module = module
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
+def exception_text(error: BaseException) -> str:
+    """The exception's type and message, of bounded length, even if its `__str__` is broken."""
+    try:
+        message = str(error).strip()
+    except Exception:
+        message = "(its message cannot be printed)"
+    if len(message) > _MESSAGE_LIMIT:
+        message = message[:_MESSAGE_LIMIT] + " ..."
+    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+
+
+def subject_stack(frames: Iterable[tuple[str, int | None, str]]) -> list[str]:
+    """The innermost of these (file, line, function) frames that are not the engine's own."""
+    lines = [
+        f"{file}:{line} in {function}"
+        for file, line, function in frames
+        if not file.startswith(_ENGINE_FOLDERS)
+    ]
+    if len(lines) <= _FRAMES_SHOWN + 1:
+        return lines
+    return [lines[0], "...", *lines[1 - _FRAMES_SHOWN :]]
+
+
+def stack_of(error: BaseException) -> list[str]:
+    walk = traceback.walk_tb(error.__traceback__)
+    return subject_stack((f.f_code.co_filename, line, f.f_code.co_name) for f, line in walk)
+
+
+def cannot_judge(what: str, error: BaseException) -> CannotJudge:
+    """Explain an exception from a step that no law judges, such as an import or a build."""
+    message = "\n".join([f"{what}: {exception_text(error)}", *stack_of(error)])
+    if isinstance(error, ModuleNotFoundError) and error.name:
+        return MissingModule(message, error.name)
+    return CannotJudge(message)

@@ -1,0 +1,107 @@
+"""Other interpreters that a law works with: a fresh process, or the ranks of a job."""
+
+import os
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+from feedcheck.core.calls import beacon
+from feedcheck.core.child import Child, wait_for_news
+from feedcheck.core.outcomes import Outcome, SetAside, Skip, Violation
+from feedcheck.core.subject import Trial
+
+# When one rank fails, the others get this long to finish or to show the real cause.
+_GRACE_SECONDS = 1.0
+
+
+class Peers:
+    """A group of children that lives for many cases, and is torn down as a whole."""
+
+    def __init__(self, environments: Sequence[Mapping[str, str]]) -> None:
+        self._children = [Child(environment) for environment in environments]
+
+    @property
+    def alive(self) -> bool:
+        return all(child.alive for child in self._children)
+
+    def attempt(
+        self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
+    ) -> list[Any]:
+        """Call `function` in the first peers at once. Each gives its value or its outcome."""
+        busy = self._children[: len(arguments)]
+        for child, own in zip(busy, arguments, strict=True):
+            child.start(timeout, function, *own)
+        patience = float("inf")
+        try:
+            while not all(child.done for child in busy) and time.monotonic() < patience:
+                beacon.tick()
+                wait_for_news(busy)
+                if any(_is_fault(child.error) for child in busy):
+                    patience = min(patience, time.monotonic() + _GRACE_SECONDS)
+        finally:
+            if not (self.alive and all(child.done for child in busy)):
+                self.close()
+        return [child.error or child.value for child in busy]
+
+    def each(
+        self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
+    ) -> list[Any]:
+        return values_of(self.attempt(timeout, function, arguments))
+
+    def close(self) -> None:
+        for child in self._children:
+            child.close()
+
+
+def values_of(answers: Sequence[Any]) -> list[Any]:
+    """The answers of all ranks, or else the outcome that best explains why there are none."""
+    violations = {rank: each for rank, each in enumerate(answers) if isinstance(each, Violation)}
+    if violations:
+        # A rank that dies makes the others raise or wait, so it is the likelier cause.
+        rank = min(violations, key=lambda rank: violations[rank].kind != "crashed")
+        evidence = violations[rank].evidence
+        if len(answers) > 1:
+            evidence.summary = f"rank {rank}: {evidence.summary}"
+        for other, violation in violations.items():
+            if other != rank:
+                evidence.details.append(f"rank {other}: {violation.evidence.summary}")
+                evidence.details += [f"  {frame}" for frame in violation.evidence.stack]
+        raise violations[rank]
+    outcomes = [each for each in answers if isinstance(each, Outcome)]
+    if outcomes:
+        raise min(outcomes, key=lambda outcome: isinstance(outcome, SetAside))
+    return list(answers)
+
+
+def _is_fault(error: Outcome | None) -> bool:
+    return error is not None and not isinstance(error, SetAside)
+
+
+_groups: dict[str, Peers] = {}
+
+
+def peers_for(purpose: str, start: Callable[[], Peers]) -> Peers:
+    """The running group for this purpose, started anew only if there is none."""
+    if purpose not in _groups or not _groups[purpose].alive:
+        _groups[purpose] = start()
+    return _groups[purpose]
+
+
+def close_peers() -> None:
+    while _groups:
+        _groups.popitem()[1].close()
+
+
+def require_address(trial: Trial) -> str:
+    if trial.address is None:
+        raise Skip(
+            "another process cannot import a closure, a lambda or an unnamed partial: "
+            "define the subject at the top of a module, or name it as path.py:name"
+        )
+    return trial.address
+
+
+def other_hash_seed(number: int) -> dict[str, str]:
+    """An environment in which strings hash differently from here, and from each other number."""
+    own = os.environ.get("PYTHONHASHSEED", "")
+    return {"PYTHONHASHSEED": str((int(own) if own.isdigit() else 0) % 2**31 + 1 + number)}

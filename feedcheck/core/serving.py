@@ -1,0 +1,90 @@
+"""The far side of `Child`: the program that a supervised interpreter runs."""
+
+import faulthandler
+import fcntl
+import mmap
+import os
+import shutil
+import signal
+import socket
+import struct
+import sys
+import threading
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import NoReturn
+
+from feedcheck.core import calls
+from feedcheck.core.outcomes import Outcome, cannot_judge
+from feedcheck.core.reaping import MARKER, end_processes
+
+_to_supervisor: list[Connection] = []
+
+
+def send_update(content: object) -> None:
+    """Give the supervisor what is known so far, in case the current call never returns."""
+    for connection in _to_supervisor:
+        connection.send(("update", content))
+
+
+def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
+    scratch = Path(os.environ[MARKER])
+    with open(scratch / "beacon", "r+b") as file:
+        calls.beacon.attach(mmap.mmap(file.fileno(), calls.BEACON_BYTES))
+    _write_stacks_to(os.open(scratch / "stack", os.O_WRONLY | os.O_CREAT))
+    watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline_fd, scratch))
+    watcher.start()
+    if private_network:
+        _raise_loopback()
+    os.set_inheritable(connection_fd, False)
+    connection = Connection(connection_fd)
+    _to_supervisor.append(connection)
+    # A subject that parses its command line must not find ours.
+    del sys.argv[1:]
+    # Last, so that a folder which happens to be named like a framework does not shadow it.
+    sys.path.append(os.getcwd())
+    while connection.poll(None):
+        try:
+            function, arguments = connection.recv()
+            connection.send(("value", function(*arguments)))
+        except (EOFError, ConnectionError):
+            break
+        except Outcome as outcome:
+            connection.send(("error", outcome))
+        except BaseException as error:
+            connection.send(("error", cannot_judge("a child process failed", error)))
+    watcher.join()
+
+
+def _write_stacks_to(file: int) -> None:
+    faulthandler.enable(file)
+    faulthandler.register(signal.SIGUSR1, file)
+    real_exit, own_pid = os._exit, os.getpid()
+
+    def traced_exit(status: int) -> NoReturn:
+        if os.getpid() == own_pid:
+            faulthandler.dump_traceback(file, all_threads=False)
+        real_exit(status)
+
+    os._exit = traced_exit
+
+
+def _end_with_supervisor(lifeline: int, scratch: Path) -> None:
+    """The read returns when the supervisor has gone without closing us: it was killed."""
+    os.read(lifeline, 1)
+    end_processes(os.getpid(), str(scratch))
+    shutil.rmtree(scratch, ignore_errors=True)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def _raise_loopback() -> None:
+    set_interface_flags, up = 0x8914, 0x1
+    with socket.socket() as handle:
+        fcntl.ioctl(handle, set_interface_flags, struct.pack("16sH22x", b"lo", up))
+
+
+if __name__ == "__main__":
+    # By its real name, so that `send_update` and `serve` share one copy of this module.
+    from feedcheck.core import serving
+
+    serving.serve(*map(int, sys.argv[1:]))

@@ -1,0 +1,27 @@
+"""Small pieces of English that messages share."""
+
+import difflib
+from collections.abc import Iterable
+
+_NAMES_LISTED = 16
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
+
+
+def shortened(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 3] + "..."
+
+
+def unknown(what: str, name: str, known: Iterable[str]) -> str:
+    """Say that there is no such name, and offer the nearest or, failing that, all of them."""
+    names = list(known)
+    by_ending = [each for each in names if each.endswith("." + name)]
+    nearest = by_ending or difflib.get_close_matches(name, names, n=1)
+    if nearest:
+        return f"there is no {what} {name!r}. Did you mean {nearest[0]!r}?"
+    if not names:
+        return f"there is no {what} {name!r}, nor any other."
+    more = ", ..." if len(names) > _NAMES_LISTED else ""
+    return f"there is no {what} {name!r}. Choose from: {', '.join(names[:_NAMES_LISTED])}{more}"

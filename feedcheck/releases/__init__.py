@@ -1,0 +1,1 @@
+"""Running against other releases of a package, without changing the environment."""

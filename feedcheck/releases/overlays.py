@@ -1,0 +1,219 @@
+"""Installing requirements into a folder of their own, which children then search first."""
+
+import fcntl
+import hashlib
+import importlib.util
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import tempfile
+import tomllib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from importlib import metadata, resources
+from pathlib import Path
+
+import platformdirs
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from feedcheck.core import CannotJudge
+from feedcheck.runner.overlaid import OVERLAYS_VARIABLE
+
+CACHE_VARIABLE = "FEEDCHECK_CACHE"
+_CAUSE_LINES = 4
+# Written by tools and builds, so they are neither copied nor part of a checkout's identity.
+_NOT_SOURCE = shutil.ignore_patterns(
+    "__pycache__", "*.egg-info", ".feedcheck", ".*_cache", ".hypothesis", ".tox", ".venv"
+)
+
+Say = Callable[[str], None]
+
+
+class NotInstallable(CannotJudge):
+    """The installer refused a requirement."""
+
+
+@dataclass(frozen=True)
+class Overlay:
+    folder: Path
+
+    @property
+    def distributions(self) -> list[metadata.Distribution]:
+        return list(metadata.distributions(path=[str(self.folder)]))
+
+
+def environment_for(requirements: Sequence[str], say: Say) -> dict[str, str]:
+    """Install what is not yet cached, and return the variables that put it in front."""
+    sources = [_parse(text) for text in requirements]
+    overlays = [_overlay(source, say) for source in sources]
+    asked = [each for overlay in overlays for each in overlay.distributions]
+    names = [canonicalize_name(each.name) for each in asked]
+    if repeated := next((name for name in names if names.count(name) > 1), None):
+        raise CannotJudge(f"--with gives {repeated} more than once. Choose one.")
+    companions = [each for each in _companions(asked) if canonicalize_name(each.name) not in names]
+    folders = os.pathsep.join(str(overlay.folder) for overlay in overlays)
+    behind = [str(_overlay(each, say).folder) for each in dict.fromkeys(companions)]
+    path = os.pathsep.join(filter(None, [folders, *behind, os.environ.get("PYTHONPATH")]))
+    return {"PYTHONPATH": path, OVERLAYS_VARIABLE: folders}
+
+
+def _parse(text: str) -> Requirement | Path:
+    if text.lstrip().startswith("-"):
+        raise CannotJudge(f"--with takes a requirement, not an installer's flag: {text!r}.")
+    path = Path(text).expanduser()
+    is_archive = text.endswith((".whl", ".tar.gz", ".zip")) and "@" not in text
+    if is_archive or text.startswith((".", "~")) or ("/" in text and "@" not in text):
+        if not path.exists():
+            raise CannotJudge(f"--with {text}: there is no such file or folder.")
+        return path.resolve()
+    if any((path / name).is_file() for name in ("pyproject.toml", "setup.py")):
+        return path.resolve()
+    try:
+        return Requirement(text)
+    except InvalidRequirement as error:
+        cause = str(error).splitlines()[0]
+        raise CannotJudge(
+            f"--with {text!r} is not a requirement: {cause}. Write name==version, or a path."
+        ) from None
+
+
+def _overlay(source: Requirement | Path, say: Say) -> Overlay:
+    cache = _cache_folder()
+    key = _key(source)
+    if key and (cache / key).is_dir():
+        return Overlay(cache / key)
+    # One install at a time, so that whatever is found half done under the lock can be removed.
+    with open(cache / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if key and (cache / key).is_dir():
+            return Overlay(cache / key)
+        for leftover in cache.glob("partial-*"):
+            shutil.rmtree(leftover, ignore_errors=True)
+        say(f"installing {source}")
+        with tempfile.TemporaryDirectory(
+            prefix="partial-", dir=cache, ignore_cleanup_errors=True
+        ) as work:
+            staged = Overlay(Path(work, "installed"))
+            _install(source, staged.folder, Path(work))
+            if not staged.distributions:
+                raise NotInstallable(
+                    f"{source} installed nothing. Does its marker exclude this Python?"
+                )
+            # A range or a URL is resolved on every run, and kept under what it gave.
+            key = key or f"{staged.distributions[0].name}-{_digest(staged.folder)}"
+            if not (cache / key).is_dir():
+                staged.folder.rename(cache / key)
+    return Overlay(cache / key)
+
+
+def _cache_folder() -> Path:
+    root = Path(os.environ.get(CACHE_VARIABLE) or platformdirs.user_cache_dir("feedcheck"))
+    folder = root.absolute() / f"{sys.implementation.cache_tag}-{sysconfig.get_platform()}"
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise CannotJudge(
+            f"the cache {folder} cannot be made: {error.strerror}. Set {CACHE_VARIABLE}."
+        ) from None
+    return folder
+
+
+def _key(source: Requirement | Path) -> str | None:
+    """Exact pins are known by name and local paths by content. Nothing else can be."""
+    if isinstance(source, Path):
+        return f"local-{_digest(source)}"
+    pins = [each.version for each in source.specifier if each.operator == "=="]
+    if len(source.specifier) == len(pins) == 1 and "*" not in pins[0] and not source.marker:
+        return f"{canonicalize_name(source.name)}=={pins[0]}"
+    return None
+
+
+def _digest(path: Path) -> str:
+    digest = hashlib.sha256()
+    for file in [path] if path.is_file() else _source_files(path):
+        with open(file, "rb") as content:
+            name = os.fsencode(file.relative_to(path))
+            digest.update(name + b"\0" + hashlib.file_digest(content, "sha256").digest())
+    return digest.hexdigest()[:20]
+
+
+def _source_files(root: Path) -> Iterator[Path]:
+    for folder, below, names in os.walk(root, followlinks=True):
+        left_out = {".git", *_left_out(root, folder, below + names)}
+        real = Path(folder).resolve()
+        below[:] = sorted(
+            name
+            for name in below
+            if name not in left_out and not real.is_relative_to(Path(folder, name).resolve())
+        )
+        files = (Path(folder, name) for name in sorted(names) if name not in left_out)
+        yield from (file for file in files if file.is_file())
+
+
+def _left_out(root: Path, folder: str, names: list[str]) -> set[str]:
+    # setuptools reuses what it finds in build/, which may be older than an edit.
+    return _NOT_SOURCE(folder, names) | ({"build"} if Path(folder) == root else set())
+
+
+def _install(source: Requirement | Path, target: Path, work: Path) -> None:
+    what = str(source)
+    if isinstance(source, Path) and source.is_dir():
+        if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
+            raise CannotJudge(f"--with {source}: the folder has no pyproject.toml or setup.py.")
+        # Built from a copy, since a build writes into its folder.
+        copy = shutil.copytree(
+            source,
+            work / "source" / source.name,
+            ignore=lambda folder, names: _left_out(source, folder, names),
+            ignore_dangling_symlinks=True,
+        )
+        what = str(copy)
+    command = [*_installer(), "--no-deps", "--target", str(target), what]
+    done = subprocess.run(
+        command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+        env={**os.environ, "TMPDIR": str(work)},
+        check=False,
+    )
+    if done.returncode:
+        raise NotInstallable(f"{source} could not be installed:\n{installer_cause(done.stderr)}")
+
+
+def has_pip() -> bool:
+    return importlib.util.find_spec("pip") is not None
+
+
+def _installer() -> list[str]:
+    if has_pip():
+        flags = ["--no-input", "--no-user", "--disable-pip-version-check", "--no-compile"]
+        return [sys.executable, "-P", "-m", "pip", "install", *flags]
+    if uv := shutil.which("uv"):
+        return [uv, "pip", "install", "--python", sys.executable]
+    raise CannotJudge("--with needs pip or uv, and there is neither. Run: python -m ensurepip")
+
+
+def installer_cause(stderr: str) -> str:
+    """The few lines of an installer's output that say why it failed."""
+    lines = [line.strip() for line in stderr.splitlines() if line.strip()]
+    retries = [line for line in lines if "Retrying" in line][-1:]
+    errors = [line for line in lines if line.lower().startswith("error")] if has_pip() else []
+    chosen = retries + (errors or lines)[-_CAUSE_LINES:]
+    return "\n".join(
+        f"  {line[:150]} ... {line[-150:]}" if len(line) > 305 else f"  {line}" for line in chosen
+    )
+
+
+def _companions(asked: Sequence[metadata.Distribution]) -> Iterator[Requirement]:
+    """Releases of other packages that an old release cannot import without."""
+    table = resources.files("feedcheck.fixtures").joinpath("companions.toml").read_text("utf-8")
+    for releases, companions in tomllib.loads(table).items():
+        wanted = Requirement(releases)
+        for each in asked:
+            same = canonicalize_name(each.name) == canonicalize_name(wanted.name)
+            if same and wanted.specifier.contains(each.version, prereleases=True):
+                yield from map(Requirement, companions)

@@ -1,0 +1,83 @@
+"""The report as lines of plain text."""
+
+from collections.abc import Iterator
+
+from feedcheck.reports import text
+from feedcheck.runner.results import Report, Result
+
+_WIDTH = 100
+_LABELS = {"pass": "pass", "fail": "FAIL", "known": "known", "skipped": "skip", "error": "ERROR"}
+
+
+def status_line(result: Result) -> str:
+    """One line for a law, as it is decided."""
+    gist = "" if result.status == "error" else text.gist(result)
+    line = f"{_LABELS[result.status]:<5} {result.law:<22} {result.subject}  {gist}"
+    return text.one_line(line.rstrip())
+
+
+def explanation(result: Result, laws: str | None = None) -> list[str]:
+    """A failure or an error, in full."""
+    heading = text.one_line(f"{_LABELS[result.status]} {laws or result.law}  {result.subject}")
+    if result.violation:
+        summary = text.one_line(result.violation.summary)
+        heading += "  " + summary.rjust(_WIDTH - len(heading) - 2)
+    body = text.printable("\n".join(text.evidence_lines(result)))
+    return [heading, *(f"  {line}" for line in body.split("\n"))]
+
+
+def render(report: Report, *, with_matrix: bool = False) -> str:
+    """What follows the status lines: the matrix, remarks, failures, and the totals."""
+    blocks = [*_matrices(report)] if with_matrix else [*_remarks(report)]
+    blocks += _problems(report)
+    summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
+    run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
+    blocks.append([text.one_line(run), summary])
+    return "".join("\n" + "\n".join(block) + "\n" for block in blocks)
+
+
+def _problems(report: Report) -> Iterator[list[str]]:
+    errors: dict[tuple[str, str], list[Result]] = {}
+    for result in report.results:
+        if result.status == "fail":
+            yield explanation(result)
+        elif result.status == "error":
+            errors.setdefault((result.subject, result.reason), []).append(result)
+    for first, *others in errors.values():
+        yield explanation(first, f"{first.law} and {len(others)} more" if others else None)
+
+
+def _remarks(report: Report) -> Iterator[list[str]]:
+    for subjects in text.by_subject(report).values():
+        for subject, results in subjects.items():
+            if all(result.status == "error" for result in results):
+                continue
+            laws_by_remark: dict[str, list[str]] = {}
+            for result in results:
+                for remark in text.remarks(result):
+                    laws_by_remark.setdefault(remark, []).append(result.law)
+            lines = [f"options: {text.options_text(results[0])}"] if results[0].options else []
+            for remark, (law, *others) in laws_by_remark.items():
+                lines.append(f"{law}{f' and {len(others)} more' if others else ''}: {remark}")
+            if lines:
+                yield [text.one_line(subject), *(f"  {text.one_line(line)}" for line in lines)]
+
+
+def _matrices(report: Report) -> Iterator[list[str]]:
+    """Subjects are numbered, since there are too many for their names to head the columns."""
+    for contract, subjects in text.by_subject(report).items():
+        rows = text.matrix(subjects)
+        width = max(map(len, rows))
+        numbers = "".join(f"{number:<6}" for number in range(1, len(subjects) + 1))
+        lines = [f"{contract:<{width}}  {numbers}"]
+        for law, row in rows.items():
+            cells = "".join(f"{_LABELS[each.status] if each else '':<6}" for each in row)
+            lines.append(f"{law:<{width}}  {cells}")
+        for number, (subject, results) in enumerate(subjects.items(), 1):
+            lines.append(f"{number:>3} {subject}  {text.options_text(results[0])}")
+            reasons = [each.reason for each in results if each.status == "skipped"]
+            if len(reasons) == len(results):
+                lines.append(f"      skipped: {reasons[0]}")
+            declared = {seen.declared.reason: None for each in results for seen in each.known}
+            lines += [f"      known: {reason}" for reason in declared]
+        yield [text.one_line(line.rstrip()) for line in lines]

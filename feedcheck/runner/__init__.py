@@ -1,0 +1,1 @@
+"""Runs laws on subjects and returns a report as data."""

@@ -1,0 +1,95 @@
+"""Reading files that people have edited, and writing files that are never half there."""
+
+import codecs
+import json
+import os
+import re
+import threading
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.words import unknown
+
+T = TypeVar("T")
+
+MAX_FILE_BYTES = 1 << 20
+MAX_NESTING = 64
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or whatever a byte order mark says."""
+    try:
+        if path.exists() and not path.is_file():
+            raise CannotJudge(f"{path} is not a file.")
+        with open(path, "rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise CannotJudge(f"cannot read {path}: {error.strerror}.") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise CannotJudge(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        text = data.decode("utf-16" if wide else "utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise CannotJudge(f"{path} is not UTF-8 (byte {error.start}). Save it as UTF-8.") from None
+    return re.sub(r"\r\n?", "\n", text)
+
+
+def read_json(path: Path) -> Any:
+    too_deep = CannotJudge(f"{path} is nested deeper than the limit of {MAX_NESTING} levels.")
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        found: dict[str, Any] = {}
+        for key, value in pairs:
+            if key in found:
+                raise CannotJudge(f"{path} has the key {key!r} twice. Remove one.")
+            found[key] = value
+        return found
+
+    try:
+        data = json.loads(read_text(path), object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise too_deep from None
+    except ValueError as error:
+        raise CannotJudge(f"{path} is not whole, valid JSON: {error}.") from None
+    level = [data]
+    for _ in range(MAX_NESTING + 1):
+        containers = [each for each in level if isinstance(each, list | dict)]
+        level = [
+            x for each in containers for x in (each.values() if isinstance(each, dict) else each)
+        ]
+    if containers:
+        raise too_deep
+    return data
+
+
+def converted(data: Any, to: type[T], where: object) -> T:
+    """`data` as a `to`, or an error that names the place, the key and the nearest right key."""
+    try:
+        return msgspec.convert(data, to)
+    except msgspec.ValidationError as error:
+        misspelt = re.match(r"Object contains unknown field `(.*?)`", str(error))
+        cause = unknown("key", misspelt[1], _keys(to)) if misspelt else f"{error}."
+        raise CannotJudge(f"in {where}, {cause}") from None
+
+
+def _keys(of: Any) -> list[str]:
+    schemas = msgspec.json.schema_components([of])[1].values()
+    return list({key: None for schema in schemas for key in schema.get("properties", ())})
+
+
+def write_atomically(path: Path, text: str) -> None:
+    if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+        path.write_text(text, encoding="utf-8")
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.getpid()}-{threading.get_ident()}.partial")
+    try:
+        partial.write_text(text, encoding="utf-8")
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

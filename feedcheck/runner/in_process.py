@@ -1,0 +1,72 @@
+"""Running jobs in the caller's own process, where closures and debuggers work."""
+
+import contextlib
+import signal
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from types import FrameType
+from typing import Any
+
+from feedcheck.core import Violation
+from feedcheck.core.calls import Overdue, Stopwatch, beacon
+from feedcheck.core.peers import close_peers
+from feedcheck.runner import judging
+from feedcheck.runner.job import Job
+from feedcheck.runner.results import Result
+from feedcheck.suites.common.seeds import GlobalGenerators
+
+_DEBUGGERS = {"bdb", "pdb"}
+
+
+class InProcess:
+    """Runs jobs on one object, and leaves the process as it found it."""
+
+    in_process = True
+    key = ""
+
+    def __init__(self, target: Any) -> None:
+        self._target = target
+        self.violation: Violation | None = None
+
+    def run(self, job: Job, on_update: Callable[[Result], None]) -> Result:
+        generators = GlobalGenerators.capture()
+        try:
+            with _watchdog(job.timeout):
+                result, self.violation = judging.judge(job, self._target, on_update)
+        finally:
+            generators.restore()
+        return result
+
+    def close(self) -> None:
+        close_peers()
+
+
+@contextlib.contextmanager
+def _watchdog(timeout: float) -> Iterator[None]:
+    """Interrupt a call that takes too long. Signals reach only Python code on the main thread."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    stopwatch, finished = Stopwatch(beacon, timeout), threading.Event()
+
+    def interrupt(_: int, frame: FrameType | None) -> None:
+        modules = {each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)}
+        if beacon.call and stopwatch.overdue() and not modules & _DEBUGGERS:
+            beacon.tick()
+            raise Overdue(f"no answer for {stopwatch.limit:g} s")
+
+    def watch(main: int) -> None:
+        while not finished.wait(0.1):
+            if stopwatch.overdue() and beacon.call:
+                signal.pthread_kill(main, signal.SIGUSR2)
+
+    previous = signal.signal(signal.SIGUSR2, interrupt)
+    watcher = threading.Thread(target=watch, args=(threading.get_ident(),), daemon=True)
+    watcher.start()
+    try:
+        yield
+    finally:
+        finished.set()
+        watcher.join()
+        signal.signal(signal.SIGUSR2, previous or signal.SIG_DFL)

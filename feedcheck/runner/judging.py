@@ -1,0 +1,89 @@
+"""One job, from loading the subject to its result, in whichever process this is."""
+
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
+from feedcheck.core.loading import load
+from feedcheck.core.outcomes import MissingModule, Outcome, cannot_judge
+from feedcheck.core.serving import send_update
+from feedcheck.core.subject import Trial
+from feedcheck.runner.job import Job
+from feedcheck.runner.overlaid import overlaid_versions
+from feedcheck.runner.results import Result
+from feedcheck.runner.search import Search
+from feedcheck.runner.settings import find_contract
+from feedcheck.runner.tally import Tally
+from feedcheck.suites.frameworks import advice_on_missing, imported_versions
+
+
+class Following(Outcome):
+    """This process served another, which holds the result."""
+
+
+def judge_by_address(job: Job) -> Result:
+    """What a child is asked to do."""
+    assert job.address is not None
+    result = judge(job, load(job.address), send_update)[0]
+    result.versions |= overlaid_versions()
+    return result
+
+
+def script_by_address(job: Job) -> str:
+    assert job.address is not None
+    law = find_contract(job.contract).law(job.law)
+    case = msgspec.convert(job.saved[0].case, law.case_type)
+    return _bind(job, load(job.address)).script(job.law, case)
+
+
+def judge(
+    job: Job, target: Any, on_update: Callable[[Result], None]
+) -> tuple[Result, Violation | None]:
+    """The result, and for a debugger the violation behind it."""
+    tally = None
+    try:
+        subject = _bind(job, target)
+        if subject.follow():
+            raise Following
+        tally = Tally(job, find_contract(job.contract), subject)
+        result = Search(tally, on_update).run()
+    except Following:
+        raise
+    except Exception as error:
+        # What went wrong later does not undo a violation that was found first.
+        result = tally.result() if tally and tally.failure else unjudged(job, error)
+    result.versions = imported_versions(target)
+    return result, tally.failure.violation if tally and tally.failure else None
+
+
+def unjudged(job: Job, error: Exception) -> Result:
+    """The result of a job that ended in an exception."""
+    if isinstance(error, Skip):
+        return job.result("skipped", str(error))
+    if isinstance(error, ModuleNotFoundError):
+        error = cannot_judge("a module is missing", error)
+    if isinstance(error, MissingModule):
+        return job.result("error", f"{error}\n{advice_on_missing(error.module)}")
+    if isinstance(error, CannotJudge | Violation):
+        return job.result("error", "\n".join([str(error), *getattr(error, "__notes__", ())]))
+    trace = "".join(traceback.format_exception(error, limit=-6))
+    return job.result("error", f"the law itself failed, which is a fault to report:\n{trace}")
+
+
+def _bind(job: Job, target: Any) -> Subject[Any]:
+    contract = find_contract(job.contract)
+    trial = Trial(
+        law=job.law,
+        address=job.address,
+        host=job.host.name if job.host else None,
+        timeout=job.timeout,
+        seconds=job.seconds,
+        deadline=time.monotonic() + job.budget,
+        broken=job.broken,
+    )
+    with calling(f"setting up {contract.name}", judged=False):
+        return contract.subject(target, msgspec.convert(job.options, contract.options), trial)

@@ -1,0 +1,163 @@
+"""The tasks of one subject, and what the results of the earlier ones mean for the later."""
+
+import math
+import time
+from dataclasses import dataclass
+
+import msgspec
+
+from feedcheck.core import CannotJudge, Host, Law
+from feedcheck.core.subject import ANY_KIND, Known
+from feedcheck.core.words import unknown
+from feedcheck.runner.job import EarlierCase, Job
+from feedcheck.runner.results import Result, merged
+from feedcheck.runner.saved import CaseStore
+from feedcheck.runner.settings import PROFILES, Request, Settings
+
+# When so many laws have hung in the same place, the rest are not made to wait for it too.
+_HANGS_PAID_FOR = 2
+
+
+@dataclass(eq=False)
+class Task:
+    plan: "Plan"
+    law: Law
+    host: Host | None
+    saved: list[EarlierCase]
+    result: Result | None = None
+
+
+class Plan:
+    """Every law of a request on every host that it needs, host by host."""
+
+    def __init__(
+        self, wanted: Request, settings: Settings, store: CaseStore | None, *, in_process: bool
+    ) -> None:
+        self.request = wanted
+        self._settings = settings
+        self._store = store
+        self._in_process = in_process
+        self._deadline: float | None = None
+        self._unloadable: dict[str, Result] = {}
+        tasks = [
+            Task(self, law, host, self._saved(law, host))
+            for law in wanted.laws
+            for host in ([None] if in_process else self._hosts(law))
+        ]
+        order = list(dict.fromkeys(repr(task.host) for task in tasks))
+        self.tasks = sorted(tasks, key=lambda task: order.index(repr(task.host)))
+
+    def ready(self, task: Task) -> bool:
+        awaited = [*self._premise_ids(task), *task.law.after]
+        return all(other.result for other in self._before(task) if other.law.id in awaited)
+
+    def job(self, task: Task) -> Job:
+        settings, wanted = self._settings, self.request
+        if self._deadline is None:
+            self._deadline = time.monotonic() + (settings.budget or math.inf)
+        budget = self._deadline - time.monotonic()
+        unfinished = sum(other.result is None for other in self.tasks)
+        profile = PROFILES[settings.profile]
+        failed = [
+            Known(other.law.id, ANY_KIND, "it failed")
+            for other in self._before(task)
+            if other.result and other.result.status == "fail"
+        ]
+        return Job(
+            contract=wanted.contract_name,
+            law=task.law.id,
+            subject=wanted.name,
+            address=str(wanted.address) if wanted.address else None,
+            options=wanted.options,
+            host=task.host,
+            seed=settings.seed,
+            generated=profile.generated,
+            seconds=min(profile.seconds, budget / max(unfinished, 1)),
+            timeout=settings.timeout,
+            budget=budget,
+            known=list(wanted.known),
+            broken=[*wanted.known, *failed],
+            saved=task.saved,
+            replay=wanted.replay is not None,
+        )
+
+    def foregone(self, task: Task, job: Job) -> Result | None:
+        """The result of a task that need not, or cannot, be run."""
+        if self.request.skip:
+            return job.result("skipped", self.request.skip)
+        if unloadable := self._unloadable.get(repr(task.host)):
+            return job.result("error", unloadable.reason)
+        earlier = [other.result for other in self._before(task) if other.result]
+        if not self.request.named:
+            for premise in (each for each in earlier if each.law in self._premise_ids(task)):
+                if premise.status == "fail":
+                    return job.result("skipped", f"blocked by {premise.law}")
+                if premise.status == "error":
+                    return job.result("error", premise.reason)
+            if hung := _hung_in_one_place(earlier):
+                return job.result("skipped", f"blocked by {' and '.join(hung)}, which hung")
+        if job.budget <= 0:
+            return job.result(
+                "error", "the budget ran out before this law's first case. Raise --budget."
+            )
+        return None
+
+    def give_up(self, task: Task, result: Result) -> None:
+        """Note that the subject does not load on this task's host."""
+        self._unloadable[repr(task.host)] = result
+
+    def finish(self, task: Task, result: Result) -> Result | None:
+        """Take a task's result. Once all hosts of its law are in, return the law's."""
+        result.statement = task.law.statement
+        if self._store:
+            self._store.keep(self.request, result)
+        task.result = result
+        done = all(other.result for other in self.tasks if other.law is task.law)
+        return self.result(task.law) if done else None
+
+    def result(self, law: Law) -> Result:
+        result = merged([task.result for task in self.tasks if task.law is law and task.result])
+        hosts = [host.name for host in self._hosts(law)]
+        if self._in_process and len(hosts) > 1:
+            result.notes.append(f"tried in this process only; the command tries {', '.join(hosts)}")
+        if result.status == "pass":
+            for known in self.request.known:
+                if known.law == law.id and known not in result.stale and not known.when:
+                    result.notes.append(f"the known failure of kind {known.kind} did not show")
+        return result
+
+    def _hosts(self, law: Law) -> list[Host]:
+        wanted = self.request
+        hosts = list(law.hosts(msgspec.convert(wanted.options, wanted.contract.options)))
+        # A case that was saved in the caller's own process has no host, and is tried on all.
+        if wanted.replay is None or not wanted.replay[1]:
+            return hosts
+        named = [host for host in hosts if host.name == wanted.replay[1]]
+        if not named:
+            raise CannotJudge(unknown("host", wanted.replay[1], [host.name for host in hosts]))
+        return named
+
+    def _saved(self, law: Law, host: Host | None) -> list[EarlierCase]:
+        if self.request.replay:
+            return [EarlierCase(self.request.replay[0], "", [])]
+        return (
+            self._store.earlier(self.request, law.id, host.name if host else None)
+            if self._store
+            else []
+        )
+
+    def _before(self, task: Task) -> list[Task]:
+        earlier = self.tasks[: self.tasks.index(task)]
+        return [other for other in earlier if other.host == task.host]
+
+    def _premise_ids(self, task: Task) -> list[str]:
+        return [law.id for law in self.request.contract.premises(task.law)]
+
+
+def _hung_in_one_place(results: list[Result]) -> list[str]:
+    places: dict[str, list[str]] = {}
+    for result in results:
+        if result.status == "fail" and result.violation and result.violation.kind == "hung":
+            place = result.violation.summary + "".join(result.violation.stack[:1]).split(":")[0]
+            places.setdefault(place, []).append(result.law)
+    return next((laws for laws in places.values() if len(laws) >= _HANGS_PAID_FOR), [])

@@ -1,0 +1,144 @@
+"""Saved cases: one JSON file for each violation, which holds all that a replay needs."""
+
+import hashlib
+import json
+import os
+import re
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.loading import Address
+from feedcheck.runner.files import converted, read_json, write_atomically
+from feedcheck.runner.job import EarlierCase
+from feedcheck.runner.results import Result, Sighting
+from feedcheck.runner.settings import Request, find_contract, project_root, request
+
+FORMAT = 1
+CASES_FOLDER = Path(".feedcheck", "cases")
+
+
+class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
+    format: int
+    contract: str
+    subject: str
+    law: str
+    options: dict[str, Any] = {}
+    host: str = ""
+    kind: str = ""
+    description: list[str] = []
+    # False for a closure or a lambda: `subject` is then a label, not an address.
+    importable: bool = True
+    versions: dict[str, str] = {}
+    case: Any
+
+    def replay_request(self, base: Path) -> Request:
+        if not self.importable:
+            raise CannotJudge(
+                f"{self.subject} is a closure, a lambda or an unnamed partial, which only its "
+                "own test can build. Run that test: it tries this case first."
+            )
+        return request(
+            self.contract,
+            self.subject,
+            base=base,
+            laws=[self.law],
+            options=self.options,
+            replay=(self.case, self.host),
+        )
+
+
+def read_case(path: Path) -> SavedCase:
+    data = read_json(path)
+    version = data.get("format") if isinstance(data, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise CannotJudge(
+            f"{path} has format {version}, and this feedcheck reads up to {FORMAT}. Upgrade it."
+        )
+    if isinstance(data, dict) and "results" in data:
+        raise CannotJudge(f"{path} is a report. Cases are saved under {CASES_FOLDER}.")
+    saved = converted(data, SavedCase, path)
+    if saved.format != FORMAT:
+        raise CannotJudge(f"{path} has format {saved.format}, which has never existed.")
+    return saved
+
+
+def read_replay(path: Path) -> Request:
+    """The request that replays a case file."""
+    saved = read_case(path)
+    folder = path.resolve().parent
+    in_place = folder.parts[-2:] == CASES_FOLDER.parts
+    try:
+        wanted = saved.replay_request(folder.parents[1] if in_place else project_root())
+    except CannotJudge as error:
+        raise CannotJudge(f"cannot replay {path}: {error}") from None
+    converted(saved.case, find_contract(wanted.contract_name).law(saved.law).case_type, path)
+    return wanted
+
+
+class CaseStore:
+    """The saved cases of one project."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._folder = root / CASES_FOLDER
+        self._saved = {path: read_case(path) for path in sorted(self._folder.glob("*.json"))}
+
+    def earlier(self, wanted: Request, law: str, host: str | None) -> list[EarlierCase]:
+        """The cases of a law on a host; for None, on any."""
+        found = []
+        for path, saved in self._saved.items():
+            if (saved.subject, saved.law) == (self._subject(wanted), law) and (
+                host is None or saved.host in ("", host)
+            ):
+                converted(saved.case, wanted.contract.law(law).case_type, path)
+                found.append(EarlierCase(saved.case, saved.kind, saved.description))
+        return found
+
+    def keep(self, wanted: Request, result: Result) -> None:
+        """Save each violation of a result, and write where into it."""
+        findings: list[Result | Sighting] = [*result.known]
+        if result.status == "fail":
+            findings.append(result)
+        for finding in findings:
+            try:
+                finding.saved_as = self._write(wanted, result, finding)
+            except OSError as error:
+                result.notes.append(
+                    f"the case was not saved under {self._folder}: {error.strerror}"
+                )
+        if result.status == "known":
+            result.saved_as = result.known[0].saved_as
+
+    def _write(self, wanted: Request, result: Result, finding: Result | Sighting) -> str:
+        saved = SavedCase(
+            format=FORMAT,
+            contract=str(Address.parse(wanted.contract_name).relative(self._root)),
+            subject=self._subject(wanted),
+            law=result.law,
+            options=wanted.options,
+            host=finding.host,
+            kind=finding.violation.kind if finding.violation else "",
+            description=finding.description,
+            importable=wanted.address is not None,
+            versions=result.versions,
+            case=finding.case,
+        )
+        identity = json.dumps(
+            [saved.subject, saved.options, saved.host, saved.case], sort_keys=True
+        )
+        digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        law = re.sub(r"[^\w.-]", "_", saved.law)
+        path = self._folder / f"{law}-{digest}.json"
+        # An existing file stays as it is, so that a committed case does not change on each run.
+        if path not in self._saved:
+            fields = msgspec.to_builtins(saved).items()
+            lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in fields]
+            write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+        return os.path.relpath(path)
+
+    def _subject(self, wanted: Request) -> str:
+        return str(wanted.address.relative(self._root)) if wanted.address else wanted.name

@@ -1,0 +1,186 @@
+"""The search for a violation of one law: saved cases, boundary cases, then generated ones."""
+
+import contextlib
+import hashlib
+import time
+from collections.abc import Callable
+from typing import Any
+
+import hypothesis
+import msgspec
+from hypothesis import HealthCheck, Phase, Verbosity
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.calls import Interruption
+from feedcheck.core.outcomes import FATAL_KINDS
+from feedcheck.core.words import counted
+from feedcheck.runner.job import EarlierCase
+from feedcheck.runner.results import Result
+from feedcheck.runner.tally import Tally
+
+# So many cases are judged whatever the profile's time, so that a slow subject is still tried.
+ESSENTIAL_CASES = 8
+# A subject may shuffle without a seed, and then a case shows its fault only on some runs.
+_SAVED_CASE_RUNS = 20
+_SAVED_CASE_SECONDS = 1.0
+_MINIMUM_SHRINK_SECONDS = 10.0
+_UPDATE_SECONDS = 0.2
+
+
+class _Falsified(Exception):
+    """Tells Hypothesis that a case failed. The violation itself stays in the tally."""
+
+
+class Search:
+    def __init__(self, tally: Tally, on_update: Callable[[Result], None]) -> None:
+        self._tally = tally
+        self._job = tally.job
+        self._subject = tally.subject
+        self._cases = tally.law.cases
+        self._on_update = on_update
+        self._started = time.monotonic()
+        self._until = self._started + self._job.seconds
+        self._updated = 0.0
+        # Hypothesis needs the same verdict each time that it asks, which a subject may not give.
+        self._verdicts: dict[bytes, bool] = {}
+
+    def run(self) -> Result:
+        with contextlib.suppress(Interruption):
+            for earlier in self._job.saved:
+                self._run_saved(earlier)
+                if self._tally.failure:
+                    return self._tally.result()
+            if not self._job.replay:
+                self._run_boundary()
+                if not self._tally.failure:
+                    self._run_generated()
+                self._shrink_by_hand()
+        if self._subject.over_budget() and not self._tally.judged:
+            raise CannotJudge("the budget ran out before this law's first case. Raise --budget.")
+        return self._tally.result()
+
+    def _run_saved(self, earlier: EarlierCase) -> None:
+        tally = self._tally
+        try:
+            case = msgspec.convert(earlier.case, tally.law.case_type)
+        except msgspec.ValidationError as error:
+            raise CannotJudge(
+                f"a saved case is not a case of {tally.law.id}: {error}. Mend or delete its file."
+            ) from None
+        patience = time.monotonic() + _SAVED_CASE_SECONDS
+        judged = tally.judged
+        known = self._job.declared(tally.law.id, earlier.kind, earlier.description)
+        for _ in range(_SAVED_CASE_RUNS):
+            self._run_case(case)
+            if tally.failure or known in tally.sightings or time.monotonic() > patience:
+                break
+        if tally.judged > judged:
+            tally.judged = judged + 1
+            if known and not tally.failure and known not in tally.stale:
+                tally.stale.append(known)
+
+    def _run_boundary(self) -> None:
+        # Half of the time is kept for generated cases.
+        self._until = self._started + self._job.seconds / 2
+        with contextlib.suppress(Interruption):
+            for case in self._cases.boundary(self._subject):
+                if self._fails(case):
+                    return
+        if self._tally.failure:
+            raise Interruption
+        self._until = self._started + self._job.seconds
+
+    def _run_generated(self) -> None:
+        # Each law draws its own cases, so that together they cover more.
+        seed = hashlib.sha256(f"{self._job.seed} {self._job.law}".encode()).digest()
+
+        @hypothesis.seed(int.from_bytes(seed[:8]))
+        @hypothesis.settings(
+            hypothesis.settings.get_profile("default"),
+            max_examples=self._job.generated,
+            phases=(Phase.generate, Phase.shrink),
+            deadline=None,
+            database=None,
+            derandomize=False,
+            report_multiple_bugs=False,
+            print_blob=False,
+            verbosity=Verbosity.quiet,
+            suppress_health_check=list(HealthCheck),
+        )
+        @hypothesis.given(self._cases.strategy(self._subject))
+        def holds(case: Any) -> None:
+            try:
+                failed = self._fails(case)
+            except Exception as error:  # not a failure to shrink
+                raise _Abandoned from error
+            if failed:
+                raise _Falsified
+
+        try:
+            holds()
+        except _Falsified:
+            pass
+        except _Abandoned as abandoned:
+            assert abandoned.__cause__ is not None
+            raise abandoned.__cause__ from abandoned.__cause__.__cause__
+
+    def _shrink_by_hand(self) -> None:
+        while failure := self._tally.failure:
+            if not any(map(self._fails, self._cases.smaller(self._subject, failure.case))):
+                return
+            if self._tally.failure is failure:
+                return
+
+    def _fails(self, origin: Any) -> bool:
+        """Run every variant of a case, up to the first that fails."""
+        key = msgspec.json.encode(origin)
+        if key not in self._verdicts:
+            self._check_time()
+            self._verdicts[key] = self._sweep(origin)
+        return self._verdicts[key]
+
+    def _sweep(self, origin: Any) -> bool:
+        tally, earlier = self._tally, self._tally.failure
+        # A sweep runs the subject too, so it can find a violation by itself.
+        with tally.recording(origin):
+            for case in self._cases.sweep(self._subject, origin):
+                self._run_case(case)
+                if tally.failure is not earlier:
+                    break
+                self._check_time()
+        if tally.failure is earlier:
+            return False
+        if earlier is None:
+            self._until = time.monotonic() + max(self._job.seconds, _MINIMUM_SHRINK_SECONDS)
+        self._update()
+        if tally.failure and tally.failure.violation.kind in FATAL_KINDS:
+            raise Interruption  # each step of shrinking would cost a process or a timeout
+        return True
+
+    def _run_case(self, case: Any) -> None:
+        if self._subject.over_budget():
+            raise Interruption
+        self._tally.run(case)
+        if time.monotonic() > self._updated + _UPDATE_SECONDS:
+            self._update()
+
+    def _update(self) -> None:
+        self._updated = time.monotonic()
+        self._on_update(self._tally.result())
+
+    def _check_time(self) -> None:
+        tally, now = self._tally, time.monotonic()
+        # Cases that are set aside do not count as essential, up to a point.
+        tried = tally.judged >= ESSENTIAL_CASES or tally.attempted >= 8 * ESSENTIAL_CASES
+        if not (self._subject.over_budget() or (now > self._until and (tried or tally.failure))):
+            return
+        if tally.failure:
+            self._subject.note("time", "shrinking ran out of time: a smaller case may exist")
+        elif now > self._started + self._job.seconds or self._subject.over_budget():
+            judged = counted(tally.judged, "case")
+            self._subject.note("time", f"the time for this law ended after {judged}")
+        raise Interruption
+
+
+class _Abandoned(BaseException):
+    """Carries an outcome past Hypothesis, which would otherwise shrink it."""

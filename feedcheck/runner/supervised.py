@@ -1,0 +1,164 @@
+"""Running jobs in a child process, which is reused for as long as it suits them."""
+
+import os
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge, Host, Skip, Violation
+from feedcheck.core.child import Child, wait_for_news
+from feedcheck.core.loading import Address
+from feedcheck.core.outcomes import Outcome
+from feedcheck.runner import judging
+from feedcheck.runner.job import Job
+from feedcheck.runner.results import Result, Sighting
+from feedcheck.runner.settings import Settings, find_contract
+from feedcheck.runner.tally import as_known
+
+# Each declared crash or hang costs a new process, so the search goes on past only so many.
+_RESTARTS = 3
+# A child stops by itself when the budget ends, unless it is in the middle of a case.
+_BUDGET_GRACE_SECONDS = 1.0
+
+
+class Unloadable(Outcome):
+    """The subject cannot be imported, so none of its laws can be judged on this host."""
+
+    def __init__(self, result: Result) -> None:
+        self.result = result
+
+
+class _CutOff(CannotJudge):
+    """The run was interrupted, or its budget ended, during a call."""
+
+
+def pool_key(address: Address | str | None, host: Host | None) -> str:
+    """Jobs with one key can share a child. Files in different folders can clash by name."""
+    where = Address.parse(str(address))
+    return f"{os.path.dirname(where.place) if where.is_file else where.place} {host!r}"
+
+
+class Supervised:
+    """Runs one job at a time."""
+
+    in_process = False
+
+    def __init__(self, settings: Settings, stop: threading.Event) -> None:
+        self._settings = settings
+        self._stop = stop
+        self._child: Child | None = None
+        self.key = ""
+
+    def run(self, job: Job, on_update: Callable[[Result], None]) -> Result:
+        deadline = time.monotonic() + job.budget
+        sightings: list[Sighting] = []
+        while True:
+            job = replace(job, budget=deadline - time.monotonic())
+            result, fatal = self._attempt(job, on_update)
+            if not (fatal and result.violation):
+                break
+            laws = [job.law, *self._premises(job)]
+            kind = result.violation.kind
+            known = next(
+                filter(None, (job.declared(id, kind, result.description) for id in laws)), None
+            )
+            if known is None:
+                break
+            if known.law != job.law:
+                return job.result("skipped", f"blocked by the known failure of {known.law}")
+            sightings.append(
+                Sighting(known, result.violation, result.case, result.description, result.host)
+            )
+            job = replace(job, avoid=[*job.avoid, result.case])
+            if len(sightings) > _RESTARTS or job.replay:
+                result.status = "known"
+                result.notes.append("the search ended early: each known failure ends a process")
+                break
+        if sightings:
+            result.known = [
+                *{each.declared: each for each in sightings[::-1]}.values(),
+                *result.known,
+            ]
+        return as_known(result) if sightings and result.status not in ("fail", "error") else result
+
+    def call(
+        self,
+        function: Callable[[Job], Any],
+        job: Job,
+        on_update: Callable[[Result], None] = lambda _: None,
+    ) -> Any:
+        child = self._child_for(job)
+        child.start(job.timeout, function, job)
+        deadline = time.monotonic() + job.budget + _BUDGET_GRACE_SECONDS
+        while not child.done:
+            wait_for_news([child])
+            if child.latest_update:
+                on_update(child.latest_update)
+            if not child.done and (self._stop.is_set() or time.monotonic() > deadline):
+                during = f" during {child.beacon.call}" if child.beacon.call else ""
+                child.close()
+                if self._stop.is_set():
+                    raise _CutOff("interrupted")
+                raise _CutOff(f"the budget ran out{during}. Raise --budget.")
+        if child.error:
+            raise child.error
+        return child.value
+
+    def close(self) -> None:
+        if self._child:
+            self._child.close()
+        self._child, self.key = None, ""
+
+    def _attempt(self, job: Job, on_update: Callable[[Result], None]) -> tuple[Result, bool]:
+        """The result, and whether it is a violation that ended the process."""
+        try:
+            result: Result = self.call(judging.judge_by_address, job, on_update)
+        except judging.Following:
+            raise
+        except Outcome as outcome:
+            return self._salvage(job, outcome)
+        assert self._child is not None
+        if result.status == "fail" and result.violation:
+            result.violation.output = result.violation.output or self._child.output
+        return result, False
+
+    def _salvage(self, job: Job, outcome: Outcome) -> tuple[Result, bool]:
+        child = self._child
+        if child is None or isinstance(outcome, Skip):
+            return judging.unjudged(job, outcome), False
+        so_far: Result = child.latest_update or job.result("error")
+        if so_far.status == "fail":
+            so_far.notes.append(f"shrinking was cut short: {outcome}")
+            return so_far, False
+        announced = child.beacon.case
+        if isinstance(outcome, Violation) and announced:
+            failed = replace(so_far, status="fail", reason="", violation=outcome.evidence)
+            failed.case, failed.description = announced
+            failed.cases += 1
+            return failed, True
+        if announced and not isinstance(outcome, _CutOff):
+            outcome.add_note("on the case  " + "\n".join(announced[1]))
+        result = replace(judging.unjudged(job, outcome), cases=so_far.cases)
+        if not announced:
+            raise Unloadable(result)
+        return result, False
+
+    def _child_for(self, job: Job) -> Child:
+        key = pool_key(job.address, job.host)
+        if self._child is None or not self._child.alive or key != self.key:
+            self.close()
+            host = job.host or Host()
+            # A fixed hash seed keeps verdicts repeatable; the laws about processes vary it.
+            hash_seed = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "1")}
+            environment = {**hash_seed, **self._settings.environment, **host.environment}
+            self._child = Child(environment, private_network=host.private_network)
+            self.key = key
+        return self._child
+
+    @staticmethod
+    def _premises(job: Job) -> list[str]:
+        contract = find_contract(job.contract)
+        return [law.id for law in contract.premises(contract.law(job.law))]

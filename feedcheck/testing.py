@@ -1,0 +1,90 @@
+"""One pytest test for each law. Importing feedcheck's pytest support needs no plugin."""
+
+import contextlib
+import functools
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import pytest
+
+from feedcheck.api import request_for
+from feedcheck.core import Law
+from feedcheck.core.loading import load
+from feedcheck.reports.terminal import explanation
+from feedcheck.runner.in_process import InProcess
+from feedcheck.runner.plan import Plan
+from feedcheck.runner.results import Result
+from feedcheck.runner.saved import CaseStore
+from feedcheck.runner.schedule import Observer, perform
+from feedcheck.runner.settings import Settings
+
+
+class StaleKnownFailure(UserWarning):
+    """A declared violation no longer shows on its saved case."""
+
+
+class LawCheck:
+    """One law on one subject: the `law` argument of a test."""
+
+    def __init__(self, law: Law, subject: Any, plan: Callable[[], Plan]) -> None:
+        self.id = law.id
+        self._subject = subject
+        self._plan = plan
+
+    def __repr__(self) -> str:
+        return f"<law {self.id}>"
+
+    def check(self) -> Result:
+        """Run the law in this process: pass, fail, skip, or xfail for a known failure."""
+        __tracebackhide__ = True
+        target = load(self._subject) if isinstance(self._subject, str) else self._subject
+        plan = self._plan()
+        task = next(task for task in plan.tasks if task.law.id == self.id)
+        with contextlib.closing(InProcess(target)) as worker:
+            result = plan.finish(task, perform(task, plan.job(task), worker, Observer()))
+        assert result is not None
+        for known in result.stale:
+            message = f"{self.id} no longer fails with kind {known.kind}: remove it from `known`"
+            warnings.warn(message, StaleKnownFailure, stacklevel=2)
+        if result.status == "skipped":
+            pytest.skip(f"{self.id}: {result.reason}")
+        if result.status == "known":
+            pytest.xfail(f"{self.id}: {result.reason}")
+        if result.status != "pass":
+            failure = pytest.fail.Exception("\n".join(explanation(result)), pytrace=False)
+            # With this traceback, --pdb opens in the law, or where the subject raised.
+            cause = worker.violation and (worker.violation.__cause__ or worker.violation)
+            raise failure.with_traceback(cause.__traceback__ if cause else None)
+        return result
+
+
+def parametrize_with_laws(
+    contract: str,
+    subject: Any,
+    *,
+    laws: Sequence[str] = (),
+    options: Mapping[str, Any] | None = None,
+    known: Sequence[Mapping[str, str]] = (),
+    profile: str = "default",
+    seed: int = 0,
+    timeout: float = 60.0,
+    keep_cases: bool = True,
+) -> pytest.MarkDecorator:
+    """Give the decorated test a `law` argument for each law; the test calls `law.check()`.
+
+    The arguments are those of `certify`. A law is blocked only by a premise that has already
+    failed in the same process, so that selecting one test never turns a failure into a skip.
+    """
+    settings = Settings(profile, seed, timeout, keep_cases=keep_cases)
+    wanted = request_for(contract, subject, laws, options, known)
+
+    @functools.cache
+    def plan() -> Plan:
+        store = CaseStore(settings.root) if keep_cases else None
+        return Plan(wanted, settings, store, in_process=True)
+
+    if isinstance(subject, str):
+        subject = str(wanted.address)
+    checks = [pytest.param(LawCheck(law, subject, plan), id=law.id) for law in wanted.laws]
+    return pytest.mark.parametrize("law", checks)

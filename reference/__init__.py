@@ -1,0 +1,1 @@
+"""One correct implementation for each contract, to read and to copy. None imports feedcheck."""

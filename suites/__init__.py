@@ -1,0 +1,3 @@
+"""The contracts. Each is the attribute `contract` of the package of its name."""
+
+CONTRACTS = ("resume",)

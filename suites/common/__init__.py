@@ -1,0 +1,1 @@
+"""What several contracts share: factories, elements, streams and global seeds."""

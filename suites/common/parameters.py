@@ -1,0 +1,186 @@
+"""Drawing a factory's parameters from their annotations, as values that JSON can hold."""
+
+import enum
+import functools
+import inspect
+import json
+import math
+import re
+import sys
+import types
+import typing
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, Literal
+
+import hypothesis
+import msgspec
+from hypothesis import strategies as st
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.outcomes import Refused, exception_text
+
+_ADVICE = (
+    "Annotate it with Literal[...], bool, an enum or Annotated[int, st.integers(1, 8)]; "
+    "or give it a default; or bind it with functools.partial."
+)
+_MEANT_TO_BE_DRAWN = re.compile(r"\b(Literal|Annotated|bool)\b")
+_EDGES_DRAWN = 4
+
+
+@dataclass(frozen=True, eq=False)
+class Edges:
+    """Beside a strategy in `Annotated`: the values to try first, simplest first."""
+
+    values: Sequence[Any]
+    simpler: Callable[[Any], Iterable[Any]] | None = None
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """How to draw one parameter. Drawn values are JSON; `decode` gives the argument."""
+
+    strategy: st.SearchStrategy[Any]
+    edges: Callable[[], Sequence[Any]]
+    decode: Callable[[Any], Any]
+    simpler: Callable[[Any], Iterable[Any]] | None = None
+
+
+def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
+    """How to draw `parameter` of `target`; None if it keeps its default."""
+    name, optional = parameter.name, parameter.default is not parameter.empty
+    annotation = parameter.annotation
+    try:
+        # Twice, for a quoted annotation under `from __future__ import annotations`.
+        for _ in range(2):
+            if isinstance(annotation, str):
+                annotation = eval(annotation, _namespace(target))
+    except Exception as error:
+        if optional and not _MEANT_TO_BE_DRAWN.search(annotation):
+            return None
+        raise CannotJudge(
+            f"the annotation of parameter {name!r} cannot be read: {exception_text(error)}. "
+            f"The names in it must exist at the top of its module at run time. {_ADVICE}"
+        ) from None
+    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement's alias
+    if typing.get_origin(annotation) is Annotated:
+        base, *extras = typing.get_args(annotation)
+        for extra in extras:
+            if isinstance(extra, st.SearchStrategy):
+                edges = next((each for each in extras if isinstance(each, Edges)), None)
+                return _from_strategy(name, base, extra, edges)
+    if choices := _choices(annotation):
+        return _from_choices(name, choices)
+    if optional:
+        return None
+    what = "has no annotation" if annotation is parameter.empty else "could be any value"
+    raise CannotJudge(f"parameter {name!r} cannot be drawn: it {what}. {_ADVICE}")
+
+
+def _namespace(target: Any) -> dict[str, Any]:
+    """The names that a function's annotations can use, with typing's as a fallback."""
+    while isinstance(target, functools.partial):
+        target = target.func
+    target = inspect.unwrap(target)
+    owner = target if isinstance(target, type) else type(target)
+    method = owner.__init__ if owner is target else getattr(owner, "__call__", None)  # noqa: B004
+    names = dict(vars(typing))
+    if module := sys.modules.get(getattr(target, "__module__", "")):
+        names |= vars(module)
+    return names | getattr(target, "__globals__", getattr(method, "__globals__", {}))
+
+
+def _choices(annotation: Any) -> list[Any] | None:
+    """Every value of a type that has few."""
+    annotation = getattr(annotation, "__value__", annotation)
+    origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
+    if annotation is bool:
+        return [False, True]
+    if annotation is None or annotation is type(None):
+        return [None]
+    if isinstance(annotation, enum.EnumMeta):
+        return list(annotation)
+    if origin is Literal:
+        return list(arguments)
+    if origin is Annotated:
+        return _choices(arguments[0])
+    if origin in (typing.Union, types.UnionType):
+        members = [_choices(each) for each in arguments]
+        if all(members):
+            return [value for member in members for value in member or ()]
+    return None
+
+
+def _from_choices(name: str, choices: list[Any]) -> Parameter:
+    def spelling(value: Any) -> Any:
+        if isinstance(value, enum.Enum):
+            return value.name
+        finite = isinstance(value, float) and math.isfinite(value)
+        return value if finite or isinstance(value, int | str | None) else repr(value)
+
+    spellings = [spelling(value) for value in choices]
+    by_spelling = {repr(spelt): value for spelt, value in zip(spellings, choices, strict=True)}
+
+    def decode(spelt: Any) -> Any:
+        if repr(spelt) not in by_spelling:
+            raise Refused(f"the case no longer fits the factory: {name} cannot be {spelt!r}")
+        return by_spelling[repr(spelt)]
+
+    return Parameter(st.sampled_from(spellings), lambda: spellings, decode)
+
+
+def _from_strategy(
+    name: str, base: Any, strategy: st.SearchStrategy[Any], edges: Edges | None
+) -> Parameter:
+    def decode(spelt: Any) -> Any:
+        # A copy, since the factory may change its argument and the case must not change.
+        spelt = json.loads(json.dumps(spelt))
+        try:
+            return msgspec.convert(spelt, base)
+        except (msgspec.ValidationError, TypeError):
+            return spelt
+
+    def encode(value: Any) -> Any:
+        try:
+            spelt = json.loads(json.dumps(msgspec.to_builtins(value), allow_nan=False))
+            if decode(spelt) == value:
+                return spelt
+        except (TypeError, ValueError):
+            pass
+        raise CannotJudge(
+            f"parameter {name!r} drew {value!r}, which a saved case cannot hold. "
+            "Draw numbers, strings, lists or dicts, and build the object inside the factory."
+        )
+
+    @functools.cache
+    def first_values() -> list[Any]:
+        return [
+            encode(value) for value in (edges.values if edges else _first_examples(name, strategy))
+        ]
+
+    return Parameter(strategy.map(encode), first_values, decode, edges.simpler if edges else None)
+
+
+def _first_examples(name: str, strategy: st.SearchStrategy[Any]) -> list[Any]:
+    """Hypothesis starts with the simplest value."""
+    found: list[Any] = []
+
+    @hypothesis.settings(
+        hypothesis.settings.get_profile("default"),
+        max_examples=_EDGES_DRAWN,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+    @hypothesis.given(strategy)
+    def collect(value: Any) -> None:
+        found.append(value)
+
+    try:
+        collect()
+    except Exception as error:
+        raise CannotJudge(
+            f"the strategy of parameter {name!r} gives no value: {exception_text(error)}"
+        ) from None
+    return found

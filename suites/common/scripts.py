@@ -1,0 +1,149 @@
+"""Programs that show a violation without feedcheck, for an upstream report."""
+
+import ast
+import enum
+import importlib
+import inspect
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from feedcheck.core import CannotJudge, Subject
+from feedcheck.core.loading import Address, import_location
+from feedcheck.suites.common.chains import GeneratedFactory
+from feedcheck.suites.common.factory import Factory
+
+
+def program(
+    subject: Subject[Any], body: str, *, uses: str = "", params: Mapping[str, Any] = {}
+) -> str:
+    """`body`, after all that it needs: `subject`, and the names that it takes from module `uses`.
+
+    `params` is for a generated factory, which is written out as the one chain that they hold.
+    """
+    body = textwrap.dedent(body).strip()
+    parts = [*(definitions(uses, body) if uses else []), *_subject(subject, params), body]
+    imports = [part for part in parts if _is_import(part)]
+    rest = [part for part in parts if not _is_import(part)]
+    # A subject in a file is importable only once the lines that extend sys.path have run.
+    blocks = [
+        "\n".join(sorted(set(imports), key=lambda line: (line[0] == "f", line))),
+        *dict.fromkeys(rest),
+    ]
+    title = f'"""Fails while the fault shows ({subject.trial.law})."""'
+    return title + "\n\n" + "\n\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _is_import(part: str) -> bool:
+    return "\n" not in part and part.startswith(("import ", "from "))
+
+
+def _subject(subject: Subject[Any], params: Mapping[str, Any]) -> list[str]:
+    """The lines that define `subject`: a bundled one is written out, a user's is imported."""
+    target = subject.target
+    if isinstance(target, GeneratedFactory):
+        code = textwrap.indent(target.code(params), "    ")
+        function = f"def subject({', '.join(target.given)}):\n{code}\n    return ds"
+        return [*definitions(target.grammar.namespace["__name__"], function), function]
+    place, name = address = Address.parse(subject.trial.address or "")
+    if place.startswith("feedcheck."):
+        return [*definitions(place, name), f"subject = {name}"]
+    attribute = f".{name}" if name else ""
+    if not address.is_file:
+        return ["import importlib", f"subject = importlib.import_module({place!r}){attribute}"]
+    folder, module = import_location(Path(place))
+    folders = dict.fromkeys(os.path.relpath(each) for each in (folder, Path(place).parent))
+    return [
+        "import importlib",
+        "import sys",
+        f"sys.path[:0] = {list(folders)!r}  # relative to where feedcheck was run\n"
+        f"subject = importlib.import_module({module!r}){attribute}",
+    ]
+
+
+def definitions(module: str, code: str) -> list[str]:
+    """The top-level statements of one of our modules that `code` uses, directly or not."""
+    source = inspect.getsource(sys.modules.get(module) or importlib.import_module(module))
+    lines = source.splitlines()
+    wanted, found = _names_used(ast.parse(code)), []
+    for statement in reversed(
+        ast.parse(source).body * 2
+    ):  # twice, for names used before their line
+        if isinstance(statement, ast.Import | ast.ImportFrom):
+            continue
+        if _names_defined(statement) & wanted and statement not in found:
+            found.append(statement)
+            wanted |= _names_used(statement)
+    written = _imports(ast.parse(source), wanted)
+    for statement in sorted(found, key=lambda each: each.lineno):
+        first = min(
+            [statement.lineno, *(d.lineno for d in getattr(statement, "decorator_list", []))]
+        )
+        written.append("\n".join(lines[first - 1 : statement.end_lineno]))
+    return written
+
+
+def _imports(tree: ast.Module, wanted: set[str]) -> list[str]:
+    written = []
+    for statement in tree.body:
+        if not isinstance(statement, ast.Import | ast.ImportFrom):
+            continue
+        origin = getattr(statement, "module", None) or ""
+        for alias in statement.names:
+            if (alias.asname or alias.name.partition(".")[0]) not in wanted:
+                continue
+            if not origin.startswith("feedcheck"):
+                line = ast.unparse(alias)
+                written.append(f"from {origin} import {line}" if origin else f"import {line}")
+            elif re.match(r"feedcheck\.(core|runner)", origin):
+                raise CannotJudge(
+                    f"{alias.name} is part of feedcheck, so it cannot be written out."
+                )
+            else:
+                written += definitions(origin, alias.name)
+    return written
+
+
+def _names_used(tree: ast.AST) -> set[str]:
+    """The names that it reads and does not itself bind as a local or an argument."""
+    nodes = list(ast.walk(tree))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {node.id for node in names if not isinstance(node.ctx, ast.Load)}
+    bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    bound |= {
+        node.name
+        for node in nodes
+        if isinstance(node, ast.FunctionDef)
+        and node in getattr(tree, "body", ())
+        and isinstance(tree, ast.Module)
+    }
+    return {node.id for node in names} - bound
+
+
+def _names_defined(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
+    return {target.id for target in targets if isinstance(target, ast.Name)}
+
+
+def arguments_text(factory: Factory, given: Mapping[str, Any], params: Mapping[str, Any]) -> str:
+    """The arguments of a call to `subject`, as code."""
+    arguments = {name: value for name, value in given.items() if name in factory.names}
+    if not isinstance(factory.target, GeneratedFactory):
+        arguments |= factory.decoded(params)
+    return ", ".join(f"{name}={_literal(value)}" for name, value in arguments.items())
+
+
+def _literal(value: Any) -> str:
+    is_long = isinstance(value, list) and len(value) > 12 and type(value[0]) is int
+    if is_long and value == list(range(value[0], value[0] + len(value))):
+        return f"list(range({value[0]}, {value[0] + len(value)}))"
+    if isinstance(value, enum.Enum):
+        kind = type(value)
+        return f"__import__('sys').modules[{kind.__module__!r}].{kind.__qualname__}.{value.name}"
+    return repr(value)

@@ -1,0 +1,247 @@
+"""Elements frozen at the moment when they are yielded, into values that compare and hash."""
+
+import copy
+import dataclasses
+import enum
+import functools
+import hashlib
+import itertools
+import math
+import re
+import types
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.outcomes import exception_text
+from feedcheck.suites.common.arrays import Array, as_parts, frozen_array
+
+Frozen = Hashable
+# Larger arrays, strings and bytes are kept as a digest.
+KEPT_WHOLE_BYTES = 16_384
+
+
+class Leaf(NamedTuple):
+    """A value without parts. Its type is beside it, since Python holds that 1 == 1.0 == True."""
+
+    type: str
+    value: Hashable
+
+
+class Original:
+    """A copy of an object that defines `==`, which has the last word. Equal to any other."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __eq__(self, other: object) -> bool:
+        return True
+
+    def __hash__(self) -> int:
+        return 0
+
+
+class Node(NamedTuple):
+    """A container or an object. A sequence has no keys."""
+
+    type: str
+    keys: tuple[Frozen, ...] | None
+    values: tuple[Frozen, ...]
+    original: Original | None = None
+
+
+class _Uncomparable(Exception):
+    def __init__(self, what: str) -> None:
+        self.what = what
+        self.path: list[str] = []
+
+
+_Paths = tuple[tuple[str, ...], ...]
+_WITH_SLOTS = ([dict, dict], [type(None), dict])
+_NAMED_BY_DEFINITION = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
+
+
+class Freezer:
+    """Freezes elements, leaving out the `ignore`d paths. `weight` estimates the bytes kept."""
+
+    def __init__(self, ignore: Sequence[str] = (), *, keep_whole: bool = False) -> None:
+        self._ignore = tuple(tuple(re.findall(r"[^.\[\]]+", path)) for path in ignore)
+        self._whole_up_to = math.inf if keep_whole else KEPT_WHOLE_BYTES
+        self.weight = 0
+
+    def __call__(self, element: Any) -> Frozen:
+        if type(element) is int:
+            return element
+        try:
+            return self._freeze(element, self._ignore)
+        except RecursionError:
+            problem = _Uncomparable("it contains itself")
+        except _Uncomparable as error:
+            problem = error
+        path = ".".join(reversed(problem.path))
+        place = f"field {path} of an element" if path else "an element"
+        mend = f"Leave it out with --set ignore={path}" if path else "Yield data in its place"
+        raise CannotJudge(f"{place} cannot be compared: {problem.what}. {mend}.")
+
+    def _freeze(self, value: Any, ignore: _Paths) -> Frozen:
+        kind = type(value)
+        if kind is int or value is None:
+            return value  # type: ignore[no-any-return]
+        if kind is str or kind is bytes:
+            return self._text(value)
+        if kind is list or kind is tuple:
+            return self._sequence(kind.__name__, value, ignore)
+        if kind is dict:
+            return self._fields("dict", value, ignore)
+        if kind is float or kind is bool or kind is complex:
+            # repr tells -0.0 from 0.0, and makes NaN equal to NaN.
+            return Leaf(kind.__name__, repr(value))
+        try:
+            if names := _field_names(kind):
+                return self._fields(kind.__name__, {n: getattr(value, n) for n in names}, ignore)
+            return self._freeze_other(value, ignore)
+        except (_Uncomparable, RecursionError):
+            raise
+        except Exception as error:
+            raise _Uncomparable(f"it is a {kind.__name__} ({exception_text(error)})") from None
+
+    def _freeze_other(self, value: Any, ignore: _Paths) -> Frozen:
+        name = type(value).__name__
+        if parts := as_parts(value):
+            return self._sequence(*parts, ignore)
+        if array := frozen_array(value, self._whole_up_to):
+            self.weight += 200 + len(array.data)
+            return array
+        if isinstance(value, Mapping):
+            return self._fields("dict", value, ignore)
+        if isinstance(value, enum.Enum):
+            return Leaf(name, f"{name}.{value.name}")
+        if isinstance(value, _NAMED_BY_DEFINITION):
+            return Leaf(name, getattr(value, "__qualname__", value.__name__))
+        if isinstance(value, bytearray | memoryview):
+            return Node(name, None, (self._text(bytes(value)),))
+        if isinstance(value, set | frozenset):
+            members = [self._freeze(member, ignore) for member in value]
+            return Node(name, None, tuple(sorted(members, key=repr)))
+        return self._object(value, ignore)
+
+    def _object(self, value: Any, ignore: _Paths) -> Node:
+        """Any other object, by the state that pickle would take from it."""
+        kind: Any = type(value)
+        reduced = [*value.__reduce_ex__(4), None, None, None]
+        arguments, state, items, pairs = reduced[1:5]
+        if isinstance(state, tuple) and [type(part) for part in state] in _WITH_SLOTS:
+            state = {**(state[0] or {}), **state[1]}
+        parts = {
+            "arguments": [each for each in arguments if each is not kind] or None,
+            "state": None if isinstance(state, dict) else state,
+            "items": items and list(items),
+            "pairs": pairs and dict(pairs),
+        }
+        fields = {f"({name})": part for name, part in parts.items() if part is not None}
+        fields |= state if isinstance(state, dict) else {}
+        if not fields:
+            raise _Uncomparable(f"it is a {kind.__name__} with no state to read")
+        node = self._fields(kind.__name__, fields, ignore)
+        if kind.__eq__ is object.__eq__:
+            return node
+        return node._replace(original=Original(copy.deepcopy(value)))
+
+    def _text(self, value: str | bytes) -> Frozen:
+        if len(value) <= KEPT_WHOLE_BYTES:
+            self.weight += len(value)
+            return value
+        data = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+        digest = hashlib.sha256(data).hexdigest()[:32]
+        return Leaf(type(value).__name__, f"<{len(value)} long, digest {digest}>")
+
+    def _sequence(self, name: str, values: Sequence[Any], ignore: _Paths) -> Node:
+        self.weight += 100 + 40 * len(values)
+        if not ignore:
+            return Node(name, None, self._parts(range(len(values)), values))
+        # A path may pass over the positions of a batch without naming them.
+        through = tuple(path for path in ignore if path and not path[0].isdigit())
+        frozen = (
+            Leaf("ignored", "_")
+            if (below := _below(ignore, index)) is None
+            else self._part(index, value, below + through)
+            for index, value in enumerate(values)
+        )
+        return Node(name, None, tuple(frozen))
+
+    def _fields(self, name: str, fields: Mapping[Any, Any], ignore: _Paths) -> Node:
+        """Sorted by key, since the order of fields carries no meaning."""
+        self.weight += 100 + 50 * len(fields)
+        if {*map(type, fields)} == {str}:
+            keys = frozen_keys = sorted(fields)
+        else:
+            keys = sorted(fields, key=lambda key: repr(self._freeze(key, ())))
+            frozen_keys = [self._freeze(key, ()) for key in keys]
+        if not ignore:
+            return Node(name, tuple(frozen_keys), self._parts(keys, [fields[key] for key in keys]))
+        kept = {
+            frozen_key: self._part(key, fields[key], below)
+            for key, frozen_key in zip(keys, frozen_keys, strict=True)
+            if (below := _below(ignore, key)) is not None
+        }
+        return Node(name, tuple(kept), tuple(kept.values()))
+
+    def _parts(self, keys: Iterable[Any], values: Sequence[Any]) -> tuple[Frozen, ...]:
+        """The hot path: the keys are looked at only to say where a problem lies."""
+        freeze = self._freeze
+        try:
+            return tuple([each if type(each) is int else freeze(each, ()) for each in values])
+        except _Uncomparable:
+            return tuple(map(self._part, keys, values, itertools.repeat(())))
+
+    def _part(self, key: Any, value: Any, ignore: _Paths) -> Frozen:
+        try:
+            return self._freeze(value, ignore)
+        except _Uncomparable as problem:
+            problem.path.append(str(key))
+            raise
+
+
+@functools.cache
+def _field_names(kind: type) -> Sequence[str]:
+    """Those of a named tuple or a dataclass; none for any other type."""
+    if dataclasses.is_dataclass(kind):
+        return [field.name for field in dataclasses.fields(kind) if field.compare]
+    return getattr(kind, "_fields", ()) if issubclass(kind, tuple) else ()
+
+
+def _below(ignore: _Paths, key: Any) -> _Paths | None:
+    """The paths that go on under this key; None if the key itself is ignored."""
+    rests = tuple(path[1:] for path in ignore if path and path[0] in (str(key), "*"))
+    return None if () in rests else rests
+
+
+def integers_in(value: Frozen) -> list[int]:
+    """The integer leaves of a frozen element, in order."""
+    if isinstance(value, int):
+        return [value]
+    if isinstance(value, Array):
+        return value.integers()
+    if isinstance(value, Node):
+        return [number for part in value.values for number in integers_in(part)]
+    return []
+
+
+def show(value: Frozen) -> str:
+    """A frozen value as Python would print it, but with long parts left out."""
+    if isinstance(value, Leaf):
+        return str(value.value)
+    if isinstance(value, Array):
+        return value.show()
+    if not isinstance(value, Node):
+        return repr(value)
+    parts = [show(part) for part in value.values[:12]] + ["..."] * (len(value.values) > 12)
+    if value.keys is None:
+        inside = ", ".join(parts)
+        if value.type == "tuple":
+            return f"({inside},)" if len(parts) == 1 else f"({inside})"
+        return f"[{inside}]" if value.type == "list" else f"{value.type}({inside})"
+    separator = ": " if value.type == "dict" else "="
+    keys = [key if isinstance(key, str) else show(key) for key in value.keys]
+    inside = ", ".join(f"{key}{separator}{part}" for key, part in zip(keys, parts, strict=False))
+    return f"{{{inside}}}" if value.type == "dict" else f"{value.type}({inside})"

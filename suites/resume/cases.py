@@ -1,0 +1,117 @@
+"""The cases of the resume laws, and how each is told to a reader."""
+
+import itertools
+from typing import Annotated, Any, Literal, TypeVar
+
+from msgspec import Meta, Struct
+
+from feedcheck.core.words import counted
+
+Count = Annotated[int, Meta(ge=0)]
+C = TypeVar("C", bound="Cut")
+
+
+class Cut(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A pipeline, and the number of elements after which it is saved."""
+
+    # None when the factory has data of its own.
+    records: list[int] | None
+    params: dict[str, Any]
+    # The saved pipeline's global generators start from this; each restart's from another.
+    seed: Count = 0
+    cut: Count = 0
+    # False if the state is asked for before `iter()`.
+    opened: bool = True
+
+    def to(self, kind: type[C], **fields: Any) -> C:
+        """The same pipeline, as a case of another law."""
+        return kind(records=self.records, params=self.params, seed=self.seed, **fields)
+
+    def positions(self) -> list[int]:
+        """Every place at which this case saves."""
+        return [self.cut]
+
+
+class Chain(Cut, frozen=True, kw_only=True):
+    # The elements taken in each restored pipeline before it is saved in its turn.
+    hops: list[Annotated[int, Meta(ge=1)]] = []
+
+    def positions(self) -> list[int]:
+        return list(itertools.accumulate([self.cut, *self.hops]))
+
+
+class Rewind(Cut, frozen=True, kw_only=True):
+    # How many elements the pipeline that takes the state has yielded, across epochs.
+    reached: Count = 0
+
+
+class Observation(Cut, frozen=True, kw_only=True):
+    at_every_step: bool = False
+
+
+class EpochCut(Cut, frozen=True, kw_only=True):
+    epoch: Count = 0
+
+
+class Move(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    do: Literal["take", "save", "restart", "peek-and-restart", "rewind"]
+    count: Count = 0
+    via: Literal["", "json", "pickle"] = ""
+
+    def __str__(self) -> str:
+        if self.do == "take":
+            return f"take {self.count}"
+        return f"{self.do} via {self.via}" if self.via else self.do
+
+
+class Program(Cut, frozen=True, kw_only=True):
+    moves: list[Move] = []
+
+    def positions(self) -> list[int]:
+        position = 0
+        saves: list[int] = []
+        for move in self.moves:
+            if move.do == "take":
+                position += move.count
+            elif move.do == "save" or not saves:
+                saves.append(position)
+            else:
+                position = saves[-1]
+        return saves
+
+
+_THEN = {
+    "resume.json": "pass the state through JSON, load it into a new pipeline",
+    "resume.pickle": "pass the state through pickle, load it into a new pipeline",
+    "resume.snapshot": "read on to the end, then load that same state into a new pipeline",
+    "resume.reload": "load that one state into a new pipeline, read it, and then into another",
+    "resume.observe": "read on, and compare with a pipeline that was never saved",
+    "resume.peek": "ask a new pipeline for its state, then load the saved one into it",
+    "resume.epochs": "load the state into a new pipeline, read into the next epochs",
+    "resume.process": "load the state into a new pipeline in another interpreter",
+}
+
+
+def story(law: str, case: Cut) -> str:
+    """What a law does with a case, in one line."""
+    where = f"after {counted(case.cut, 'element')}" if case.cut else "before the first element"
+    then = _THEN.get(law, "load the state into a new pipeline")
+    if law == "resume.recheckpoint":
+        when = "after iter()" if case.opened else "before iter()"
+        then = f"load it into a new pipeline, save again {when}, load that into a third"
+    elif not case.opened:
+        where = "before iter()"
+    match case:
+        case Program():
+            return ", ".join(map(str, case.moves))
+        case Chain():
+            then = ", ".join(["restart", *(f"take {hop}, save, restart" for hop in case.hops)])
+        case Rewind():
+            then = f"load the state into a pipeline that has yielded {case.reached}"
+        case Observation(at_every_step=True):
+            where = "at every step of two epochs"
+        case EpochCut() if law == "resume.epoch-end":
+            where = f"after the StopIteration of epoch {case.epoch}"
+        case EpochCut():
+            where += f" of epoch {case.epoch}"
+    return f"save {where}, {then}"

@@ -1,0 +1,39 @@
+"""Restoring a state in a second interpreter."""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+from feedcheck.core.loading import load
+from feedcheck.core.peers import Peers, other_hash_seed, peers_for, require_address
+from feedcheck.core.subject import Trial
+from feedcheck.suites.common.values import Frozen
+from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.options import Options
+from feedcheck.suites.resume.states import State
+from feedcheck.suites.resume.subject import Resumable
+
+
+@dataclass
+class FinishedElsewhere:
+    seen: list[Frozen]
+    loaded: State | None
+
+    def finish(self) -> Self:
+        return self
+
+
+def restore_elsewhere(subject: Resumable, case: Cut, state: State) -> FinishedElsewhere:
+    """The other interpreter never runs a saved pipeline, so it has only the state to go by."""
+    address = require_address(subject.trial)
+    peers = peers_for("resume.process", lambda: Peers([other_hash_seed(0)]))
+    sent = replace(state.pickled(), seen=())
+    limit = subject.shape(case).limit - len(state.seen)
+    arguments = (address, subject.options, case, sent, limit)
+    (rest,) = peers.each(subject.trial.timeout, _restore, [arguments])
+    return FinishedElsewhere([*state.seen, *rest], state)
+
+
+def _restore(address: str, options: Options, case: Cut, state: State, limit: int) -> list[Frozen]:
+    subject = Resumable(load(address), options, Trial())
+    with subject.scope():
+        return subject.build(case, life=1, limit=limit).load(state.unpickled()).finish().seen

@@ -1,0 +1,38 @@
+"""A saved resume case as a program of its own."""
+
+import textwrap
+from importlib import resources
+from typing import TYPE_CHECKING
+
+from feedcheck.suites.common.scripts import arguments_text, program
+from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.protocols import CheckpointDriver
+
+if TYPE_CHECKING:
+    from feedcheck.suites.resume.subject import Resumable
+
+
+def standalone_script(subject: "Resumable", law: str, case: Cut) -> str:
+    import jinja2
+
+    shape = subject.shape(case)
+    with subject.scope():
+        driver = subject.start(case).driver
+        facts = {
+            "epochs": driver.has_epochs,
+            "set_epoch": driver.has_set_epoch,
+            "tensorflow": isinstance(driver, CheckpointDriver),
+            "on_iterator": driver.holder is not driver.built,
+            "save": driver.save_name,
+            "load": driver.load_name,
+        }
+    source = resources.files(__package__).joinpath("script.jinja").read_text(encoding="utf-8")
+    body = jinja2.Template(source, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
+        law=law.removeprefix("resume."),
+        case=case,
+        options=subject.options,
+        shape=shape,
+        arguments=arguments_text(subject.factory, {"records": case.records}, case.params),
+        **facts,
+    )
+    return program(subject, textwrap.dedent(body), params=case.params)
