@@ -1,3 +1,3 @@
 """The contracts. Each is the attribute `contract` of the package of its name."""
 
-CONTRACTS = ("resume",)
+CONTRACTS = ("resume", "deshard", "detect", "count", "exhaust", "deliver", "tensorflow")

@@ -1,0 +1,69 @@
+"""A source of batches, and a run of Keras over one."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from feedcheck.suites.deliver.options import Kind
+
+Maker = Literal[
+    "arrays",
+    "generator",
+    "py_dataset",
+    "tf_data",
+    "distributed",
+    "from_function",
+    "torch_map",
+    "torch_iterable",
+    "grain_dataset",
+    "grain_loader",
+]
+
+# For each function of sources.py: its kind, and the fields of a case that it varies.
+MAKERS: dict[Maker, tuple[Kind, tuple[str, ...]]] = {
+    "arrays": ("arrays", ()),
+    "generator": ("generator", ()),
+    "py_dataset": ("py-dataset", ("workers",)),
+    "tf_data": ("tf-data", ("drop", "sized")),
+    "distributed": ("distributed", ("drop", "sized", "replicas")),
+    # No `drop`: TensorFlow's own loop then drops a last incomplete step, so there is no one truth.
+    "from_function": ("distributed", ("sized", "replicas")),
+    "torch_map": ("torch", ("drop", "workers")),
+    "torch_iterable": ("torch", ("drop", "sized", "workers")),
+    "grain_dataset": ("grain", ("drop", "sized")),
+    "grain_loader": ("grain", ("drop",)),
+}
+
+
+class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    maker: Maker
+    rows: Annotated[int, Meta(ge=1, le=100)]
+    batch: Annotated[int, Meta(ge=1)]
+    drop: bool = False
+    sized: bool = True
+    workers: Annotated[int, Meta(ge=0, le=4)] = 0
+    replicas: Annotated[int, Meta(ge=1, le=4)] = 1
+    # For the end-to-end laws: the model.
+    built: bool = True
+    steps_per_execution: Annotated[int, Meta(ge=1)] = 1
+
+    @property
+    def kind(self) -> Kind:
+        return MAKERS[self.maker][0]
+
+    @property
+    def forks(self) -> bool:
+        return self.kind == "torch" and self.workers > 0
+
+    def batch_count(self, shares: int | None = None) -> int:
+        """Each worker of an iterable dataset makes batches of its own share of the rows."""
+        shares = shares or (self.maker == "torch_iterable" and self.workers) or 1
+        sizes = (len(range(first, self.rows, shares)) for first in range(shares))
+        return sum(size // self.batch if self.drop else -(-size // self.batch) for size in sizes)
+
+    def code(self) -> str:
+        """An expression over the functions of sources.py, and `strategy`."""
+        names = ["rows"] if self.maker == "arrays" else ["rows", "batch", *MAKERS[self.maker][1]]
+        values: dict[str, Any] = {name: getattr(self, name) for name in names}
+        first = ["strategy"] if values.pop("replicas", None) else []
+        return f"{self.maker}({', '.join(first + [f'{k}={v}' for k, v in values.items()])})"

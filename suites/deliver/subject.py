@@ -1,0 +1,178 @@
+"""The adapter under test, the real sources that it is given, and the trainer behind it."""
+
+import contextlib
+import gc
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from feedcheck.core import CannotJudge, SetAside, Skip, Subject, Violation, calling
+from feedcheck.suites.common import tf_distribute
+from feedcheck.suites.common.streams import Comparison
+from feedcheck.suites.common.values import Freezer
+from feedcheck.suites.deliver import sources, training
+from feedcheck.suites.deliver.cases import Source
+from feedcheck.suites.deliver.options import NEEDS, TENSORFLOW_KINDS, Options, adapter_hosts
+from feedcheck.suites.deliver.reading import one_epoch, rows_of
+from feedcheck.suites.deliver.script import RUNS, standalone_script
+from feedcheck.suites.frameworks import missing
+
+_END = object()
+
+
+class DataAdapter(Subject[Options]):
+    def prepare(self) -> None:
+        self.require_arguments("source")
+        self._end_to_end = self.trial.law in RUNS
+        self._backend = self._start_keras() if self._end_to_end else self._likely_backend()
+        self._available = self.options.available
+        self._shares_sources = self.trial.host and len(adapter_hosts(self.options)) > 1
+        self._doubt = None
+        if absent := [kind for kind in self.options.declared if kind not in self._available]:
+            reason = f"not tried: {', '.join(absent)}. {missing(NEEDS[absent[0]])}"
+            if not self._available:
+                raise Skip(reason)
+            self.note("sources", reason)
+            self._doubt = None if self.options.sources == "installed" else reason
+        if self.takes(Source("distributed", 1, 1)):
+            tf_distribute.tensorflow_for(self.trial)  # before another source starts its runtime
+
+    def _start_keras(self) -> str:
+        if self.options.end_to_end == "off":
+            raise Skip("for Keras alone: option end_to_end is off")
+        if reason := missing(["keras", *filter(None, [self.trial.host])]):
+            raise Skip(reason)
+        with calling("importing keras", judged=False):
+            import keras
+        backend = str(keras.backend.backend())
+        if self.trial.host not in (None, backend):
+            raise Skip(f"the subject set Keras's backend to {backend}. Name it in option backends.")
+        if self.options.end_to_end == "source":
+            self.note(
+                "end to end", "Keras was given each source itself, so it used its own adapter"
+            )
+        return backend
+
+    def _likely_backend(self) -> str | None:
+        keras = sys.modules.get("keras")
+        return str(keras.backend.backend()) if keras else self.trial.host
+
+    def takes(self, source: Source) -> bool:
+        """Whether this source is tried in this process."""
+        # Forked DataLoader workers die at random under the TensorFlow backend.
+        if source.kind not in self._available or (source.forks and self._backend == "tensorflow"):
+            return False
+        if self._end_to_end:
+            return source.kind != "distributed" or self._backend == "tensorflow"
+        on_tensorflow = self.trial.host == "tensorflow"
+        return not self._shares_sources or (source.kind in TENSORFLOW_KINDS) == on_tensorflow
+
+    def judge(self, check: Callable[[Any, Any], None], case: Source) -> None:
+        if reason := missing(NEEDS[case.kind]):
+            raise Skip(reason)
+        with _safe_to_fork() if case.forks else contextlib.nullcontext():
+            check(self, case)
+        if self._doubt:
+            raise SetAside(self._doubt, skips_law=True)
+
+    @property
+    def takes_batch_size(self) -> bool:
+        with contextlib.suppress(ValueError):
+            return "batch_size" in inspect.signature(self.target).parameters
+        return False
+
+    def chooses_batches(self, source: Source) -> bool:
+        """Arrays have no batches of their own, unless the subject can be told their size."""
+        return source.kind == "arrays" and not self.takes_batch_size
+
+    def _strategy(self, source: Source) -> Any:
+        if source.kind != "distributed":
+            return None
+        return tf_distribute.strategy(self.trial, "mirrored", source.replicas)
+
+    def _build(self, source: Source) -> Any:
+        with calling("building the source", judged=False):
+            return eval(source.code(), {**vars(sources), "strategy": self._strategy(source)})
+
+    def own_batches(self, source: Source) -> list[list[Any]]:
+        """The oracle: what a twin of the source yields with no adapter in the way."""
+        is_sliced = source.kind in ("arrays", "py-dataset")
+        twin = sources.generator(source.rows, source.batch) if is_sliced else self._build(source)
+        with calling("iterating the source itself", judged=False):
+            return [rows_of(batch) for batch in twin]
+
+    def adapt(self, source: Source) -> Any:
+        sized = source.kind == "arrays" and self.takes_batch_size
+        built = self._build(source)
+        try:
+            with calling("fn(source)"):
+                return self.target(built, **({"batch_size": source.batch} if sized else {}))
+        except Violation as violation:
+            hint = f"If it does not accept {source.kind}, list what it does in option sources."
+            violation.evidence.details.append(hint)
+            raise
+
+    def epoch(self, source: Source, adapted: Any) -> list[list[Any]]:
+        """One pass, cut off once it is clearly too long."""
+        if not any(hasattr(adapted, n) for n in ("__iter__", "__getitem__", "get_numpy_iterator")):
+            raise CannotJudge(
+                f"the subject returned a {type(adapted).__name__}, which is neither an iterable "
+                "of batches nor a Keras DataAdapter."
+            )
+        batches, found = one_epoch(adapted, source.kind == "distributed"), list[Any]()
+        while len(found) <= 2 * source.rows:
+            with calling("iterating the batches"):
+                batch = next(batches, _END)
+            if batch is _END:
+                break
+            with calling(f"reading a {type(batch).__name__} as a batch of arrays", judged=False):
+                found.append(rows_of(batch))
+        return found
+
+    def epochs_for(self, source: Source) -> int:
+        is_spent = self.options.end_to_end == "result" and not self.options.reiterable
+        return 1 if source.kind == "generator" or is_spent else 2
+
+    def run_keras(self, source: Source) -> list[list[Any]]:
+        """The ids that the method of this law saw, for each epoch."""
+        data = self.adapt(source) if self.options.end_to_end == "result" else self._build(source)
+        strategy = self._strategy(source)
+        scope = strategy.scope() if strategy else contextlib.nullcontext()
+        with calling("making the model", judged=False), scope:
+            model, seen = training.counting_model(source.built, source.steps_per_execution)
+        arguments = training.keras_arguments(data, source.batch)
+        with calling(f"model.{self.trial.law.removeprefix('deliver.')}()"):
+            return RUNS[self.trial.law](model, seen, arguments, self.epochs_for(source))
+
+    def require_same(self, source: Source, expected: list[Any], got: list[Any]) -> None:
+        freeze = Freezer()
+        Comparison(range(1, source.rows + 1)).require_same(
+            [freeze(each) for each in expected], [freeze(each) for each in got]
+        )
+
+    def describe(self, case: Source) -> list[str]:
+        lines = [f"source = {case.code()}"]
+        if case.kind == "distributed":
+            lines.insert(0, f"strategy = {tf_distribute.strategy_code('mirrored', case.replicas)}")
+        elif case.kind == "arrays":
+            lines[0] += f"  # batch_size={case.batch}"
+        if case.sized and (guess := case.batch_count(shares=1)) != case.batch_count():
+            lines.append(f"# len(source) is {guess}, but its workers yield {case.batch_count()}")
+        if self._end_to_end:
+            model = f"{'a built' if case.built else 'an unbuilt'} model on {self._backend}"
+            lines.append(f"# {model}, steps_per_execution={case.steps_per_execution}")
+        return lines
+
+    def script(self, law: str, case: Source) -> str:
+        return standalone_script(self, law, case)
+
+
+@contextlib.contextmanager
+def _safe_to_fork() -> Iterator[None]:
+    """A forked worker that collects another framework's garbage waits on threads that it lacks."""
+    gc.freeze()
+    try:
+        yield
+    finally:
+        gc.unfreeze()
