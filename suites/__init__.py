@@ -1,3 +1,12 @@
 """The contracts. Each is the attribute `contract` of the package of its name."""
 
-CONTRACTS = ("resume", "deshard", "detect", "count", "exhaust", "deliver", "tensorflow")
+CONTRACTS = (
+    "resume",
+    "deshard",
+    "detect",
+    "count",
+    "exhaust",
+    "deliver",
+    "partition",
+    "tensorflow",
+)

@@ -70,7 +70,7 @@ def test_a_regression_shows_exactly_on_the_releases_that_have_it(judge, entry):
         assert result.status == "pass", result.reason or "\n".join(explanation(result))
     else:
         assert result.status == "fail", result.reason
-        assert result.violation.kind == entry.kind
+        assert (result.violation.kind, result.violation.exception) == (entry.kind, entry.exception)
         assert all(known.covers(result.description) for known in entry.as_known())
 
 

@@ -126,7 +126,7 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
         action="append",
         default=[],
         metavar="REQUIREMENT",
-        help="run against this release, wheel or checkout instead of the installed one (repeatable)",
+        help="run against this release, wheel or checkout (repeatable)",
     )
     add = command.add_argument_group("reports").add_argument
     for form, name in REPORT_FORMS.items():

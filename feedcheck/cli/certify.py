@@ -11,24 +11,25 @@ from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
 from feedcheck.core.words import unknown
 from feedcheck.reports import terminal
-from feedcheck.runner.judging import Following
 from feedcheck.runner.settings import Request, find_contract, project_root, request
+from feedcheck.suites.common import torchrun
 
 
 def run(arguments: Namespace) -> int:
+    if not torchrun.is_launched():
+        return _certify(arguments)
+    with torchrun.taking_part() as leads:
+        # Rank 0 has the report, and its exit code decides the job's.
+        return _certify(arguments) if leads else 0
+
+
+def _certify(arguments: Namespace) -> int:
     root = project_root()
     config = read_config(root)
     settings = running.settings_from(arguments, config, root=root)
-    requests = narrowed(
-        _requests(arguments, config, root), arguments.law, running.options_from(arguments.set)
-    )
-    environment = running.overlay_environment(arguments.requirements)
-    try:
-        report = running.run_with_progress(
-            requests, dataclasses.replace(settings, environment=environment)
-        )
-    except Following:
-        return 0  # rank 0 has the report, and its exit code decides the job's
+    options = running.options_from(arguments.set)
+    requests = narrowed(_requests(arguments, config, root), arguments.law, options)
+    report = running.run_with_progress(requests, running.with_overlays(settings, arguments))
     say(terminal.render(report).rstrip())
     return running.write_reports(arguments, report, report.exit_code)
 

@@ -1,7 +1,6 @@
 """`feedcheck replay`."""
 
 import contextlib
-import dataclasses
 import threading
 from argparse import Namespace
 from pathlib import Path
@@ -25,8 +24,7 @@ def run(arguments: Namespace) -> int:
     if arguments.script:
         running.require_writable(Path(arguments.script), "--script")
     wanted = read_replay(Path(arguments.case))
-    environment = running.overlay_environment(arguments.requirements)
-    settings = dataclasses.replace(settings, environment=environment)
+    settings = running.with_overlays(settings, arguments)
     report = running.run_with_progress([wanted], settings, verdicts=False)
     (result,) = report.results
     if result.status in ("fail", "error"):

@@ -1,13 +1,14 @@
 """What the commands share: settings from flags, Ctrl-C, and writing the reports."""
 
 import contextlib
+import dataclasses
 import importlib
 import os
 import secrets
 import signal
 import threading
 from argparse import Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -55,13 +56,14 @@ def options_from(assignments: Sequence[str]) -> dict[str, str]:
     return options
 
 
-def overlay_environment(requirements: Sequence[str]) -> Mapping[str, str]:
-    """The environment in which children import these requirements before anything else."""
-    if not requirements:
-        return {}
+def with_overlays(settings: Settings, arguments: Namespace, *more: str) -> Settings:
+    """Settings under which children import the requirements of --with before anything else."""
+    if not (requirements := [*arguments.requirements, *more]):
+        return settings
     from feedcheck.releases.overlays import environment_for
 
-    return environment_for(requirements, lambda message: say(printable(message)))
+    environment = environment_for(requirements, lambda message: say(printable(message)))
+    return dataclasses.replace(settings, environment=environment)
 
 
 def run_with_progress(

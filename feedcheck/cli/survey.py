@@ -21,10 +21,9 @@ def run(arguments: Namespace) -> int:
     for contract in arguments.contracts:
         if contract not in CONTRACTS:
             raise CannotJudge(unknown("contract", contract, CONTRACTS))
-    settings = running.settings_from(arguments, Config())
-    environment = running.overlay_environment(arguments.requirements)
+    settings = running.with_overlays(running.settings_from(arguments, Config()), arguments)
     requests = [
-        survey_request(contract, fixture, environment.get("PYTHONPATH"))
+        survey_request(contract, fixture, settings.environment.get("PYTHONPATH"))
         for contract in dict.fromkeys(arguments.contracts or CONTRACTS)
         for fixture in fixtures("adapters", contract)
         if not arguments.adapter or any(text in fixture.name for text in arguments.adapter)
@@ -32,9 +31,7 @@ def run(arguments: Namespace) -> int:
     if not requests:
         raise CannotJudge(f"no adapter has {' or '.join(arguments.adapter)} in its name.")
     requests = narrowed(requests, arguments.law, running.options_from(arguments.set))
-    report = running.run_with_progress(
-        requests, dataclasses.replace(settings, environment=environment)
-    )
+    report = running.run_with_progress(requests, settings)
     say(terminal.render(report, with_matrix=True).rstrip())
     return running.write_reports(arguments, report, report.exit_code)
 

@@ -122,7 +122,9 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
             raise Violation("crashed", summary, stack=stack_of(error)) from error
         summary = f"{type(error).__name__} in {self._call}"
         details = exception_text(error).splitlines()
-        raise Violation("raised", summary, details, stack=stack_of(error)) from error
+        violation = Violation("raised", summary, details, stack=stack_of(error))
+        violation.evidence.exception = type(error).__name__
+        raise violation from error
 
 
 class Interruption(BaseException):

@@ -41,9 +41,9 @@ class Child:
     ) -> None:
         prefix = _network_namespace() if private_network else []
         # A short name: sockets made inside it have about 100 bytes for their whole path.
-        self._scratch = Path(tempfile.mkdtemp(prefix="fc"))
+        self.scratch = Path(tempfile.mkdtemp(prefix="fc"))
         self.beacon = calls.Beacon()
-        with open(self._scratch / "beacon", "w+b") as file:
+        with open(self.scratch / "beacon", "w+b") as file:
             file.truncate(calls.BEACON_BYTES)
             self.beacon.attach(mmap.mmap(file.fileno(), calls.BEACON_BYTES))
         self._connection, theirs = Pipe()
@@ -52,9 +52,9 @@ class Child:
         os.set_blocking(self._output, False)
         arguments = [str(theirs.fileno()), str(lifeline), str(int(private_network))]
         own = {
-            MARKER: str(self._scratch),
-            "TMPDIR": str(self._scratch),
-            "HYPOTHESIS_STORAGE_DIRECTORY": str(self._scratch / "hypothesis"),
+            MARKER: str(self.scratch),
+            "TMPDIR": str(self.scratch),
+            "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis"),
             "PYTHONUNBUFFERED": "1",
             "PYTHONIOENCODING": "utf-8:backslashreplace",
         }
@@ -112,12 +112,12 @@ class Child:
         if not self.alive:
             return
         self.alive = False
-        end_processes(self._process.pid, str(self._scratch))
+        end_processes(self._process.pid, str(self.scratch))
         self._process.wait()
         self._connection.close()
         os.close(self._lifeline)
         os.close(self._output)
-        shutil.rmtree(self._scratch, ignore_errors=True)
+        shutil.rmtree(self.scratch, ignore_errors=True)
 
     def _read_messages(self) -> None:
         with contextlib.suppress(EOFError, OSError):
@@ -157,7 +157,7 @@ class Child:
 
     def _last_stack(self) -> list[str]:
         try:
-            dump = (self._scratch / "stack").read_text(errors="replace")
+            dump = (self.scratch / "stack").read_text(errors="replace")
         except OSError:
             return []
         threads = [text for text in dump.split("\n\n") if _FRAME.search(text)]

@@ -41,6 +41,8 @@ class Cases(Generic[S, C]):
     smaller: Callable[[S, C], Iterable[C]] = lambda _, __: ()
     # The cases of the laws in `needs` that this case relies on.
     premises: Callable[[S, C], Iterable[Any]] = lambda _, case: (case,)
+    # For boundary cases that are few and quick: all of them run, whatever the profile's time.
+    whole_boundary: bool = False
 
 
 @dataclass(frozen=True)

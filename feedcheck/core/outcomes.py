@@ -46,6 +46,8 @@ class Evidence(Struct):
     details: list[str] = []
     stack: list[str] = []
     output: str = ""
+    # For the kind `raised`: the name of the exception's class.
+    exception: str = ""
 
 
 class Outcome(Exception):

@@ -20,6 +20,9 @@ class Peers:
     def __init__(self, environments: Sequence[Mapping[str, str]]) -> None:
         self._children = [Child(environment) for environment in environments]
 
+        # For files that the peers share. It goes when they do.
+        self.folder = self._children[0].scratch
+
     @property
     def alive(self) -> bool:
         return all(child.alive for child in self._children)

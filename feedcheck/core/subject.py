@@ -76,10 +76,6 @@ class Subject(Generic[Options]):
         """A program that shows a violation of `law` on `case` without feedcheck."""
         raise CannotJudge(f"{law} has no standalone script. Share the saved case instead.")
 
-    def follow(self) -> bool:
-        """Serve the process that leads a job of several, if this is not it, until it is done."""
-        return False
-
     def announce(self, case: Any) -> None:
         """Tell the supervisor which case is about to run, in case it never returns."""
         beacon.announce_case((msgspec.to_builtins(case), self.describe(case)))

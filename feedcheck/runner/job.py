@@ -8,6 +8,8 @@ from feedcheck.core import Host
 from feedcheck.core.subject import ANY_KIND, Known
 from feedcheck.runner.results import Result, Status
 
+NO_BUDGET = "the budget ran out before this law's first case. Raise --budget."
+
 
 class EarlierCase(Struct):
     """A saved case, with the kind of violation that it showed."""

@@ -9,7 +9,7 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
 from feedcheck.core.loading import load
-from feedcheck.core.outcomes import MissingModule, Outcome, cannot_judge
+from feedcheck.core.outcomes import MissingModule, cannot_judge
 from feedcheck.core.serving import send_update
 from feedcheck.core.subject import Trial
 from feedcheck.runner.job import Job
@@ -19,10 +19,6 @@ from feedcheck.runner.search import Search
 from feedcheck.runner.settings import find_contract
 from feedcheck.runner.tally import Tally
 from feedcheck.suites.frameworks import advice_on_missing, imported_versions
-
-
-class Following(Outcome):
-    """This process served another, which holds the result."""
 
 
 def judge_by_address(job: Job) -> Result:
@@ -47,12 +43,8 @@ def judge(
     tally = None
     try:
         subject = _bind(job, target)
-        if subject.follow():
-            raise Following
         tally = Tally(job, find_contract(job.contract), subject)
         result = Search(tally, on_update).run()
-    except Following:
-        raise
     except Exception as error:
         # What went wrong later does not undo a violation that was found first.
         result = tally.result() if tally and tally.failure else unjudged(job, error)

@@ -9,7 +9,7 @@ import msgspec
 from feedcheck.core import CannotJudge, Host, Law
 from feedcheck.core.subject import ANY_KIND, Known
 from feedcheck.core.words import unknown
-from feedcheck.runner.job import EarlierCase, Job
+from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result, merged
 from feedcheck.runner.saved import CaseStore
 from feedcheck.runner.settings import PROFILES, Request, Settings
@@ -97,9 +97,7 @@ class Plan:
             if hung := _hung_in_one_place(earlier):
                 return job.result("skipped", f"blocked by {' and '.join(hung)}, which hung")
         if job.budget <= 0:
-            return job.result(
-                "error", "the budget ran out before this law's first case. Raise --budget."
-            )
+            return job.result("error", NO_BUDGET)
         return None
 
     def give_up(self, task: Task, result: Result) -> None:

@@ -29,6 +29,7 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
     options: dict[str, Any] = {}
     host: str = ""
     kind: str = ""
+    exception: str = ""
     description: list[str] = []
     # False for a closure or a lambda: `subject` is then a label, not an address.
     importable: bool = True
@@ -122,6 +123,7 @@ class CaseStore:
             options=wanted.options,
             host=finding.host,
             kind=finding.violation.kind if finding.violation else "",
+            exception=finding.violation.exception if finding.violation else "",
             description=finding.description,
             importable=wanted.address is not None,
             versions=result.versions,

@@ -1,7 +1,8 @@
 """The search for a violation of one law: saved cases, boundary cases, then generated ones."""
 
-import contextlib
 import hashlib
+import itertools
+import math
 import time
 from collections.abc import Callable
 from typing import Any
@@ -13,8 +14,7 @@ from hypothesis import HealthCheck, Phase, Verbosity
 from feedcheck.core import CannotJudge
 from feedcheck.core.calls import Interruption
 from feedcheck.core.outcomes import FATAL_KINDS
-from feedcheck.core.words import counted
-from feedcheck.runner.job import EarlierCase
+from feedcheck.runner.job import NO_BUDGET, EarlierCase
 from feedcheck.runner.results import Result
 from feedcheck.runner.tally import Tally
 
@@ -31,6 +31,10 @@ class _Falsified(Exception):
     """Tells Hypothesis that a case failed. The violation itself stays in the tally."""
 
 
+class _OutOfTime(Interruption):
+    """The time for this stage of the search is used up."""
+
+
 class Search:
     def __init__(self, tally: Tally, on_update: Callable[[Result], None]) -> None:
         self._tally = tally
@@ -38,26 +42,48 @@ class Search:
         self._subject = tally.subject
         self._cases = tally.law.cases
         self._on_update = on_update
-        self._started = time.monotonic()
-        self._until = self._started + self._job.seconds
+        # Time counts from the end of the first case, which pays for imports and for starting ranks.
+        self._started = math.inf
+        self._seconds = self._job.seconds
         self._updated = 0.0
         # Hypothesis needs the same verdict each time that it asks, which a subject may not give.
         self._verdicts: dict[bytes, bool] = {}
 
     def run(self) -> Result:
-        with contextlib.suppress(Interruption):
+        tally = self._tally
+        try:
             for earlier in self._job.saved:
-                self._run_saved(earlier)
-                if self._tally.failure:
-                    return self._tally.result()
-            if not self._job.replay:
-                self._run_boundary()
-                if not self._tally.failure:
-                    self._run_generated()
-                self._shrink_by_hand()
-        if self._subject.over_budget() and not self._tally.judged:
-            raise CannotJudge("the budget ran out before this law's first case. Raise --budget.")
-        return self._tally.result()
+                if not tally.failure:
+                    self._run_saved(earlier)
+            if not (tally.failure or self._job.replay):
+                self._search()
+        except _OutOfTime:
+            if tally.failure:
+                self._subject.note("time", "shrinking ran out of time: a smaller case may exist")
+            elif not tally.judged and self._subject.over_budget():
+                raise CannotJudge(NO_BUDGET) from None
+            else:
+                self._subject.note("time", "the time for the law ended before its cases did")
+        except Interruption:
+            pass
+        return tally.result()
+
+    def _search(self) -> None:
+        """Boundary cases get half of the time, and then whatever the generated ones leave."""
+        self._seconds = math.inf if self._cases.whole_boundary else self._job.seconds / 2
+        boundary = iter(self._cases.boundary(self._subject))
+        for case in boundary:
+            try:
+                if self._fails(case):
+                    break
+            except _OutOfTime:
+                boundary = itertools.chain([case], boundary)
+                break
+        if not self._tally.failure:
+            self._seconds = self._job.seconds
+            self._run_generated()
+        if self._tally.failure or any(map(self._fails, boundary)):
+            self._shrink_by_hand()
 
     def _run_saved(self, earlier: EarlierCase) -> None:
         tally = self._tally
@@ -78,17 +104,6 @@ class Search:
             tally.judged = judged + 1
             if known and not tally.failure and known not in tally.stale:
                 tally.stale.append(known)
-
-    def _run_boundary(self) -> None:
-        # Half of the time is kept for generated cases.
-        self._until = self._started + self._job.seconds / 2
-        with contextlib.suppress(Interruption):
-            for case in self._cases.boundary(self._subject):
-                if self._fails(case):
-                    return
-        if self._tally.failure:
-            raise Interruption
-        self._until = self._started + self._job.seconds
 
     def _run_generated(self) -> None:
         # Each law draws its own cases, so that together they cover more.
@@ -112,7 +127,7 @@ class Search:
             try:
                 failed = self._fails(case)
             except Exception as error:  # not a failure to shrink
-                raise _Abandoned from error
+                raise _Abandoned(error) from error
             if failed:
                 raise _Falsified
 
@@ -121,8 +136,7 @@ class Search:
         except _Falsified:
             pass
         except _Abandoned as abandoned:
-            assert abandoned.__cause__ is not None
-            raise abandoned.__cause__ from abandoned.__cause__.__cause__
+            raise abandoned.args[0] from None
 
     def _shrink_by_hand(self) -> None:
         while failure := self._tally.failure:
@@ -151,7 +165,8 @@ class Search:
         if tally.failure is earlier:
             return False
         if earlier is None:
-            self._until = time.monotonic() + max(self._job.seconds, _MINIMUM_SHRINK_SECONDS)
+            self._started = time.monotonic()
+            self._seconds = max(self._job.seconds, _MINIMUM_SHRINK_SECONDS)
         self._update()
         if tally.failure and tally.failure.violation.kind in FATAL_KINDS:
             raise Interruption  # each step of shrinking would cost a process or a timeout
@@ -159,8 +174,9 @@ class Search:
 
     def _run_case(self, case: Any) -> None:
         if self._subject.over_budget():
-            raise Interruption
+            raise _OutOfTime
         self._tally.run(case)
+        self._started = min(self._started, time.monotonic())
         if time.monotonic() > self._updated + _UPDATE_SECONDS:
             self._update()
 
@@ -169,17 +185,12 @@ class Search:
         self._on_update(self._tally.result())
 
     def _check_time(self) -> None:
-        tally, now = self._tally, time.monotonic()
+        tally = self._tally
         # Cases that are set aside do not count as essential, up to a point.
         tried = tally.judged >= ESSENTIAL_CASES or tally.attempted >= 8 * ESSENTIAL_CASES
-        if not (self._subject.over_budget() or (now > self._until and (tried or tally.failure))):
-            return
-        if tally.failure:
-            self._subject.note("time", "shrinking ran out of time: a smaller case may exist")
-        elif now > self._started + self._job.seconds or self._subject.over_budget():
-            judged = counted(tally.judged, "case")
-            self._subject.note("time", f"the time for this law ended after {judged}")
-        raise Interruption
+        late = time.monotonic() - self._started > self._seconds
+        if self._subject.over_budget() or (late and (tried or tally.failure)):
+            raise _OutOfTime
 
 
 class _Abandoned(BaseException):

@@ -116,8 +116,6 @@ class Supervised:
         """The result, and whether it is a violation that ended the process."""
         try:
             result: Result = self.call(judging.judge_by_address, job, on_update)
-        except judging.Following:
-            raise
         except Outcome as outcome:
             return self._salvage(job, outcome)
         assert self._child is not None

@@ -8,7 +8,7 @@ import os
 import re
 import sys
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,22 +18,35 @@ from feedcheck.suites.common.chains import GeneratedFactory
 from feedcheck.suites.common.factory import Factory
 
 
+class Code(str):
+    """An argument that is written into a program as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
 def program(
-    subject: Subject[Any], body: str, *, uses: str = "", params: Mapping[str, Any] = {}
+    subject: Subject[Any],
+    body: str,
+    *,
+    uses: str | Sequence[str] = (),
+    params: Mapping[str, Any] | None = None,
+    setup: str = "",
 ) -> str:
-    """`body`, after all that it needs: `subject`, and the names that it takes from module `uses`.
+    """`body`, after all that it needs: `subject`, and the names that it takes from modules `uses`.
 
     `params` is for a generated factory, which is written out as the one chain that they hold.
+    `setup` runs straight after the imports.
     """
     body = textwrap.dedent(body).strip()
-    parts = [*(definitions(uses, body) if uses else []), *_subject(subject, params), body]
-    imports = [part for part in parts if _is_import(part)]
-    rest = [part for part in parts if not _is_import(part)]
-    # A subject in a file is importable only once the lines that extend sys.path have run.
-    blocks = [
-        "\n".join(sorted(set(imports), key=lambda line: (line[0] == "f", line))),
-        *dict.fromkeys(rest),
-    ]
+    modules = [uses] if isinstance(uses, str) else uses
+    parts = [*setup.split("\n\n"), *(part for each in modules for part in definitions(each, body))]
+    parts += _subject(subject, params or {})
+    head, _, rest = body.partition("\n\n")
+    leading = head.splitlines()
+    parts += [*leading, rest.strip()] if all(map(_is_import, leading)) else [body]
+    imports = sorted({*filter(_is_import, parts)}, key=lambda line: (line[0] == "f", line))
+    blocks = ["\n".join(imports), *dict.fromkeys(part for part in parts if not _is_import(part))]
     title = f'"""Fails while the fault shows ({subject.trial.law})."""'
     return title + "\n\n" + "\n\n\n".join(filter(None, blocks)) + "\n"
 

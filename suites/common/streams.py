@@ -9,7 +9,7 @@ from feedcheck.core import SetAside, Violation
 from feedcheck.core.outcomes import Cell, Mark, Row
 from feedcheck.core.words import counted, shortened
 from feedcheck.suites.common.difference import first_difference
-from feedcheck.suites.common.values import Freezer, Frozen, Node, integers_in, show
+from feedcheck.suites.common.values import Freezer, Frozen, Node, integers_by_field, show
 
 _CELLS_SHOWN = 10
 _CELLS_BEFORE = 3
@@ -84,8 +84,8 @@ class Comparison:
         self, expected: Sequence[Frozen], got: Sequence[Frozen], before: Sequence[Frozen] = ()
     ) -> Verdict:
         """Name the difference by whole elements, or else by the records inside them."""
-        streams = (expected, got, before)
-        ids = [self._ids(stream) for stream in streams]
+        fields = self._id_fields([*before, *expected])
+        ids = [self._ids(stream, fields) for stream in (expected, got, before)]
         by_records = _by_units(ids[0], ids[1], ids[2], "record") if ids[0] != ids[1] else None
         by_elements = _by_units(expected, got, before, "element")
         if by_elements and by_records and by_elements.kind != by_records.kind:
@@ -95,13 +95,23 @@ class Comparison:
         changed = sum(a != b for a, b in zip(expected, got, strict=False))
         return Verdict("changed", f"changed {counted(changed, 'element')}")
 
-    def _ids(self, stream: Sequence[Frozen]) -> list[int]:
+    def _id_fields(self, stream: Sequence[Frozen]) -> set[str]:
+        """The fields that hold the most records, and nothing else but padding."""
+        found: dict[str, set[int]] = {}
+        for element in stream if self.records else ():
+            for path, number in integers_by_field(element):
+                found.setdefault(path, set()).add(number)
+        records = set(self.records)
+        sizes = {path: len(ids & records) for path, ids in found.items() if len(ids - records) <= 1}
+        return {path for path, size in sizes.items() if size == max(sizes.values())}
+
+    def _ids(self, stream: Sequence[Frozen], fields: set[str]) -> list[int]:
         """The records in a stream. One that fills an element several times over counts once."""
         records = set(self.records)
         return [
             number
-            for element in (stream if records else ())
-            for number in dict.fromkeys(integers_in(element))
+            for element in (stream if fields else ())
+            for number in {n: None for path, n in integers_by_field(element) if path in fields}
             if number in records
         ]
 
@@ -125,7 +135,7 @@ def require_same_stream(expected: Iterable[Any], got: Iterable[Any]) -> None:
     """Raise a violation, with a picture, unless two finite streams hold the same elements."""
     freeze = Freezer()
     frozen = [freeze(element) for element in expected]
-    records = {number for element in frozen for number in integers_in(element)}
+    records = {number for element in frozen for _, number in integers_by_field(element)}
     Comparison(records).require_same(frozen, [freeze(element) for element in got])
 
 

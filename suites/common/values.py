@@ -9,7 +9,7 @@ import itertools
 import math
 import re
 import types
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from feedcheck.core import CannotJudge
@@ -84,7 +84,7 @@ class Freezer:
         raise CannotJudge(f"{place} cannot be compared: {problem.what}. {mend}.")
 
     def _freeze(self, value: Any, ignore: _Paths) -> Frozen:
-        kind = type(value)
+        kind: Any = type(value)
         if kind is int or value is None:
             return value  # type: ignore[no-any-return]
         if kind is str or kind is bytes:
@@ -128,7 +128,7 @@ class Freezer:
     def _object(self, value: Any, ignore: _Paths) -> Node:
         """Any other object, by the state that pickle would take from it."""
         kind: Any = type(value)
-        reduced = [*value.__reduce_ex__(4), None, None, None]
+        reduced: list[Any] = [*value.__reduce_ex__(4), None, None, None]
         arguments, state, items, pairs = reduced[1:5]
         if isinstance(state, tuple) and [type(part) for part in state] in _WITH_SLOTS:
             state = {**(state[0] or {}), **state[1]}
@@ -216,15 +216,20 @@ def _below(ignore: _Paths, key: Any) -> _Paths | None:
     return None if () in rests else rests
 
 
-def integers_in(value: Frozen) -> list[int]:
-    """The integer leaves of a frozen element, in order."""
+def integers_by_field(value: Frozen, path: str = "") -> Iterator[tuple[str, int]]:
+    """The integer leaves of a frozen element, in order, each with its dotted path.
+
+    Positions in a tuple are part of a path. Those in a list or an array are not: it is a batch.
+    """
     if isinstance(value, int):
-        return [value]
-    if isinstance(value, Array):
-        return value.integers()
-    if isinstance(value, Node):
-        return [number for part in value.values for number in integers_in(part)]
-    return []
+        yield path, value
+    elif isinstance(value, Array):
+        yield from ((path, number) for number in value.integers())
+    elif isinstance(value, Node):
+        keys = value.keys or (range(len(value.values)) if value.type == "tuple" else None)
+        for index, part in enumerate(value.values):
+            below = f"{path}.{keys[index]}".lstrip(".") if keys else path
+            yield from integers_by_field(part, below)
 
 
 def show(value: Frozen) -> str:

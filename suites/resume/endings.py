@@ -45,7 +45,10 @@ def require_same_rest(
 
 def require_same_epoch(subject: Resumable, saved: Pipeline, restored: Pipeline) -> None:
     """Both go on to their next epoch, which must be the same."""
+    at_end = restored.loaded and len(restored.loaded.seen) == len(saved.seen)
     expected, got = saved.next_epoch().finish().seen, restored.next_epoch().finish().seen
+    if at_end and got and not expected and saved.next_epoch().finish().seen == got:
+        return  # the empty pass that it began with was the next epoch, which is empty
     try:
         subject.comparison(saved.case).require_same(expected, got, unfinished=not saved.ended)
     except Violation as violation:
@@ -86,6 +89,8 @@ def _crosses(
         # The pipeline leaves the epoch's number to the trainer, who then has to set the next one.
         later = subject.restart(saved.case).load(replace(state.copy(), epoch=state.epoch + 1))
         first_pass = later.finish().seen[len(state.seen) :]
+    if convention == "either" and list(state.seen[-len(first_pass) :]) == list(first_pass):
+        expected = expected if comparison.same(expected, first_pass) else []  # it is a replay
     try:
         comparison.require_same(expected, first_pass, before=state.seen)
     except Violation as violation:

@@ -1,9 +1,10 @@
 """A saved resume case as a program of its own."""
 
-import textwrap
+import math
 from importlib import resources
 from typing import TYPE_CHECKING
 
+from feedcheck.core import Violation
 from feedcheck.suites.common.scripts import arguments_text, program
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.protocols import CheckpointDriver
@@ -25,6 +26,9 @@ def standalone_script(subject: "Resumable", law: str, case: Cut) -> str:
             "on_iterator": driver.holder is not driver.built,
             "save": driver.save_name,
             "load": driver.load_name,
+            "takes_json": law == "resume.machine" and _takes_json(subject, case),
+            # The script rounds floats, which is near enough to a relative tolerance.
+            "digits": max(1, int(-math.log10(subject.options.tolerance or 1)) - 1),
         }
     source = resources.files(__package__).joinpath("script.jinja").read_text(encoding="utf-8")
     body = jinja2.Template(source, trim_blocks=True, undefined=jinja2.StrictUndefined).render(
@@ -35,4 +39,12 @@ def standalone_script(subject: "Resumable", law: str, case: Cut) -> str:
         arguments=arguments_text(subject.factory, {"records": case.records}, case.params),
         **facts,
     )
-    return program(subject, textwrap.dedent(body), params=case.params)
+    return program(subject, body, params=case.params)
+
+
+def _takes_json(subject: "Resumable", case: Cut) -> bool:
+    try:
+        subject.start(case).open().save().through_json()
+    except Violation:
+        return False
+    return True

@@ -1,0 +1,123 @@
+"""`feedcheck bisect`."""
+
+import dataclasses
+from argparse import Namespace
+
+from msgspec.structs import replace
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from feedcheck.cli import running
+from feedcheck.cli.config import Config
+from feedcheck.cli.progress import say
+from feedcheck.core import CannotJudge
+from feedcheck.core.words import counted, unknown
+from feedcheck.releases.bisection import find_change
+from feedcheck.releases.faults import find_fault, verdict
+from feedcheck.releases.index import parsed, releases_of
+from feedcheck.releases.overlays import NotInstallable
+from feedcheck.reports.text import one_line
+from feedcheck.runner.results import Report, Result
+
+
+def run(arguments: Namespace) -> int:
+    trials = _Trials(arguments)
+    package, releases = arguments.package, trials.releases
+    bounds = {
+        trials.position(flag, text): shows
+        for flag, text, shows in (("--bad", arguments.bad, True), ("--good", arguments.good, False))
+        if text is not None
+    }
+    if arguments.bad and arguments.good and len(bounds) < 2:
+        raise CannotJudge("--good and --bad are the same release.")
+    say(f"{package} has {counted(len(releases), 'release')}, from {releases[0]} to {releases[-1]}")
+    for position, claimed in bounds.items():
+        if trials.shows(position) is not claimed:
+            flag = "--bad" if claimed else "--good"
+            found = verdict(trials.results[position])
+            return trials.conclude(f"With {flag} {releases[position]}, the fault {found}.", 2)
+    pair = find_change(
+        len(releases), trials.shows, [*bounds, *trials.hints()], bounded=len(bounds) == 2
+    )
+    if pair is None:
+        found = {verdict(result) for result in trials.results.values()} - {"could not be tried"}
+        everywhere = (
+            f"the fault {found.pop()} on every release tried"
+            if found
+            else "no release could be tried"
+        )
+        return trials.conclude(f"No change was found: {everywhere}.", 2)
+    older, newer = (f"{package} {releases[position]}" for position in pair)
+    what, before = ("break", "does not show") if trials.shows(pair[1]) else ("fix", "shows")
+    if pair[1] - pair[0] > 1:
+        return trials.conclude(f"The {what} is after {older} and at or before {newer}.", 0)
+    return trials.conclude(f"{newer} is the {what}: the fault {before} on {older}.", 0)
+
+
+class _Trials:
+    """The fault's verdict on each release that is asked for."""
+
+    def __init__(self, arguments: Namespace) -> None:
+        self._arguments = arguments
+        self._settings = running.settings_from(arguments, Config(), keep_cases=False)
+        self._fault = find_fault(arguments.case)
+        self._package = canonicalize_name(arguments.package)
+        # A fault in --with must not be put down to the releases.
+        running.with_overlays(self._settings, arguments)
+        self.releases = releases_of(arguments.package)
+        self.results: dict[int, Result] = {}
+        self._report = Report(results=[], seed=0, profile=self._settings.profile)
+
+    def position(self, flag: str, text: str) -> int:
+        if (version := parsed(text)) not in self.releases:
+            names = map(str, reversed(self.releases))
+            raise CannotJudge(f"{flag}: {unknown(f'{self._package} release', text, names)}")
+        return self.releases.index(version)
+
+    def hints(self) -> list[int]:
+        if self._arguments.bad and self._arguments.good:
+            return []
+        tried = {canonicalize_name(name): texts for name, texts in self._fault.tried.items()}
+        versions = [
+            Version(v.public) for text in tried.get(self._package, []) if (v := parsed(text))
+        ]
+        return [self.releases.index(version) for version in versions if version in self.releases]
+
+    def shows(self, position: int) -> bool | None:
+        if position not in self.results:
+            pin = f"{self._package}=={self.releases[position]}"
+            result = self.results[position] = self._try(pin)
+            reason = result.reason.partition("\n")[0]
+            say(one_line(f"{pin:<28} {verdict(result)}{f': {reason}' if reason else ''}"))
+        return {"fail": True, "pass": False}.get(self.results[position].status)
+
+    def conclude(self, conclusion: str, exit_code: int) -> int:
+        ordered = sorted(self.results)
+        if skipped := [str(self.releases[each]) for each in ordered if self.shows(each) is None]:
+            say(f"Stepped over, since they could not be tried: {', '.join(skipped)}")
+        say(conclusion)
+        report = replace(self._report, results=[self.results[each] for each in ordered])
+        return running.write_reports(self._arguments, report, exit_code)
+
+    def _try(self, pin: str) -> Result:
+        wanted = dataclasses.replace(
+            self._fault.request, name=f"{self._fault.request.name} with {pin}"
+        )
+        try:
+            settings = running.with_overlays(self._settings, self._arguments, pin)
+        except NotInstallable as error:
+            reason = "it does not install\n" + str(error)
+            return Result(subject=wanted.name, law=wanted.laws[0].id, status="error", reason=reason)
+        report = running.run_with_progress([wanted], settings, verdicts=False)
+        if report.interrupted:
+            raise KeyboardInterrupt
+        result = self._fault.recognised(report.results[0])
+        imported = {canonicalize_name(name) for name in result.versions}
+        if result.status in ("pass", "fail") and self._package not in imported:
+            raise CannotJudge(
+                f"this case does not import {self._package}. Name a package that it uses."
+            )
+        common = {k: v for k, v in report.versions.items() if canonicalize_name(k) != self._package}
+        seconds = self._report.seconds + report.seconds
+        self._report = replace(report, versions=common, seconds=seconds)
+        return result

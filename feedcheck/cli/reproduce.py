@@ -1,0 +1,87 @@
+"""`feedcheck reproduce`."""
+
+import dataclasses
+from argparse import Namespace
+
+from msgspec.structs import replace
+
+from feedcheck.cli import running
+from feedcheck.cli.config import Config
+from feedcheck.cli.progress import say
+from feedcheck.fixtures.regressions import Regression, catalogue
+from feedcheck.releases.faults import beside_it, catalogued, find_regression, verdict
+from feedcheck.reports import terminal, text
+from feedcheck.runner.results import Report, Result
+from feedcheck.suites.frameworks import missing
+
+_NO_RELEASE = "No installable release has this fault, so it runs as a mutant beside the reference."
+
+
+def run(arguments: Namespace) -> int:
+    entries = [find_regression(arguments.id)] if arguments.id else list(catalogue().values())
+    settings = running.settings_from(arguments, Config(), keep_cases=False)
+    settings = running.with_overlays(settings, arguments)
+    absent = {
+        each.id: missing(each.needs, settings.environment.get("PYTHONPATH")) for each in entries
+    }
+    faults = [catalogued(entry) for entry in entries]
+    requests = [
+        dataclasses.replace(wanted, skip=absent[entry.id])
+        for entry, wanted in [
+            *((entry, fault.request) for entry, fault in zip(entries, faults, strict=True)),
+            *((entry, beside_it(entry)) for entry in entries if entry.reference),
+        ]
+    ]
+    report = running.run_with_progress(requests, settings, verdicts=False)
+    report.results[: len(faults)] = [
+        f.recognised(r) for f, r in zip(faults, report.results, strict=False)
+    ]
+    if arguments.id:
+        _show_one(entries[0], report)
+        exit_code = {"shows": 1, "does not show": 0}.get(verdict(report.results[0]), 2)
+    else:
+        exit_code = _show_all(entries, absent, report)
+    return running.write_reports(arguments, report, exit_code)
+
+
+def _show_one(entry: Regression, report: Report) -> None:
+    result, *reference = report.results
+    lines = [f"{entry.id}: {entry.summary}", *filter(None, [entry.report])]
+    if entry.package:
+        good = ", ".join(entry.good) or "none"
+        lines.append(f"Known in {entry.package} {', '.join(entry.bad)}. Good releases: {good}.")
+    else:
+        lines.append(_NO_RELEASE)
+    say("\n".join(lines) + "\n")
+    failed = result.status in ("fail", "error")
+    say("\n".join(terminal.explanation(result)) if failed else terminal.status_line(result))
+    for each in reference:
+        say(terminal.status_line(each))
+    say(
+        "\n"
+        + text.one_line(f"The fault {verdict(result)} with {text.versions_text(report.versions)}")
+    )
+
+
+def _show_all(entries: list[Regression], absent: dict[str, str | None], report: Report) -> int:
+    """A mutant is no bug of this environment: it is reported as known and decides nothing."""
+    rows, real = [("regression", "verdict", "law", "release")], list[Result]()
+    for index, (entry, result) in enumerate(zip(entries, report.results, strict=False)):
+        found = "not installed" if absent[entry.id] else verdict(result)
+        release = f"{entry.package} {result.versions.get(entry.package, '')}"
+        if found == "could not be tried":
+            release += f"  {text.gist(result)}"
+        if entry.package:
+            real.append(result)
+        else:
+            release = "none has it: a mutant, beside the reference"
+            if result.status == "fail":
+                report.results[index] = replace(result, status="known", reason=_NO_RELEASE)
+        rows.append((entry.id, found, entry.law, release))
+    widths = [max(len(row[column]) for row in rows) for column in range(3)]
+    for row in rows:
+        say(text.one_line("  ".join(map(str.ljust, row, [*widths, 0])).rstrip()))
+    showing = sum(result.status == "fail" for result in real)
+    tried = sum(result.status in ("fail", "pass") for result in real)
+    say(f"\nThis environment has {showing} of the {tried} bugs that could be tried.")
+    return replace(report, results=real).exit_code

@@ -1,0 +1,81 @@
+"""A known fault, from the catalogue or a saved case, and whether a run shows that very one."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.words import unknown
+from feedcheck.fixtures.regressions import Regression, catalogue
+from feedcheck.runner.results import Result
+from feedcheck.runner.saved import read_case, read_replay
+from feedcheck.runner.settings import Request, request
+
+Verdict = Literal["shows", "does not show", "could not be tried"]
+
+
+@dataclass(frozen=True)
+class Fault:
+    request: Request
+    kind: str
+    exception: str
+    # Releases on which it has been tried, by package. They say where to look, never what is true.
+    tried: dict[str, list[str]]
+
+    def recognised(self, result: Result) -> Result:
+        """The result, unless it is some other failure, which says nothing about this fault."""
+        found = result.violation
+        if result.status != "fail" or found is None or not self.kind:
+            return result
+        if found.kind == self.kind and self.exception in ("", found.exception):
+            return result
+        wanted = f"{self.kind} {self.exception}".strip()
+        lines = [
+            f"another failure than the recorded one ({wanted}): {found.summary}",
+            *found.details,
+        ]
+        return msgspec.structs.replace(
+            result, status="error", reason="\n".join(lines), violation=None
+        )
+
+
+def verdict(result: Result) -> Verdict:
+    if result.status in ("fail", "known"):
+        return "shows"
+    return "does not show" if result.status == "pass" else "could not be tried"
+
+
+def find_regression(id: str) -> Regression:
+    if id not in catalogue():
+        raise CannotJudge(unknown("regression", id, catalogue()))
+    return catalogue()[id]
+
+
+def catalogued(entry: Regression) -> Fault:
+    wanted = request(
+        entry.contract,
+        entry.subject,
+        name=entry.id,
+        laws=[entry.law],
+        options=entry.options,
+        replay=(entry.case_data, entry.host),
+    )
+    return Fault(wanted, entry.kind, entry.exception, {entry.package: [*entry.bad, *entry.good]})
+
+
+def beside_it(entry: Regression) -> Request:
+    """The reference, on the case of a fault that no installable release has."""
+    mended = catalogued(msgspec.structs.replace(entry, subject=entry.reference)).request
+    return replace(mended, name=f"{entry.id} (the reference)")
+
+
+def find_fault(text: str) -> Fault:
+    """By the path of a saved case, or the id of a regression."""
+    path = Path(text)
+    if not (path.is_file() or text.endswith(".json") or "/" in text):
+        return catalogued(find_regression(text))
+    saved = read_case(path)
+    tried = {name: [version] for name, version in saved.versions.items()}
+    return Fault(read_replay(path), saved.kind, saved.exception, tried)

@@ -1,0 +1,135 @@
+"""Ranks as real processes, each with its framework's own runtime, on loopback only."""
+
+import contextlib
+import functools
+import json
+import os
+import socket
+import sys
+from collections.abc import Callable, Sequence
+from typing import Any, Literal
+
+from feedcheck.core import Host, Skip, calling
+from feedcheck.core.outcomes import MissingModule, Outcome
+from feedcheck.core.peers import Peers, other_hash_seed, peers_for
+from feedcheck.core.subject import Trial
+from feedcheck.suites.common import torchrun
+
+Runtime = Literal["none", "torch", "jax", "tensorflow"]
+
+# Ranks import their framework all at once, on a machine that may have fewer cores than ranks.
+START_SECONDS = 180.0
+JAX_DEVICES_PER_RANK = 2
+_LOOPBACK = "127.0.0.1"
+
+
+def runtime_host(runtime: str) -> Host:
+    if runtime == "none":
+        return Host()
+    # TensorFlow's servers listen on every interface, whatever TF_CONFIG says.
+    return Host(f"{runtime} runtime", private_network=runtime == "tensorflow")
+
+
+def ranks_for(trial: Trial, runtime: str, size: int) -> Peers:
+    """The running group of this size, or a new one. One that cannot start is a skip."""
+    if runtime_host(runtime).private_network and trial.host is None:
+        raise Skip(
+            f"the {runtime} runtime listens on every interface, so it needs the network "
+            "namespace that the feedcheck command makes for it"
+        )
+    return peers_for(f"{runtime} {size}", lambda: _start(runtime, size))
+
+
+def _rank_environment(rank: int, size: int) -> dict[str, str]:
+    """What a launcher tells a rank; many loaders read it instead of asking the runtime."""
+    return {
+        "RANK": str(rank),
+        "LOCAL_RANK": str(rank),
+        "WORLD_SIZE": str(size),
+        "LOCAL_WORLD_SIZE": str(size),
+        "MASTER_ADDR": _LOOPBACK,
+        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
+        "JAX_PLATFORMS": "cpu",
+        "JAX_NUM_CPU_DEVICES": str(JAX_DEVICES_PER_RANK),
+        **other_hash_seed(rank),
+    }
+
+
+def _start(runtime: str, size: int) -> Peers:
+    peers: Peers
+    join: Callable[..., None]
+    arguments: list[tuple[Any, ...]]
+    if runtime == "torch" and size == torchrun.led_job_size():
+        peers = launched = torchrun.LaunchedRanks()
+        join, arguments = torchrun.join, [(launched.generation,)] * size
+    else:
+        peers = Peers([_rank_environment(rank, size) for rank in range(size)])
+        ports, store = _free_ports(size), str(peers.folder / "store")
+        join, arguments = _join, [(runtime, rank, ports, store) for rank in range(size)]
+    try:
+        peers.each(START_SECONDS, join, arguments)
+    except BaseException as error:
+        peers.close()
+        if isinstance(error, Outcome) and not isinstance(error, MissingModule):
+            cause = str(error).partition("\n")[0]
+            raise Skip(f"the {runtime} runtime cannot start here: {cause}") from error
+        raise
+    return peers
+
+
+def _free_ports(count: int) -> list[int]:
+    with contextlib.ExitStack() as held:
+        return [
+            held.enter_context(socket.create_server((_LOOPBACK, 0))).getsockname()[1]
+            for _ in range(count)
+        ]
+
+
+def _join(runtime: str, rank: int, ports: Sequence[int], store: str) -> None:
+    with calling(f"starting rank {rank}", judged=False):
+        _JOINS[runtime](rank, ports, store)
+
+
+def _join_torch(rank: int, ports: Sequence[int], store: str) -> None:
+    import torch.distributed as dist
+
+    dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=len(ports))
+
+
+def _join_jax(rank: int, ports: Sequence[int], store: str) -> None:
+    import jax
+    from jax._src.lib import xla_client
+
+    # Left alone, gloo listens on the address of the machine's name. JAX has no setting for that.
+    native = xla_client._xla
+    native.make_gloo_tcp_collectives = functools.partial(
+        native.make_gloo_tcp_collectives, hostname=_LOOPBACK
+    )
+    address = f"{_LOOPBACK}:{ports[0]}"
+    jax.distributed.initialize(
+        coordinator_address=address,
+        coordinator_bind_address=address,
+        num_processes=len(ports),
+        process_id=rank,
+        local_device_ids=[0],
+        cluster_detection_method="deactivate",
+    )
+    jax.devices()
+
+
+def _join_tensorflow(rank: int, ports: Sequence[int], store: str) -> None:
+    workers = [f"{_LOOPBACK}:{port}" for port in ports]
+    task = {"type": "worker", "index": rank}
+    os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": workers}, "task": task})
+    import tensorflow as tf
+
+    resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
+    # From now on, `tf.distribute.get_strategy()` finds it.
+    tf.distribute.experimental_set_strategy(tf.distribute.MultiWorkerMirroredStrategy(resolver))
+
+
+_JOINS: dict[str, Callable[[int, Sequence[int], str], Any]] = {
+    "torch": _join_torch,
+    "jax": _join_jax,
+    "tensorflow": _join_tensorflow,
+}

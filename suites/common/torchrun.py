@@ -1,0 +1,131 @@
+"""Running inside a job that torchrun started: its ranks, its store, and one report from rank 0.
+
+Rank 0 searches. The others follow: each runs what rank 0 posts in the job's store, in a
+supervised child, so that a rank which crashes or hangs is reported like any other.
+"""
+
+import contextlib
+import functools
+import os
+import pickle
+import time
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from typing import Any
+
+from feedcheck.core import CannotJudge, calling
+from feedcheck.core.calls import beacon
+from feedcheck.core.peers import Peers, other_hash_seed
+
+# Set by rank 0's command for its children, which then know that the other ranks are listening.
+_LEADING = "FEEDCHECK_LEADS_JOB"
+_POLL_SECONDS = 0.002
+_ANSWER_GRACE_SECONDS = 120.0
+
+
+def is_launched() -> bool:
+    return "TORCHELASTIC_RUN_ID" in os.environ
+
+
+def led_job_size() -> int | None:
+    """The number of ranks that follow this process's lead, itself included; None outside a job."""
+    return int(os.environ["WORLD_SIZE"]) if _LEADING in os.environ else None
+
+
+@contextlib.contextmanager
+def taking_part() -> Iterator[bool]:
+    """Yields whether this rank leads. One that does not has by then served until the end."""
+    leads = os.environ["RANK"] == "0"
+    hosted_by_agent = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
+    with calling("connecting to torchrun's store", judged=False):
+        store = _store(is_master=leads and not hosted_by_agent)
+    if not leads:
+        _follow(store)
+        yield False
+        return
+    os.environ[_LEADING] = "1"
+    try:
+        yield True
+    finally:
+        _post(store, None)
+
+
+class LaunchedRanks(Peers):
+    """Rank 0's own child, and by way of the store those of the other ranks."""
+
+    def __init__(self) -> None:
+        super().__init__([other_hash_seed(0)])
+        # A group that has lost a rank is replaced as a whole, under a new name.
+        self.generation = int(_store().add("generations", 1))
+
+    def attempt(
+        self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
+    ) -> list[Any]:
+        store = _store()
+        number = _post(store, (self.generation, timeout, function, arguments))
+        answers = super().attempt(timeout, function, arguments[:1])
+        patience = time.monotonic() + timeout + _ANSWER_GRACE_SECONDS
+        for rank in range(1, len(arguments)):
+            answer, alive = _collect(store, f"answer/{number}/{rank}", patience)
+            answers.append(answer)
+            if not alive:
+                self.close()
+        store.delete_key(f"call/{number}")
+        return answers
+
+
+def join(generation: int) -> None:
+    """In each rank's child: start the process group that the subject will ask for its rank."""
+    with calling("starting the process group", judged=False):
+        import torch.distributed as dist
+
+        store = dist.PrefixStore(f"group/{generation}", _store())
+        rank, size = int(os.environ["RANK"]), int(os.environ["WORLD_SIZE"])
+        dist.init_process_group("gloo", store=store, rank=rank, world_size=size)
+
+
+@functools.cache
+def _store(is_master: bool = False) -> Any:
+    import torch.distributed as dist
+
+    address, port = os.environ["MASTER_ADDR"], int(os.environ["MASTER_PORT"])
+    patience = timedelta(seconds=_ANSWER_GRACE_SECONDS)
+    store = dist.TCPStore(address, port, is_master=is_master, timeout=patience)
+    return dist.PrefixStore(f"feedcheck/{os.environ.get('TORCHELASTIC_RESTART_COUNT', 0)}", store)
+
+
+def _post(store: Any, call: Any) -> int:
+    number = int(store.add("calls", 1))
+    store.set(f"call/{number}", pickle.dumps(call))
+    return number
+
+
+def _collect(store: Any, key: str, patience: float = float("inf"), *, keep: bool = False) -> Any:
+    while not store.check([key]):
+        if time.monotonic() > patience:
+            raise CannotJudge("a rank did not answer. Does every rank run the same command?")
+        beacon.tick()
+        time.sleep(_POLL_SECONDS)
+    content = pickle.loads(store.get(key))
+    if not keep:
+        store.delete_key(key)
+    return content
+
+
+def _follow(store: Any) -> None:
+    rank, number = int(os.environ["RANK"]), 1
+    own: Peers | None = None
+    current = None
+    try:
+        while call := _collect(store, f"call/{number}", keep=True):
+            generation, timeout, function, arguments = call
+            if own is None or generation != current:
+                if own:
+                    own.close()
+                own, current = Peers([other_hash_seed(rank)]), generation
+            (answer,) = own.attempt(timeout, function, [arguments[rank]])
+            store.set(f"answer/{number}/{rank}", pickle.dumps((answer, own.alive)))
+            number += 1
+    finally:
+        if own:
+            own.close()

@@ -1,0 +1,56 @@
+"""The cases of the count laws, and the items that a pipe is given."""
+
+import builtins
+from collections.abc import Iterator, Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+Count = Annotated[int, Meta(ge=0)]
+Error = Literal["ValueError", "KeyError", "IndexError", "RuntimeError", "OSError"]
+
+
+class Pass(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    items: list[Any]
+    params: dict[str, Any]
+    # How many elements are taken first, and how many in a second step.
+    take: Count = 0
+    then: Count = 0
+    # What the items raise in place of the item at position `take`.
+    error: Error | None = None
+    # torch counts in other code while its profiler is on.
+    profiled: bool = False
+
+
+class Items:
+    """Re-iterable and picklable. With `error`, every pass raises it in place of one item."""
+
+    def __init__(self, values: Sequence[Any], error: str | None = None, position: int = 0) -> None:
+        self.values = values
+        self.error = error
+        self.position = position
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __iter__(self) -> Iterator[Any]:
+        return ItemIterator(self)
+
+
+class ItemIterator:
+    """Not a generator, so that it pickles, and goes on after it has raised."""
+
+    def __init__(self, items: Items) -> None:
+        self.items = items
+        self.index = -1
+
+    def __iter__(self) -> "ItemIterator":
+        return self
+
+    def __next__(self) -> Any:
+        self.index += 1
+        if self.items.error and self.index == self.items.position:
+            raise getattr(builtins, self.items.error)("a bad item")
+        if self.index >= len(self.items.values):
+            raise StopIteration
+        return self.items.values[self.index]

@@ -1,0 +1,54 @@
+"""Host arrays and containers, which every framework's leaves are built from."""
+
+import sys
+from collections import OrderedDict, namedtuple
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+__all__ = ["OrderedDict", "Pair", "as_host", "flatten", "rows"]
+
+Pair = namedtuple("Pair", ["first", "second"])
+
+
+def rows(shape: tuple[int, ...], dtype: str) -> Any:
+    """An array whose first row is like no other."""
+    numbers = np.arange(1, 1 + np.prod(shape, dtype=int)).reshape(shape)
+    if dtype == "bool":
+        return np.asarray(numbers <= np.prod(shape[1:], dtype=int))
+    if dtype == "key":
+        import jax
+
+        return jax.random.wrap_key_data(np.stack([numbers, numbers], axis=-1).astype("uint32"))
+    if dtype == "bfloat16":
+        import ml_dtypes
+
+        return np.asarray(numbers, dtype=ml_dtypes.bfloat16)
+    # Values that a narrower type, or a detour through float32, would change.
+    offset = {"uint32": 2**31, "int64": 2**40, "float64": 0.1, "float32": 0.1, "complex64": 1j}
+    return np.asarray(numbers + offset.get(dtype, 0), dtype=dtype)
+
+
+def as_host(value: Any) -> tuple[str, tuple[int, ...], Any]:
+    """The dtype, shape and values of a leaf of any library: all that the laws compare."""
+    if "key<" in str(getattr(value, "dtype", "")):
+        return str(value.dtype), value.shape, as_host(sys.modules["jax"].random.key_data(value))[2]
+    if not getattr(value, "is_fully_addressable", True) or hasattr(value, "to_local"):
+        value = value.to_local() if hasattr(value, "to_local") else value.addressable_data(0)
+    array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
+    return array.dtype.name, array.shape, array.tolist()
+
+
+def flatten(tree: Any, path: str = "tree") -> Iterator[tuple[str, Any]]:
+    """The type of each container and each leaf, by path."""
+    if isinstance(tree, dict):
+        yield path, type(tree)
+        for key in tree if isinstance(tree, OrderedDict) else sorted(tree):
+            yield from flatten(tree[key], f"{path}[{key!r}]")
+    elif isinstance(tree, list | tuple):
+        yield path, type(tree)
+        for index, child in enumerate(tree):
+            yield from flatten(child, f"{path}[{index}]")
+    else:
+        yield path, type(None) if tree is None else tree

@@ -1,0 +1,62 @@
+"""A saved deshard case as a program of its own."""
+
+from typing import TYPE_CHECKING
+
+from feedcheck.core import CannotJudge
+from feedcheck.suites.common.scripts import program
+from feedcheck.suites.common.tf_distribute import split_cpu_code
+from feedcheck.suites.deshard.cases import LeafCase, TreeCase, code_of
+
+if TYPE_CHECKING:
+    from feedcheck.suites.deshard.subject import Desharder
+
+_TREE = """
+def contents(tree, read=as_host):
+    return [(path, each if isinstance(each, type) else read(each)) for path, each in flatten(tree)]
+
+
+expected = contents({tree}, lambda leaf: as_host(subject(leaf)))
+tree = {tree}
+before = contents(tree)
+got = contents(subject(tree))
+assert got == expected, f"expected {{expected}}, got {{got}}"
+assert contents(tree) == before, "the input was changed"
+"""
+_LEAF = """
+a = {host}
+acceptable = [as_host(each){part} for each in {acceptable}]
+tree = {tree}
+try:
+    got = as_host(subject(tree)){part}
+except Exception:
+    {on_exception}
+assert got in acceptable, f"expected {{acceptable[0]}}, got {{got}}"
+"""
+
+
+def standalone_script(subject: "Desharder", law: str, case: LeafCase | TreeCase) -> str:
+    from feedcheck.suites.deshard.laws import without_refused_leaves
+
+    if subject.spans_processes:
+        raise CannotJudge("this case needs several processes. Share the saved case instead.")
+    if isinstance(case, TreeCase):
+        body = _TREE.format(tree=code_of(without_refused_leaves(subject, case.tree)))
+    else:
+        indexed = law == "deshard.single-device" and subject.options.unplaced == "index"
+        first_row = indexed or law in ("deshard.stacked", "deshard.single-replica")
+        lenient = law == "deshard.no-fragment"
+        body = _LEAF.format(
+            host=case.tree.host_code,
+            tree=case.tree.code,
+            acceptable="[a, a[0]]" if lenient else "[a[0]]" if first_row else "[a]",
+            on_exception="raise SystemExit(0)" if lenient else "raise",
+            part="[1:]" if case.tree.placement == "python" else "",
+        )
+    framework = subject.options.framework
+    setup = {
+        "jax": "import jax\n\njax.config.update('jax_platforms', 'cpu')\n"
+        f"jax.config.update('jax_num_cpu_devices', {case.devices})",
+        "tensorflow": f"import tensorflow as tf\n\n{split_cpu_code(case.devices)}",
+    }[framework]
+    uses = [f"feedcheck.suites.deshard.{name}_values" for name in ("host", framework)]
+    return program(subject, body, uses=uses, setup=setup)

@@ -1,0 +1,236 @@
+"""The leaves of each law, and trees of them.
+
+A new shape costs a compilation under pmap, so leaves are drawn from small pools.
+"""
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from hypothesis import strategies as st
+
+from feedcheck.core import Cases, Skip
+from feedcheck.suites.deshard.cases import (
+    PYTHON_VALUES,
+    Branch,
+    Dtype,
+    Leaf,
+    LeafCase,
+    Placement,
+    TreeCase,
+)
+from feedcheck.suites.deshard.subject import Desharder
+
+Shape = tuple[int, ...]
+Pool = Callable[[Desharder], list[Leaf]]
+
+_ROW_SHAPES: list[Shape] = [(3,), (), (1,), (2, 3), (1, 2), (2, 1), (1, 1), (4,), (2,), (2, 1, 2)]
+_WHOLE_SHAPES: list[Shape] = [
+    (3,),
+    (1,),
+    (2,),
+    (4,),
+    (1, 3),
+    (2, 3),
+    (4, 2),
+    (3, 1),
+    (1, 1),
+    (2, 1, 2),
+]
+_COMMON: list[Dtype] = ["int32", "float32", "bool", "uint8", "float16", "complex64"]
+_DTYPES: dict[str, list[Dtype]] = {
+    "jax": [*_COMMON, "key", "bfloat16", "uint32"],
+    "tensorflow": [*_COMMON, "bfloat16", "int64", "float64"],
+    "torch": ["int32", "float32", "uint8", "float16", "int64", "float64"],
+    "numpy": [*_COMMON, "int64", "float64"],
+}
+_STACKINGS: dict[str, list[tuple[Placement, int]]] = {
+    "jax": [("stacked", 0), ("pmap", 0), ("stacked", 1), ("stacked_on_grid", 0)],
+    "tensorflow": [("stacked", 0), ("stacked", 1), ("batch", 0)],
+    "torch": [("stacked", 0)],
+}
+_REPLICATIONS: dict[str, list[tuple[Placement, int]]] = {
+    "jax": [("replicated", 0), ("pmap_replicated", 0), ("replicated", 1)],
+    "tensorflow": [("replicated", 0)],
+    "torch": [("replicated", 0)],
+}
+
+
+def _device_lists(subject: Desharder, sizes: Sequence[int]) -> list[Shape]:
+    """All devices, in order and not, and subsets with and without the first."""
+    count = min(subject.devices, 4)
+    if subject.options.framework == "torch":
+        return [tuple(range(size)) for size in sizes if size <= count]
+    lists = [
+        order
+        for size in sorted((size for size in sizes if size <= count), reverse=True)
+        for chosen in itertools.combinations(range(count), size)
+        for order in dict.fromkeys([chosen, chosen[::-1], chosen[1:] + chosen[:1]])
+    ]
+    # An array has to have a part in every process.
+    return [each for each in lists if len(each) == count] if subject.spans_processes else lists
+
+
+def _leaves(
+    subject: Desharder,
+    placements: Sequence[tuple[Placement, int]],
+    devices: Sequence[Shape],
+    shapes: Callable[[Shape], Sequence[Shape]],
+    library: str | None = None,
+) -> list[Leaf]:
+    dtypes = _DTYPES[library or subject.options.framework]
+    if subject.spans_processes:  # pmap works within a process, and keys cannot be assembled
+        placements = [each for each in placements if not each[0].startswith("pmap")]
+        dtypes = [each for each in dtypes if each != "key"]
+    return [
+        Leaf(placement, shape, dtype, on, variant)
+        for (placement, variant), on, dtype in itertools.product(placements, devices, dtypes)
+        for shape in shapes(on)
+        if placement != "stacked_on_grid" or len(on) == 4
+    ]
+
+
+def _stacked_over(subject: Desharder, sizes: Sequence[int]) -> list[Leaf]:
+    def shapes(on: Shape) -> list[Shape]:
+        # A DTensor may have any number of rows on a rank, none included.
+        lengths = [len(on), 3, 1, 4] if subject.options.framework == "torch" else [len(on)]
+        return [(length, *row) for length in lengths for row in _ROW_SHAPES]
+
+    placements = _STACKINGS[subject.options.framework]
+    return _leaves(subject, placements, _device_lists(subject, sizes), shapes)
+
+
+def stacked(subject: Desharder) -> list[Leaf]:
+    return _stacked_over(subject, [2, 3, 4])
+
+
+def single_replica(subject: Desharder) -> list[Leaf]:
+    return _stacked_over(subject, [1])
+
+
+def _unplaced(subject: Desharder, shapes: Sequence[Shape]) -> list[Leaf]:
+    torch = subject.options.framework == "torch"
+    placements: list[tuple[Placement, int]] = (
+        [("plain", 0)] if torch else [("plain", 0), ("plain", 1)]
+    )
+    devices = [(0,)] if subject.spans_processes else _device_lists(subject, [1])
+    return [
+        *_leaves(subject, placements, devices, lambda _: shapes),
+        *_leaves(subject, [("numpy", 0)], [()], lambda _: shapes, "numpy"),
+    ]
+
+
+def scalar(subject: Desharder) -> list[Leaf]:
+    placements, devices = (
+        _REPLICATIONS[subject.options.framework],
+        _device_lists(subject, [1, 2, 4]),
+    )
+    return [
+        *_unplaced(subject, [()]),
+        *_leaves(subject, [("numpy_scalar", 0)], [()], lambda _: [()], "numpy"),
+        *_leaves(subject, placements, devices, lambda _: [()]),
+    ]
+
+
+def python_leaf(subject: Desharder) -> list[Leaf]:
+    return [Leaf("python", variant=index) for index in range(len(PYTHON_VALUES))]
+
+
+def single_device(subject: Desharder) -> list[Leaf]:
+    return _unplaced(subject, [*_WHOLE_SHAPES, (2, 0)])
+
+
+def replicated(subject: Desharder) -> list[Leaf]:
+    def shapes(on: Shape) -> list[Shape]:
+        # On one device, JAX cannot tell a leading 1 from a stack of one row.
+        ambiguous = len(on) == 1 and subject.options.framework == "jax"
+        return [shape for shape in _WHOLE_SHAPES if not (ambiguous and shape[0] == 1)]
+
+    placements = _REPLICATIONS[subject.options.framework]
+    return _leaves(subject, placements, _device_lists(subject, [1, 2, 3, 4]), shapes)
+
+
+def no_fragment(subject: Desharder) -> list[Leaf]:
+    def shapes(on: Shape) -> list[Shape]:
+        widths = [len(on), 2 * len(on)] + [3] * (subject.options.framework == "torch")
+        return [(*lead, width) for width in widths for lead in [(3,), (1,), (len(on),), (2, 3)]]
+
+    if subject.options.framework == "tensorflow":
+        raise Skip("tf.distribute does not shard a value along an axis")
+    return _leaves(subject, [("split", 0)], _device_lists(subject, [2, 3, 4]), shapes)
+
+
+def _boundary_leaves(pool: Sequence[Leaf]) -> Iterator[Leaf]:
+    """Every placement with each shape, each dtype and each list of devices, once."""
+    seen: set[tuple[Any, ...]] = set()
+    for leaf in pool:
+        features = {
+            (
+                leaf.placement,
+                leaf.variant,
+                leaf.shape[len(leaf.devices) > 0 :],
+                leaf.shape[:1] == (1,),
+            ),
+            (leaf.placement, leaf.dtype),
+            (leaf.placement, leaf.devices),
+            (leaf.shape, len(leaf.devices)) if "pmap" not in leaf.placement else (),
+            (leaf.dtype, len(leaf.shape)) if "pmap" not in leaf.placement else (),
+        }
+        if not features <= seen:
+            seen |= features
+            yield leaf
+
+
+def leaves_of(pool: Pool) -> Cases[Desharder, LeafCase]:
+    def available(subject: Desharder) -> list[Leaf]:
+        if leaves := pool(subject):
+            return leaves
+        if subject.spans_processes:
+            raise Skip("an array on one device does not span processes")
+        raise Skip(f"this law needs two or more devices, and this process has {subject.devices}")
+
+    return Cases(
+        lambda subject: st.builds(
+            LeafCase, st.just(subject.devices), st.sampled_from(available(subject))
+        ),
+        lambda subject: (
+            LeafCase(subject.devices, leaf) for leaf in _boundary_leaves(available(subject))
+        ),
+        whole_boundary=True,
+    )
+
+
+def _mixed(subject: Desharder) -> list[list[Leaf]]:
+    """A few leaves of each kind. Other laws try them all, so these need no pmap."""
+    pools = (stacked, single_replica, scalar, python_leaf, single_device, replicated)
+    kinds = [
+        [leaf for leaf in _boundary_leaves(pool(subject)) if "pmap" not in leaf.placement]
+        for pool in pools
+    ]
+    return [leaves for leaves in kinds if leaves]
+
+
+def _trees(subject: Desharder) -> st.SearchStrategy[TreeCase]:
+    leaves = st.one_of(*map(st.sampled_from, _mixed(subject)), st.none())
+    containers = st.sampled_from(["dict", "list", "tuple", "namedtuple", "ordered"])
+    trees = st.recursive(
+        leaves,
+        lambda children: st.builds(Branch, containers, st.lists(children, max_size=3).map(tuple)),
+        max_leaves=6,
+    )
+    return st.builds(TreeCase, st.just(subject.devices), trees)
+
+
+def _boundary_trees(subject: Desharder) -> Iterator[TreeCase]:
+    firsts = [leaves[0] for leaves in _mixed(subject)]
+    leaf = firsts[0]
+    trees: list[Branch | None] = [None]
+    for container in ("dict", "list", "tuple", "namedtuple", "ordered"):
+        inner = Branch(container, (leaf,))
+        contents = [(leaf,), (), (leaf, None), (inner, leaf), (Branch("dict", (inner,)),)]
+        trees += [Branch(container, children) for children in contents]
+    trees += [Branch("list", pair) for pair in itertools.permutations(firsts, 2)]
+    return (TreeCase(subject.devices, tree) for tree in trees)
+
+
+TREES: Cases[Desharder, TreeCase] = Cases(_trees, _boundary_trees, whole_boundary=True)

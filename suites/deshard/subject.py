@@ -1,0 +1,158 @@
+"""A function that takes the first replica, as the laws see it."""
+
+import importlib
+import os
+import re
+from collections.abc import Callable, Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from feedcheck.core import CannotJudge, Host, SetAside, Skip, Subject, Violation, calling
+from feedcheck.core.loading import load
+from feedcheck.core.peers import require_address
+from feedcheck.core.subject import Trial
+from feedcheck.core.words import counted, shortened
+from feedcheck.suites.common import runtimes, tf_distribute
+from feedcheck.suites.deshard.cases import Leaf, LeafCase, Tree, TreeCase, code_of
+from feedcheck.suites.deshard.script import standalone_script
+
+DEVICE_COUNTS = (1, 2, 4)
+RANKS = 2
+
+
+class Options(Struct, frozen=True):
+    unplaced: Annotated[
+        Literal["keep", "index"],
+        Meta(description="Whether a numpy or single-device array gives itself, or its first row."),
+    ] = "keep"
+    framework: Annotated[
+        Literal["jax", "tensorflow", "torch"],
+        Meta(description="Whose distributed values the subject takes."),
+    ] = "jax"
+    leaves: Annotated[
+        Literal["any", "arrays"],
+        Meta(description="Whether the subject takes Python numbers and strings as leaves."),
+    ] = "any"
+    runtime: Annotated[
+        Literal["none", "jax", "torch"],
+        Meta(description="With jax, arrays span two processes. A DTensor always does."),
+    ] = "none"
+
+    @property
+    def ranks_run(self) -> str:
+        """The runtime that cases run in."""
+        if self.runtime not in ("none", self.framework):
+            raise CannotJudge(f"runtime={self.runtime} needs --set framework={self.runtime}.")
+        return "torch" if self.framework == "torch" else self.runtime
+
+
+def hosts(options: Options, fewest: int = 1) -> Sequence[Host]:
+    if options.framework != "jax" or options.ranks_run != "none":
+        return [runtimes.runtime_host(options.ranks_run)]
+    flag = "--xla_force_host_platform_device_count="
+    flags = re.sub(rf"{flag}\d+", "", os.environ.get("XLA_FLAGS", "")).strip()
+    return [
+        Host(
+            counted(count, "device"),
+            {
+                "JAX_PLATFORMS": "cpu",
+                "JAX_NUM_CPU_DEVICES": str(count),
+                "XLA_FLAGS": f"{flags} {flag}{count}".strip(),
+            },
+        )
+        for count in DEVICE_COUNTS
+        if count >= fewest
+    ]
+
+
+class Desharder(Subject[Options]):
+    def prepare(self) -> None:
+        self.require_arguments("tree")
+        self.spans_processes = self.options.ranks_run != "none"
+        self.devices = self._count_devices()
+
+    def _count_devices(self) -> int:
+        if self.spans_processes:
+            return RANKS * (runtimes.JAX_DEVICES_PER_RANK if self.options.runtime == "jax" else 1)
+        if self.options.framework == "tensorflow":
+            return len(tf_distribute.tensorflow_for(self.trial).config.list_logical_devices("CPU"))
+        import jax
+
+        count = len(jax.devices("cpu"))
+        if self.trial.host not in (None, counted(count, "device")):
+            raise Skip(
+                f"a host of {self.trial.host} cannot be set up: JAX has {count} once the subject "
+                "is imported. Does its module set the device count?"
+            )
+        return count
+
+    def judge(self, check: Callable[[Any, Any], None], case: LeafCase | TreeCase) -> None:
+        if case.devices != self.devices:
+            raise SetAside(f"the case is for a host of {counted(case.devices, 'device')}")
+        if not self.spans_processes:
+            check(self, case)
+            return
+        arguments = (require_address(self.trial), self.options, self.trial.law, case)
+        ranks = runtimes.ranks_for(self.trial, self.options.ranks_run, RANKS)
+        ranks.each(self.trial.timeout, _judge_in_rank, [arguments] * RANKS)
+
+    def build(self, tree: Tree) -> Any:
+        return self._evaluate(code_of(tree))
+
+    def host_array(self, leaf: Leaf) -> Any:
+        return self._evaluate(leaf.host_code)
+
+    def first_replica(self, tree: Any) -> Any:
+        with calling("the subject"):
+            return self.target(tree)
+
+    def as_host(self, value: Any) -> tuple[str, tuple[int, ...], Any]:
+        """A leaf's dtype, shape and values."""
+        from feedcheck.suites.deshard.host_values import as_host
+
+        with calling("reading the result"):
+            return as_host(value)
+
+    def require_gives(self, leaf: Leaf, *acceptable: Any) -> None:
+        got = self.as_host(self.first_replica(self.build(leaf)))
+        wanted = [self.as_host(each) for each in acceptable]
+        if leaf.placement == "python":  # it has no dtype, only a kind
+            got = (wanted[0][0] if type(got[2]) is type(wanted[0][2]) else got[0], *got[1:])
+        if not any(_same(each, got) for each in wanted):
+            raise changed(wanted, got)
+
+    def describe(self, case: LeafCase | TreeCase) -> list[str]:
+        return [f"devices={case.devices}", f"  tree = {shortened(code_of(case.tree), 600)}"]
+
+    def script(self, law: str, case: LeafCase | TreeCase) -> str:
+        return standalone_script(self, law, case)
+
+    def _evaluate(self, code: str) -> Any:
+        names: dict[str, Any] = {}
+        for module in ("host", self.options.framework):
+            names |= vars(importlib.import_module(f"feedcheck.suites.deshard.{module}_values"))
+        with calling(f"building {shortened(code, 200)}", judged=False):
+            return eval(code, names)
+
+
+def _same(expected: tuple[Any, ...], got: tuple[Any, ...]) -> bool:
+    # An object array may hold values whose `==` does not give a bool, so dtypes go first.
+    return expected[:2] == got[:2] and expected[2] == got[2]
+
+
+def changed(wanted: Sequence[tuple[Any, ...]], got: tuple[Any, ...], where: str = "") -> Violation:
+    def shown(dtype: str, shape: tuple[int, ...], values: Any) -> str:
+        return f"{dtype}{list(shape)}  {shortened(repr(values), 120)}"
+
+    aspect = "shape" if wanted[0][1] != got[1] else "dtype" if wanted[0][0] != got[0] else "values"
+    lines = [
+        f"{'or' if index else 'expected':<8}  {shown(*each)}" for index, each in enumerate(wanted)
+    ]
+    return Violation("changed", f"wrong {aspect}{where}", [*lines, f"got       {shown(*got)}"])
+
+
+def _judge_in_rank(address: str, options: Options, law: str, case: LeafCase | TreeCase) -> None:
+    from feedcheck.suites.deshard import contract
+
+    contract.law(law).check(Desharder(load(address), options, Trial()), case)

@@ -1,0 +1,115 @@
+"""Objects that belong to no framework, and the means to make look-alikes and to watch objects."""
+
+import io
+from collections.abc import Generator, Iterator, Sequence
+from typing import Any
+
+from feedcheck.suites.common.chains import Grammar, Step
+from feedcheck.suites.frameworks import installed
+
+__all__ = ["GRAMMARS", "io", "look_alikes", "watch"]
+
+
+def instance_of(name: str, module: str, *bases: type) -> Any:
+    """An iterable of a class that someone else has defined, with this name, in that module."""
+    return type(name, bases, {"__module__": module, "__iter__": lambda _: iter(())})()
+
+
+def look_alikes(names: Sequence[str], modules: Sequence[str]) -> Grammar:
+    sources = [
+        Step(f"{name} in {module}", f"ds = instance_of({name!r}, {module!r})")
+        for module in ["__main__", *modules]
+        for name in names
+    ]
+    child = Step("subclass", "ds = instance_of('Mine', '__main__', type(ds))")
+    return Grammar(globals(), sources, [child], longest=1)
+
+
+class AnyAttribute:
+    """Has whatever it is asked for, as a mock or a proxy does."""
+
+    def __getattr__(self, name: str) -> Any:
+        return self
+
+
+class NoAttribute:
+    def __getattr__(self, name: str) -> Any:
+        raise KeyError(name)
+
+
+class Quacks:
+    """Has the methods of a dataset, and is none."""
+
+    element_spec = dataset = batch_size = sampler = None
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(())
+
+    def map(self, *arguments: Any) -> "Quacks":
+        return self
+
+    batch = shuffle = prefetch = cardinality = as_numpy_iterator = to_iter_dataset = map
+
+
+class Reader:
+    def __init__(self) -> None:
+        self.rows = iter([1, 2, 3])
+
+    def __iter__(self) -> "Reader":
+        return self
+
+    def __next__(self) -> int:
+        return next(self.rows)
+
+
+class Touches(list[str]):
+    """The calls that a watched object has had. A generator is asked instead, when this is read."""
+
+    generator: Any = None
+
+    def __bool__(self) -> bool:
+        if self.generator and (self.generator.gi_suspended or not self.generator.gi_frame):
+            self.append("__next__")
+        return len(self) > 0
+
+
+def watch(candidate: Any) -> Touches:
+    """From now on, note each call that iterates or indexes `candidate`."""
+    touches, kind = Touches(), type(candidate)
+    if isinstance(candidate, Generator):
+        touches.generator = candidate
+        return touches
+
+    def noting(name: str) -> Any:
+        def method(self: Any, *arguments: Any) -> Any:
+            touches.append(name)
+            return getattr(kind, name)(self, *arguments)
+
+        return method
+
+    names = [name for name in ("__iter__", "__next__", "__getitem__") if hasattr(kind, name)]
+    members = {"__module__": kind.__module__, "__slots__": (), **{n: noting(n) for n in names}}
+    object.__setattr__(candidate, "__class__", type(kind)(kind.__name__, (kind,), members))
+    return touches
+
+
+_VALUES = [
+    "None", "3", "'DatasetV2'", "b''", "[]", "[1, 2]", "(1, 2)", "dict(x=[1])", "range(3)",
+    "iter([1])", "(n for n in [1])", "lambda: None", "object()", "object", "type", "io",
+    "io.StringIO('a')", "AnyAttribute()", "NoAttribute()", "Quacks()",
+]  # fmt: skip
+_ARRAYS = ["zeros((2, 3))", "zeros(0)", "float32(1)"] if installed("numpy") else []
+
+GRAMMARS = {
+    "others": Grammar(
+        globals(),
+        [Step(code, f"ds = {code}") for code in _VALUES]
+        + [Step(code, f"import numpy\nds = numpy.{code}") for code in _ARRAYS],
+        [],
+    ),
+    "consumable": Grammar(
+        globals(),
+        [Step("reader", "ds = Reader()"), Step("generator", "ds = (n for n in [1, 2, 3])")],
+        [],
+    ),
+}

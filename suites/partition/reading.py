@@ -1,0 +1,153 @@
+"""Reading one rank's stream, in whichever process that rank lives."""
+
+import contextlib
+import copy
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from feedcheck.core import CannotJudge, SetAside, calling
+from feedcheck.core.calls import beacon
+from feedcheck.core.loading import load
+from feedcheck.core.words import shortened, unknown
+from feedcheck.suites.common.factory import Factory
+from feedcheck.suites.common.seeds import seed_globals
+from feedcheck.suites.common.values import Freezer, integers_by_field, show
+from feedcheck.suites.partition.cases import Split
+from feedcheck.suites.resume import protocols
+
+GIVEN = ("records", "rank", "world_size")
+_STEPS_PER_RECORD, _SPARE_STEPS = 4, 1_000
+
+# The integers in one element.
+Step = list[int]
+
+
+class Reading(NamedTuple):
+    steps: list[Step]
+    # The fields that the integers came from.
+    fields: set[str]
+    # What a restored pipeline went on with, if the rank was saved.
+    restored: list[Step]
+
+
+class Rank:
+    def __init__(self, factory: Factory, id_field: str, case: Split, rank: int, seed: int) -> None:
+        self._factory, self._id_field = factory, id_field
+        self._case, self._rank, self._seed = case, rank, seed
+        self._fields: set[str] = set()
+        self._freeze = Freezer(keep_whole=True)
+
+    def read(self) -> Reading:
+        built = self._build()
+        if not (hasattr(built, "__iter__") or hasattr(built, "__getitem__")):
+            raise CannotJudge(
+                f"the factory returned a {type(built).__name__}, which is not iterable."
+            )
+        with _opened(
+            protocols.IterableDriver(built, built, ("", "")), self._case.epoch
+        ) as iterator:
+            return Reading(self._rest(iterator), self._fields, [])
+
+    def read_with_restart(self) -> Reading:
+        cut, epoch = self._case.cut, self._case.epoch
+        driver = self._driver()
+        with _opened(driver, epoch) as iterator:
+            before = self._take(iterator, cut)
+            state = driver.save()
+            with calling("copying the state"), contextlib.suppress(Exception):
+                state = copy.deepcopy(state)
+            rest = self._rest(iterator) if len(before) == cut else []
+        driver = self._driver()
+        driver.load(state, epoch)
+        with _opened(driver, epoch) as iterator:
+            restored = self._rest(iterator)
+        # From the end of an epoch, a loader may go straight into the next.
+        if not rest and driver.has_epochs and len(restored) == len(before):
+            restored = []
+        return Reading(before + rest, self._fields, restored)
+
+    def _build(self) -> Any:
+        seed_globals(self._seed)
+        values = (list(self._case.records), self._rank, self._case.world_size)
+        return self._factory.build(dict(zip(GIVEN, values, strict=True)), self._case.params)
+
+    def _driver(self) -> protocols.Driver:
+        built = self._build()
+        try:
+            return protocols.detect(built)
+        except CannotJudge:
+            raise SetAside("the streams cannot be saved and restored") from None
+
+    def _rest(self, iterator: Any) -> list[Step]:
+        limit = _STEPS_PER_RECORD * len(self._case.records) + _SPARE_STEPS
+        steps = self._take(iterator, limit)
+        if len(steps) == limit:
+            raise SetAside("a rank's stream does not end: give it one epoch", skips_law=True)
+        return steps
+
+    def _take(self, iterator: Any, count: int) -> list[Step]:
+        steps = []
+        with calling("next()"), contextlib.suppress(StopIteration):
+            for _ in range(count):
+                steps.append(self._ids(next(iterator)))
+                beacon.tick()
+        return steps
+
+    def _ids(self, element: Any) -> Step:
+        if type(element) is int and not self._id_field:
+            return [element]
+        frozen = self._freeze(element)
+        found = list(integers_by_field(frozen))
+        if self._id_field:
+            own = [(path, number) for path, number in found if _is_under(path, self._id_field)]
+            if found and not own:
+                paths = dict.fromkeys(path for path, _ in found if path)
+                raise CannotJudge(
+                    f"option id_field: {unknown('integer field', self._id_field, paths)}"
+                )
+            found = own
+        if not found and not _is_empty_batch(element):
+            raise CannotJudge(
+                f"no record id can be found in the element {shortened(show(frozen), 80)}. Yield "
+                "each record as an integer, and name its field with --set id_field=PATH."
+            )
+        self._fields.update(path for path, _ in found)
+        return [number for _, number in found]
+
+
+def _is_under(path: str, field: str) -> bool:
+    """A path may begin with the element's position in a batch that is a tuple."""
+    position, _, rest = path.partition(".")
+    in_batch = position.isdigit() and not field[:1].isdigit()
+    return f"{rest if in_batch else path}.".startswith(f"{field}.")
+
+
+def _is_empty_batch(element: Any) -> bool:
+    if isinstance(element, dict):
+        return all(map(_is_empty_batch, element.values()))
+    return 0 in tuple(getattr(element, "shape", ())) or (
+        isinstance(element, list | tuple) and not element
+    )
+
+
+@contextlib.contextmanager
+def _opened(driver: protocols.Driver, epoch: int) -> Iterator[Any]:
+    iterator = None
+    try:
+        iterator = driver.open(epoch)
+        yield iterator
+    finally:
+        with calling("shutting the pipeline down", judged=False):
+            driver.close(iterator)
+
+
+@functools.lru_cache(maxsize=1)
+def _factory_at(address: str) -> Factory:
+    return Factory(load(address), GIVEN)
+
+
+def read_in_rank(address: str, restart: bool, *arguments: Any) -> Reading:
+    """What the process of a rank is asked to do."""
+    rank = Rank(_factory_at(address), *arguments)
+    return rank.read_with_restart() if restart else rank.read()

@@ -1,0 +1,81 @@
+"""A factory of one rank's stream, as the laws see it."""
+
+from collections.abc import Callable
+from typing import Any
+
+from feedcheck.core import CannotJudge, SetAside, Subject, Violation
+from feedcheck.core.outcomes import Vacuous
+from feedcheck.core.peers import Peers, other_hash_seed, peers_for, require_address
+from feedcheck.suites.common import runtimes, torchrun
+from feedcheck.suites.common.factory import Factory
+from feedcheck.suites.partition.cases import Options, Split
+from feedcheck.suites.partition.reading import GIVEN, Rank, Reading, read_in_rank
+from feedcheck.suites.partition.script import standalone_script
+from feedcheck.suites.partition.shares import Shares
+
+# Without a runtime, the law about processes uses up to so many: each imports the framework.
+INTERPRETERS = 3
+
+
+class Partitioned(Subject[Options]):
+    def prepare(self) -> None:
+        self.factory = Factory(self.target, GIVEN)
+        self.in_runtime = self.options.runtime != "none"
+        if "records" not in self.factory.names:
+            raise CannotJudge("the subject must be callable as make(records, rank, world_size).")
+        if not self.in_runtime and not {"rank", "world_size"} <= {*self.factory.names}:
+            raise CannotJudge(
+                "the subject does not take both rank and world_size. Add them, or, if it asks its "
+                "framework for them, --set runtime=torch, jax or tensorflow."
+            )
+        launched = torchrun.led_job_size() if self.options.runtime == "torch" else None
+        # A runtime is started once, so all its cases have one size.
+        self.fixed_size = (launched or self.options.ranks) if self.in_runtime else None
+        if launched:
+            self.note("ranks", f"ran on the {launched} ranks that torchrun started")
+        self._steps_seen = False
+
+    def shares(self, case: Split, *, apart: bool = False, restart: bool = False) -> Shares:
+        """Read every rank. `apart` gives each its own interpreter and its own global seeds."""
+        calls = [
+            (self.options.id_field, case, rank, case.seed + 1009 * rank * apart)
+            for rank in range(case.world_size)
+        ]
+        if apart or self.in_runtime:
+            address = require_address(self.trial)
+            arguments = [(address, restart, *call) for call in calls]
+            readings = self._peers(case).each(self.trial.timeout, read_in_rank, arguments)
+        else:
+            readings = [self._read_here(call, restart) for call in calls]
+        self._steps_seen = any(reading.steps for reading in readings)
+        return Shares(case, self.options, readings)
+
+    def judge(self, check: Callable[[Any, Any], None], case: Split) -> None:
+        check(self, case)
+        if not self._steps_seen:
+            raise Vacuous("no rank yields anything")
+
+    def describe(self, case: Split) -> list[str]:
+        first, *rest = self.factory.describe(case.records, case.params)
+        first += f"  world_size={case.world_size}" + (f"  epoch={case.epoch}" if case.epoch else "")
+        restart = [f"  save every rank at step {case.cut}, load each state into a new pipeline"]
+        return [first, *rest, *(restart if self.trial.law == "partition.resume" else [])]
+
+    def script(self, law: str, case: Split) -> str:
+        return standalone_script(self, law, case)
+
+    def _read_here(self, call: tuple[str, Split, int, int], restart: bool) -> Reading:
+        rank = Rank(self.factory, *call)
+        try:
+            return rank.read_with_restart() if restart else rank.read()
+        except Violation as violation:
+            violation.evidence.summary = f"rank {call[2]}: {violation.evidence.summary}"
+            raise
+
+    def _peers(self, case: Split) -> Peers:
+        if self.in_runtime:
+            return runtimes.ranks_for(self.trial, self.options.runtime, case.world_size)
+        if case.world_size > INTERPRETERS:
+            raise SetAside(f"only {INTERPRETERS} interpreters are started")
+        seeds = [other_hash_seed(rank) for rank in range(INTERPRETERS)]
+        return peers_for("partition.process", lambda: Peers(seeds))
