@@ -32,6 +32,7 @@ def pytest_addoption(parser):
         action="store_true",
         help="fail, rather than skip, a test whose framework is not installed",
     )
+    parser.addoption("--require-browser", action="store_true", help="likewise for Chromium")
 
 
 def pytest_collection_modifyitems(config, items):

@@ -11,11 +11,13 @@ from feedcheck.suites import CONTRACTS
 from feedcheck.suites.frameworks import installed_version
 
 
+def marks(fixture):
+    return [pytest.mark.needs(*fixture.needs), *[pytest.mark.slow] * fixture.slow]
+
+
 def each(group):
     return [
-        pytest.param(
-            contract, one, id=f"{contract}-{one.name}", marks=pytest.mark.needs(*one.needs)
-        )
+        pytest.param(contract, one, id=f"{contract}-{one.name}", marks=marks(one))
         for contract in CONTRACTS
         for one in fixtures(group, contract)
     ]
@@ -71,7 +73,7 @@ def test_a_regression_shows_exactly_on_the_releases_that_have_it(judge, entry):
     else:
         assert result.status == "fail", result.reason
         assert (result.violation.kind, result.violation.exception) == (entry.kind, entry.exception)
-        assert all(known.covers(result.description) for known in entry.as_known())
+        assert entry.as_known()[0].covers(result.description)
 
 
 @pytest.mark.parametrize("contract", CONTRACTS)

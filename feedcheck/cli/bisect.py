@@ -40,10 +40,10 @@ def run(arguments: Namespace) -> int:
         len(releases), trials.shows, [*bounds, *trials.hints()], bounded=len(bounds) == 2
     )
     if pair is None:
-        found = {verdict(result) for result in trials.results.values()} - {"could not be tried"}
+        given = {verdict(result) for result in trials.results.values()} - {"could not be tried"}
         everywhere = (
-            f"the fault {found.pop()} on every release tried"
-            if found
+            f"the fault {given.pop()} on every release tried"
+            if given
             else "no release could be tried"
         )
         return trials.conclude(f"No change was found: {everywhere}.", 2)

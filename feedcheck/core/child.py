@@ -19,6 +19,7 @@ from typing import Any
 from feedcheck.core import calls
 from feedcheck.core.outcomes import CannotJudge, Outcome, Skip, Violation, subject_stack
 from feedcheck.core.reaping import MARKER, end_processes
+from feedcheck.core.serving import send
 
 OUTPUT_TAIL_BYTES = 4096
 _POLL_SECONDS = 0.05
@@ -86,7 +87,7 @@ class Child:
         self.beacon.announce_case(None)
         self._stopwatch = calls.Stopwatch(self.beacon, timeout)
         with contextlib.suppress(OSError):  # `poll` reports a child that has died
-            self._connection.send((function, arguments))
+            send(self._connection, (function, arguments))
 
     def poll(self) -> None:
         self._read_output()

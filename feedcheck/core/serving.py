@@ -4,6 +4,7 @@ import faulthandler
 import fcntl
 import mmap
 import os
+import pickle
 import shutil
 import signal
 import socket
@@ -21,10 +22,15 @@ from feedcheck.core.reaping import MARKER, end_processes
 _to_supervisor: list[Connection] = []
 
 
+def send(connection: Connection, message: object) -> None:
+    """By plain pickle: `Connection.send` would pass a torch tensor as a handle to shared memory."""
+    connection.send_bytes(pickle.dumps(message))
+
+
 def send_update(content: object) -> None:
     """Give the supervisor what is known so far, in case the current call never returns."""
     for connection in _to_supervisor:
-        connection.send(("update", content))
+        send(connection, ("update", content))
 
 
 def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
@@ -46,13 +52,13 @@ def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
     while connection.poll(None):
         try:
             function, arguments = connection.recv()
-            connection.send(("value", function(*arguments)))
+            send(connection, ("value", function(*arguments)))
         except (EOFError, ConnectionError):
             break
         except Outcome as outcome:
-            connection.send(("error", outcome))
+            send(connection, ("error", outcome))
         except BaseException as error:
-            connection.send(("error", cannot_judge("a child process failed", error)))
+            send(connection, ("error", cannot_judge("a child process failed", error)))
     watcher.join()
 
 

@@ -20,6 +20,7 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.reaping import MARKER, end_processes
 from feedcheck.runner.overlaid import OVERLAYS_VARIABLE
 
 CACHE_VARIABLE = "FEEDCHECK_CACHE"
@@ -172,16 +173,21 @@ def _install(source: Requirement | Path, target: Path, work: Path) -> None:
         )
         what = str(copy)
     command = [*_installer(), "--no-deps", "--target", str(target), what]
-    done = subprocess.run(
+    environment = {**os.environ, "TMPDIR": str(work), MARKER: str(work)}
+    with subprocess.Popen(
         command,
         stdin=subprocess.DEVNULL,
-        capture_output=True,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.PIPE,
         errors="replace",
-        env={**os.environ, "TMPDIR": str(work)},
-        check=False,
-    )
-    if done.returncode:
-        raise NotInstallable(f"{source} could not be installed:\n{installer_cause(done.stderr)}")
+        env=environment,
+    ) as installer:
+        try:
+            complaints = installer.communicate()[1]
+        finally:  # with the builds that it has started, if it was interrupted
+            end_processes(installer.pid, str(work))
+    if installer.returncode:
+        raise NotInstallable(f"{source} could not be installed:\n{installer_cause(complaints)}")
 
 
 def has_pip() -> bool:

@@ -29,6 +29,7 @@ class Job(Struct, kw_only=True):
     host: Host | None
     seed: int
     generated: int
+    essential: int
     seconds: float
     timeout: float
     budget: float

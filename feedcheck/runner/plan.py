@@ -72,6 +72,7 @@ class Plan:
             host=task.host,
             seed=settings.seed,
             generated=profile.generated,
+            essential=profile.essential,
             seconds=min(profile.seconds, budget / max(unfinished, 1)),
             timeout=settings.timeout,
             budget=budget,

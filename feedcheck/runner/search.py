@@ -18,8 +18,6 @@ from feedcheck.runner.job import NO_BUDGET, EarlierCase
 from feedcheck.runner.results import Result
 from feedcheck.runner.tally import Tally
 
-# So many cases are judged whatever the profile's time, so that a slow subject is still tried.
-ESSENTIAL_CASES = 8
 # A subject may shuffle without a seed, and then a case shows its fault only on some runs.
 _SAVED_CASE_RUNS = 20
 _SAVED_CASE_SECONDS = 1.0
@@ -185,9 +183,9 @@ class Search:
         self._on_update(self._tally.result())
 
     def _check_time(self) -> None:
-        tally = self._tally
+        tally, essential = self._tally, self._job.essential
         # Cases that are set aside do not count as essential, up to a point.
-        tried = tally.judged >= ESSENTIAL_CASES or tally.attempted >= 8 * ESSENTIAL_CASES
+        tried = tally.judged >= essential or tally.attempted >= 8 * essential
         late = time.monotonic() - self._started > self._seconds
         if self._subject.over_budget() or (late and (tried or tally.failure)):
             raise _OutOfTime

@@ -22,12 +22,14 @@ class Profile(NamedTuple):
 
     generated: int
     seconds: float
+    # So many cases are judged whatever the time, so that a slow subject is still tried.
+    essential: int
 
 
 PROFILES = {
-    "quick": Profile(20, 3.0),
-    "default": Profile(100, 30.0),
-    "thorough": Profile(2000, 300.0),
+    "quick": Profile(20, 3.0, 4),
+    "default": Profile(100, 30.0, 8),
+    "thorough": Profile(1000, 300.0, 16),
 }
 
 

@@ -75,7 +75,8 @@ class Touches(list[str]):
 
 def watch(candidate: Any) -> Touches:
     """From now on, note each call that iterates or indexes `candidate`."""
-    touches, kind = Touches(), type(candidate)
+    touches = Touches()
+    kind: Any = type(candidate)
     if isinstance(candidate, Generator):
         touches.generator = candidate
         return touches

@@ -112,10 +112,12 @@ def objects(
             raise Skip(f"{family} has no distributed datasets")
         return [(source, name, subject.grammars(source)[name]) for source, name in wanted]
 
-    def strategy(subject: Detector) -> Any:
+    def strategy(subject: Detector) -> st.SearchStrategy[Built]:
         return st.one_of(
-            st.builds(Built, st.just(source), st.just(name), grammar.strategy())
-            for source, name, grammar in sources(subject)
+            [
+                st.builds(Built, st.just(source), st.just(name), grammar.strategy())
+                for source, name, grammar in sources(subject)
+            ]
         )
 
     def boundary(subject: Detector) -> list[Built]:

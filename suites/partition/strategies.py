@@ -35,11 +35,16 @@ def splits(
 
     def boundary(subject: Partitioned) -> Iterator[Split]:
         combinations = subject.factory.combinations
-        for index, (count, ranks) in enumerate(_FIRST_PAIRS):
-            size = subject.fixed_size or min(ranks, most_ranks)
-            for params in combinations:
-                run = run_of(count, first=0 if index == 2 else 1)
-                yield Split(records=run, world_size=size, params=params, epoch=index // 4 % 2)
+        # Sizes vary fastest, so that a slow subject, which gets few cases, still meets several.
+        for shift, (index, (count, ranks)) in itertools.product(
+            range(len(combinations)), enumerate(_FIRST_PAIRS)
+        ):
+            yield Split(
+                records=run_of(count, first=0 if index == 2 else 1),
+                world_size=subject.fixed_size or min(ranks, most_ranks),
+                params=combinations[(index + shift) % len(combinations)],
+                epoch=index // 4 % 2,
+            )
         pairs = list(itertools.product(range(1, SWEPT_RECORDS + 1), sizes(subject)))
         if not every_pair:
             return

@@ -78,6 +78,7 @@ def _smaller(subject: Resumable, case: Program) -> Iterator[Program]:
 
 
 def _premises(subject: Resumable, case: Program) -> Iterator[Cut]:
+    yield case.to(Cut)  # first, since the stream may be known not to read at all
     shape = subject.shape(case)
     lap = max(shape.last_cut, 1)
     for position in case.positions():

@@ -1,0 +1,124 @@
+"""Saved cases: replaying them, running them first, and reading them as people save them."""
+
+import json
+import shutil
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from feedcheck.core.outcomes import Evidence
+from feedcheck.runner.results import Result
+from feedcheck.runner.saved import CaseStore, read_case
+from feedcheck.runner.settings import request
+from feedcheck.runner.tally import plain
+from feedcheck.suites.resume.cases import Move, Program
+
+
+@pytest.fixture
+def case(project):
+    project.loaders("Subject = Skips")
+    assert project.certify("Subject").code == 1
+    return project.cases[0]
+
+
+def test_a_case_replays_in_a_clone_until_the_subject_is_mended(project, case, tmp_path):
+    clone = shutil.copytree(project.folder, tmp_path / "clone")
+    project.loaders("Subject = Loader")
+    assert project.run("replay", clone / case.relative_to(project.folder)).code == 1
+    assert project.run("replay", case).code == 0
+
+
+def test_its_script_does_likewise_where_feedcheck_is_not_installed(project, case):
+    assert project.run("replay", case, "--script", "show.py").code == 1
+    broken = project.python("-I", "-S", "show.py")
+    assert (broken.returncode, broken.stderr) == (1, "expected [2]\ngot      []\n")
+    project.loaders("Subject = Loader")
+    assert project.python("-I", "-S", "-B", "show.py").returncode == 0
+
+
+def test_a_saved_case_runs_first_and_so_is_a_regression_test(project, case):
+    saved = json.loads(case.read_text())
+    saved["case"]["records"] = [31337, 4242]
+    case.write_text(json.dumps(saved))
+    project.loaders(
+        "def Subject(records): return (Skips if records == [31337, 4242] else Loader)(records)"
+    )
+    assert project.certify("Subject").result["case"]["records"] == [31337, 4242]
+
+
+def test_a_folder_that_cannot_be_written_does_not_change_the_verdict(project):
+    project.write(".feedcheck", "a file, so that not even root can make the folder")
+    run = project.certify("Skips")
+    assert (run.code, run.result["saved_as"]) == (1, None)
+    assert "the case was not saved" in run.output
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_case_saved_on_windows_gives_the_same(project, case, encoding):
+    text = json.dumps(json.loads(case.read_text()), indent="\t", sort_keys=True)
+    case.write_text(text, encoding, newline="\r\n")
+    assert project.run("replay", case).code == 1
+
+
+@pytest.mark.parametrize(
+    ("spoil", "words"),
+    [
+        (lambda text: text[:-20], "not whole, valid JSON"),
+        (lambda text: "", "not whole, valid JSON"),
+        (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade it"),
+        (lambda text: text.replace('"options"', '"optoins"'), "Did you mean 'options'?"),
+        (lambda text: text.replace('"cut"', '"cutt"'), "Did you mean 'cut'?"),
+        (lambda text: text.replace('"cut": 1', '"cut": -1'), "$.cut"),
+        (lambda text: text.replace('"cut": 1', '"cut": 1, "cut": 0'), "twice"),
+        (lambda text: "[" * 100 + "]" * 100, "limit of 64 levels"),
+        (lambda text: "[" * 500_000, "limit of 64 levels"),
+        (lambda text: text + " " * 2**20, "larger than the limit"),
+    ],
+)
+def test_a_spoilt_case_is_refused_with_the_file_and_the_cause(project, case, spoil, words):
+    case.write_text(spoil(case.read_text()))
+    for run in (project.run("replay", case), project.certify("Subject")):
+        assert run.code == 2
+        assert words in run.output, run
+        assert case.name in run.output
+
+
+def test_a_case_that_no_longer_fits_the_factory_is_not_taken_for_mended(project, case):
+    project.loaders("def Subject(records, shuffle: bool): return Skips(records)")
+    run = project.run("replay", case)
+    assert run.code == 2
+    assert "no longer fits" in run.output
+
+
+VALUES = st.recursive(
+    st.none()
+    | st.booleans()
+    | st.integers()
+    | st.floats(allow_nan=False)
+    | st.text(st.characters()),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(), inner, max_size=3),
+    max_leaves=6,
+)
+PROGRAMS = st.builds(
+    Program,
+    records=st.none() | st.lists(st.integers(0, 2**15 - 1)),
+    params=st.dictionaries(st.text(), VALUES, max_size=3),
+    moves=st.lists(
+        st.builds(Move, st.just("take"), st.integers(0, 9)) | st.just(Move("rewind", via="json"))
+    ),
+)
+
+
+@given(case=PROGRAMS, description=st.lists(st.text(st.characters()), max_size=2))
+def test_a_case_comes_back_from_its_file_unchanged(tmp_path_factory, case, description):
+    root = tmp_path_factory.mktemp("store")
+    wanted = request("resume", "some.module:make", options={"ignore": "a,b.c", "cuts": "1,2"})
+    result = Result(subject=wanted.name, law="resume.machine", status="fail", case=plain(case))
+    result.violation, result.description = Evidence("lost", ""), description
+    CaseStore(root).keep(wanted, result)
+    (earlier,) = CaseStore(root).earlier(wanted, "resume.machine", None)
+    assert msgspec.convert(earlier.case, Program) == case
+    (file,) = (root / ".feedcheck" / "cases").iterdir()
+    assert read_case(file).replay_request(root).options == wanted.options

@@ -1,0 +1,174 @@
+"""Subjects that hang, die, print or leave things behind."""
+
+import json
+import signal
+import time
+
+import psutil
+import pytest
+
+FAULTS = {
+    "while True: pass": ("hung", "no answer for 1 s"),
+    "lock = threading.Lock(); lock.acquire(); lock.acquire()": ("hung", "no answer for 1 s"),
+    "ctypes.PyDLL(None).sleep(999)": ("hung", "no answer for 1 s"),
+    "ctypes.string_at(0)": ("crashed", "SIGSEGV"),
+    "os._exit(0)": ("crashed", "exit with status 0"),
+    "sys.exit(0)": ("crashed", "sys.exit(0)"),
+    "os.fork() or time.sleep(999); os.abort()": ("crashed", "SIGABRT"),
+    "raise KeyError('gone')": ("raised", "KeyError"),
+}
+CALLS = {"element": "next()", "get_state": "get_state()", "set_state": "set_state()"}
+IMPORTS = "import ctypes, os, signal, subprocess, sys, tempfile, threading, time\n"
+
+
+def faulty(method, code):
+    return IMPORTS + f"class Subject(Loader):\n    def {method}(self, *_):\n        {code}\n"
+
+
+def is_gone(pid):
+    try:
+        return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+
+
+@pytest.mark.parametrize(("code", "method"), list(zip(FAULTS, [*CALLS] * 3, strict=False)))
+def test_a_fault_in_a_call_fails_the_law_with_the_case_the_call_and_the_stack(
+    project, code, method
+):
+    project.loaders(faulty(method, code))
+    run = project.certify("Subject", "loaders.py:Loader", "--timeout", 1)
+    failed, next_subject = run.report["results"]
+    kind, words = FAULTS[code]
+    assert (run.code, failed["violation"]["kind"]) == (1, kind), run
+    assert words in failed["violation"]["summary"]
+    assert CALLS[method] in failed["violation"]["summary"]
+    assert any("loaders.py" in frame and method in frame for frame in failed["violation"]["stack"])
+    assert failed["case"]["records"]
+    assert next_subject["status"] == "pass"
+    assert project.run("replay", *project.cases, "--timeout", 1).code == 1
+
+
+def test_one_hang_is_paid_for_once(project):
+    project.loaders(faulty("set_state", "open('hangs', 'a').write('x'); time.sleep(999)"))
+    run = project.certify("Subject", "--timeout", 1, law=None)
+    assert list(run.statuses.values()) == ["fail"] + ["skipped"] * 13
+    assert (project.folder / "hangs").read_text() == "x"
+
+
+def test_the_search_goes_on_past_a_known_crash(project):
+    project.loaders(
+        IMPORTS + "class Subject(Loader):\n"
+        "    def set_state(self, state):\n"
+        "        if (len(self.records), state['position']) == (2, 0): os._exit(1)\n"
+        "        self.position = state['position'] + (state['position'] == 3)\n"
+    )
+    project.write(
+        "pyproject.toml",
+        """
+        [[tool.feedcheck.subjects]]
+        contract = "resume"
+        subject = "loaders.py:Subject"
+        known = [{ law = "resume.exact", kind = "crashed", reason = "reported" }]
+        """,
+    )
+    result = project.certify("Subject").result
+    assert (result["status"], result["violation"]["kind"]) == ("fail", "lost")
+    assert result["known"][0]["violation"]["kind"] == "crashed"
+
+
+def test_a_crash_on_import_is_an_error(project):
+    project.loaders(IMPORTS + "os.abort()")
+    run = project.certify("Loader", law=None)
+    assert (run.code, set(run.statuses.values())) == (2, {"error"})
+    assert "SIGABRT in importing" in run.output
+
+
+def test_printing_is_no_fault_and_only_the_tail_of_it_comes_with_a_failure(project):
+    noise = "os.write(1, b'\\xff\\x1b[31m' * 500_000 + b'\\n::error::last words\\n')"
+    project.loaders(
+        f"{IMPORTS}printed = []\n"
+        "def noisy(kind):\n"
+        "    def make(records):\n"
+        f"        printed.count(kind) < 3 and {noise}\n"
+        "        printed.append(kind)\n"
+        "        return kind(records)\n"
+        "    return make\n"
+        "Quiet, Faulty = noisy(Loader), noisy(Skips)\n"
+    )
+    correct, wrong = project.certify("Quiet"), project.certify("Faulty")
+    assert (correct.code, wrong.code) == (0, 1)
+    assert "last words" not in correct.output
+    assert "last words" in wrong.output
+    assert len(wrong.output) < 5_000
+    assert "\x1b" not in wrong.output
+
+
+def test_a_law_that_the_budget_cuts_off_before_any_case_is_an_error(project):
+    project.loaders(faulty("element", "time.sleep(999)"))
+    run = project.certify("Subject", "--budget", 1, law=None)
+    assert (run.code, set(run.statuses.values())) == (2, {"error"})
+    assert "budget" in run.output
+
+
+def test_a_slow_subject_still_has_its_first_boundary_cases_judged(project):
+    project.loaders(
+        IMPORTS + "def Subject(records):\n    time.sleep(0.3)\n    return Loader(records)"
+    )
+    result = project.certify("Subject", law="pickle").result
+    assert (result["status"], result["cases"] >= 4) == ("pass", True)
+    assert "the time for the law ended before its cases did" in result["notes"]
+
+
+LITTERS = """
+class Subject(Loader):
+    def set_state(self, state):
+        # A daemon in a session of its own, which survives SIGTERM and loses its parent.
+        code = "trap '' TERM; sleep 999 & echo $!"
+        with tempfile.NamedTemporaryFile("w", delete=False) as litter:
+            subprocess.run(code, shell=True, start_new_session=True, stdout=litter)
+        with open("left.partial", "w") as left:
+            left.write(f"{os.getpid()} {open(litter.name).read()} {litter.name}")
+        os.rename("left.partial", "left")
+        time.sleep(999)
+"""
+
+
+@pytest.mark.parametrize("ending", [None, signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
+def test_nothing_outlives_the_run_however_it_ends(project, ending):
+    project.loaders(IMPORTS + LITTERS)
+    timeout = "999" if ending else "2"
+    subjects = ["loaders.py:Skips", "loaders.py:Subject"]
+    process = project.start(
+        "certify", "resume", *subjects, "--timeout", timeout, "--json", "r.json"
+    )
+    wait_until((project.folder / "left").exists)
+    if ending:
+        process.send_signal(ending)
+    output, _ = process.communicate(timeout=60)
+    child, daemon, file = (project.folder / "left").read_text().split()
+    wait_until(lambda: is_gone(int(child)) and is_gone(int(daemon)))
+    wait_until(lambda: not (project.folder / file).exists())
+    if ending != signal.SIGKILL:
+        assert process.returncode == 1
+        assert "FAIL resume.exact  loaders.py:Skips" in output
+        assert json.loads((project.folder / "r.json").read_text())["interrupted"] == bool(ending)
+
+
+def test_an_interrupted_run_is_not_green(project):
+    project.loaders(IMPORTS + LITTERS)
+    process = project.start(
+        "certify", "resume", "loaders.py:Loader", "loaders.py:Subject", "--law", "resume.exact"
+    )
+    wait_until((project.folder / "left").exists)
+    process.send_signal(signal.SIGINT)
+    output, _ = process.communicate(timeout=60)
+    assert process.returncode == 2
+    assert "Interrupted: 1 not judged, 1 passed" in output
