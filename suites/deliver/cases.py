@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.deliver.options import Kind
 
 Maker = Literal[
@@ -55,11 +56,23 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     def forks(self) -> bool:
         return self.kind == "torch" and self.workers > 0
 
+    @property
+    def starts_unevenly(self) -> bool:
+        """Whether the replicas get batches of different sizes in the first step."""
+        if self.maker == "from_function":
+            return self.replicas > 1 and self.rows < self.batch * self.replicas
+        return self.maker == "distributed" and min(self.rows, self.batch) % self.replicas > 0
+
     def batch_count(self, shares: int | None = None) -> int:
         """Each worker of an iterable dataset makes batches of its own share of the rows."""
         shares = shares or (self.maker == "torch_iterable" and self.workers) or 1
         sizes = (len(range(first, self.rows, shares)) for first in range(shares))
         return sum(size // self.batch if self.drop else -(-size // self.batch) for size in sizes)
+
+    def strategy_code(self) -> str:
+        """Without the default collective operations, which allow one replica count in a process."""
+        default = tf_distribute.strategy_code("mirrored", self.replicas)
+        return f"{default.removesuffix(')')}, tf.distribute.ReductionToOneDevice())"
 
     def code(self) -> str:
         """An expression over the functions of sources.py, and `strategy`."""

@@ -5,76 +5,37 @@ from typing import TYPE_CHECKING
 
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.common.scripts import program
+from feedcheck.suites.deliver import reading, sources, training
 from feedcheck.suites.deliver.cases import Source
-from feedcheck.suites.deliver.reading import one_epoch, rows_of
-from feedcheck.suites.deliver.sources import (
-    arrays,
-    distributed,
-    from_function,
-    generator,
-    grain_dataset,
-    grain_loader,
-    py_dataset,
-    tf_data,
-    torch_iterable,
-    torch_map,
-)
-from feedcheck.suites.deliver.training import (
-    counting_model,
-    keras_arguments,
-    rows_evaluated,
-    rows_fitted,
-    rows_predicted,
-)
 
 if TYPE_CHECKING:
     from feedcheck.suites.deliver.subject import DataAdapter
 
-# What a script may call. `program` writes out those that it does, by following these imports.
-__all__ = [
-    "arrays",
-    "counting_model",
-    "distributed",
-    "from_function",
-    "generator",
-    "grain_dataset",
-    "grain_loader",
-    "keras_arguments",
-    "one_epoch",
-    "py_dataset",
-    "rows_of",
-    "tf_data",
-    "torch_iterable",
-    "torch_map",
-]
-
 # The end-to-end laws, and the function that calls Keras for each.
 RUNS = {
-    "deliver.fit": rows_fitted,
-    "deliver.evaluate": rows_evaluated,
-    "deliver.predict": rows_predicted,
+    "deliver.fit": training.rows_fitted,
+    "deliver.evaluate": training.rows_evaluated,
+    "deliver.predict": training.rows_predicted,
 }
 
 
 def standalone_script(subject: "DataAdapter", law: str, source: Source) -> str:
-    lines = []
+    setup = []
+    if subject.trial.host:
+        setup += ["import os", f"os.environ['KERAS_BACKEND'] = {subject.trial.host!r}"]
     if source.kind == "distributed":
-        lines += ["import tensorflow as tf\n", tf_distribute.split_cpu_code(source.replicas)]
+        setup += ["import tensorflow as tf", tf_distribute.split_cpu_code(source.replicas)]
     sized = source.kind == "arrays" and subject.takes_batch_size
     adapted = f"subject(source{f', batch_size={source.batch}' if sized else ''})"
     check = _end_to_end if law in RUNS else _adapter_alone
-    lines += [
+    lines = [
         *subject.describe(source),
         *check(subject, law, source, adapted),
         "if got != expected:",
         '    raise SystemExit(f"expected {expected}\\ngot      {got}")',
     ]
-    title, _, rest = program(subject, "\n".join(lines), uses=__name__).partition("\n\n")
-    if not subject.trial.host:
-        return f"{title}\n\n{rest}"
-    # Ahead of everything, since the subject may import Keras.
-    backend = f"import os\n\nos.environ['KERAS_BACKEND'] = {subject.trial.host!r}"
-    return f"{title}\n\n{backend}\n\n{rest}"
+    uses = [module.__name__ for module in (sources, reading, training)]
+    return program(subject, "\n".join(lines), uses=uses, setup="\n\n".join(setup))
 
 
 def _adapter_alone(subject: "DataAdapter", law: str, source: Source, adapted: str) -> list[str]:

@@ -38,7 +38,10 @@ def py_dataset(rows: int, batch: int, workers: int = 0) -> Any:
 def tf_data(rows: int, batch: int, drop: bool = False, sized: bool = True) -> Any:
     import tensorflow as tf
 
-    ds = tf.data.Dataset.from_tensor_slices(arrays(rows))
+    # Freeing an unfinished distributed iterator can wait minutes for the tuner's thread to wake.
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    ds = tf.data.Dataset.from_tensor_slices(arrays(rows)).with_options(options)
     return (ds if sized else ds.filter(lambda x, y: True)).batch(batch, drop_remainder=drop)
 
 

@@ -1,6 +1,7 @@
 """The adapter under test, the real sources that it is given, and the trainer behind it."""
 
 import contextlib
+import functools
 import gc
 import inspect
 import sys
@@ -71,7 +72,7 @@ class DataAdapter(Subject[Options]):
     def judge(self, check: Callable[[Any, Any], None], case: Source) -> None:
         if reason := missing(NEEDS[case.kind]):
             raise Skip(reason)
-        with _safe_to_fork() if case.forks else contextlib.nullcontext():
+        with _collecting_afterwards():
             check(self, case)
         if self._doubt:
             raise SetAside(self._doubt, skips_law=True)
@@ -89,7 +90,8 @@ class DataAdapter(Subject[Options]):
     def _strategy(self, source: Source) -> Any:
         if source.kind != "distributed":
             return None
-        return tf_distribute.strategy(self.trial, "mirrored", source.replicas)
+        tf_distribute.strategy(self.trial, "mirrored", source.replicas)  # or why there is none
+        return _strategy_of(source.strategy_code())
 
     def _build(self, source: Source) -> Any:
         with calling("building the source", judged=False):
@@ -154,11 +156,13 @@ class DataAdapter(Subject[Options]):
     def describe(self, case: Source) -> list[str]:
         lines = [f"source = {case.code()}"]
         if case.kind == "distributed":
-            lines.insert(0, f"strategy = {tf_distribute.strategy_code('mirrored', case.replicas)}")
+            lines.insert(0, f"strategy = {case.strategy_code()}")
         elif case.kind == "arrays":
             lines[0] += f"  # batch_size={case.batch}"
         if case.sized and (guess := case.batch_count(shares=1)) != case.batch_count():
             lines.append(f"# len(source) is {guess}, but its workers yield {case.batch_count()}")
+        if case.starts_unevenly:
+            lines.append("# the first step is split unevenly between the replicas")
         if self._end_to_end:
             model = f"{'a built' if case.built else 'an unbuilt'} model on {self._backend}"
             lines.append(f"# {model}, steps_per_execution={case.steps_per_execution}")
@@ -168,11 +172,25 @@ class DataAdapter(Subject[Options]):
         return standalone_script(self, law, case)
 
 
+@functools.cache
+def _strategy_of(code: str) -> Any:
+    import tensorflow as tf
+
+    return eval(code, {"tf": tf})
+
+
 @contextlib.contextmanager
-def _safe_to_fork() -> Iterator[None]:
-    """A forked worker that collects another framework's garbage waits on threads that it lacks."""
-    gc.freeze()
+def _collecting_afterwards() -> Iterator[None]:
+    """Keep the garbage collector out of a case.
+
+    Freeing an iterator waits for its threads. That never ends in a forked worker, which lacks
+    them, nor while TensorFlow holds a lock that they need.
+    """
+    was_enabled = gc.isenabled()
+    gc.disable()
     try:
         yield
     finally:
-        gc.unfreeze()
+        if was_enabled:
+            gc.collect(0)
+            gc.enable()

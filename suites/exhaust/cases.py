@@ -9,6 +9,8 @@ from feedcheck.reference import exhaust as model
 
 # How far a dataset that repeats for ever is followed.
 ENDLESS_STEPS = 6
+# Freeing an unfinished distributed iterator can wait minutes for the tuner's thread to wake.
+PRELUDE = "no_autotune = tf.data.Options()\nno_autotune.autotune.enabled = False"
 
 
 class Element(NamedTuple):
@@ -68,14 +70,14 @@ class Feed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         return steps[:ENDLESS_STEPS] if self.endless else steps
 
     def code(self) -> str:
-        """Statements that make `distributed`, given `tf` and `strategy`."""
+        """Statements that make `distributed`, given `tf`, `strategy` and the PRELUDE."""
         chain = f"tf.data.Dataset.range(1, {self.rows + 1})"
         if self.keep:
             chain += f".filter(lambda x: {_FILTERS[self.keep]})"
         if self.passes != 1:
             chain += f".repeat({'' if self.passes is None else self.passes})"
         chain += f".batch({self.batch}{', drop_remainder=True' if self.drop_remainder else ''})"
-        lines = [f"ds = {chain}"]
+        lines = [f"ds = {chain}", "ds = ds.with_options(no_autotune)"]
         if code := ELEMENTS[self.element].code:
             lines.append(f"ds = ds.map(lambda x: {code})")
         if self.from_function:

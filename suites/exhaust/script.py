@@ -6,7 +6,7 @@ from feedcheck.core import Subject
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.common.scripts import program
 from feedcheck.suites.exhaust import draining
-from feedcheck.suites.exhaust.cases import Feed
+from feedcheck.suites.exhaust.cases import PRELUDE, Feed
 
 # How often the subject is called after it has reported the end.
 ASKED_AGAIN = 4
@@ -21,7 +21,7 @@ _CHECKS = {
         "expected = [(len(rows), {replicas}, 1) for rows in joined({steps})]\n"
         "steps = values(subject, iter(distributed), len(expected))\n"
         "steps = map(strategy.experimental_local_results, steps)\n"
-        "got = [(sum(len(rows_of(b)) for b in s), len(s), len({{*map(form_of, s)}})) for s in steps]"
+        "got = [(len(sum(map(rows_of, s), [])), len(s), len({{*map(form_of, s)}})) for s in steps]"
     ),
     "permanent": (
         "iterator = iter(distributed)\n"
@@ -43,12 +43,12 @@ _CHECKS = {
 def standalone_script(subject: Subject[Any], law: str, feed: Feed) -> str:
     check = _CHECKS[law.removeprefix("exhaust.")]
     lines = [
-        "import tensorflow as tf\n",
-        tf_distribute.split_cpu_code(feed.replicas),
         *subject.describe(feed),
         "",
         check.format(steps=feed.steps(), limit=feed.limit, replicas=feed.replicas),
         "if got != expected:",
         '    raise SystemExit(f"expected {expected}\\ngot      {got}")',
     ]
-    return program(subject, "\n".join(lines), uses=draining.__name__)
+    split = tf_distribute.split_cpu_code(tf_distribute.LOGICAL_CPUS)
+    setup = f"import tensorflow as tf\n\n{split}\n{PRELUDE}"
+    return program(subject, "\n".join(lines), uses=draining.__name__, setup=setup)

@@ -11,7 +11,7 @@ from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.common.streams import Comparison
 from feedcheck.suites.common.values import Freezer
 from feedcheck.suites.exhaust import draining
-from feedcheck.suites.exhaust.cases import Feed
+from feedcheck.suites.exhaust.cases import PRELUDE, Feed
 from feedcheck.suites.exhaust.script import standalone_script
 
 
@@ -49,8 +49,8 @@ class Pass:
         optional = self._ask(iterator)
         if not all(callable(getattr(optional, name, None)) for name in ("has_value", "get_value")):
             raise CannotJudge(
-                f"the subject returned a {type(optional).__name__}, not an optional. It must return "
-                "something with has_value() and get_value(), such as a tf.experimental.Optional."
+                f"the subject returned a {type(optional).__name__}, not an optional. It must "
+                "have has_value() and get_value(), as a tf.experimental.Optional does."
             )
         return optional
 
@@ -66,7 +66,7 @@ class Reader(Subject[Options]):
         strategy = tf_distribute.strategy(self.trial, feed.strategy, feed.replicas)
         scope = {"tf": self._tf, "strategy": strategy}
         with calling("distributing the dataset", judged=False):
-            exec(feed.code(), scope)
+            exec(f"{PRELUDE}\n{feed.code()}", scope)
         return strategy, scope["distributed"]
 
     def start(self, feed: Feed, *, traced: bool = False) -> Pass:

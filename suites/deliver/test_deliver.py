@@ -1,0 +1,139 @@
+"""What is particular to `deliver`: its options, its messages and its standalone scripts."""
+
+import contextlib
+import inspect
+import json
+import subprocess
+import sys
+import threading
+
+import pytest
+
+import feedcheck
+from feedcheck.fixtures import fixtures
+from feedcheck.reference.deliver import Adapter
+from feedcheck.runner.judging import script_by_address
+from feedcheck.runner.plan import Plan
+from feedcheck.runner.settings import Settings, request
+from feedcheck.runner.supervised import Supervised
+from feedcheck.suites.deliver import options
+
+pytestmark = pytest.mark.needs("numpy")
+
+# Runs scripts in one interpreter, which has no feedcheck, since each may import Keras.
+RUN_ALL = """
+import json, runpy, sys
+sys.modules["feedcheck"] = None
+endings = {}
+for path in sys.argv[1:]:
+    try:
+        runpy.run_path(path, run_name="__main__")
+        endings[path] = ""
+    except BaseException as error:
+        endings[path] = type(error).__name__
+print(json.dumps(endings))
+"""
+
+
+def certify(subject, law="batches", **chosen):
+    asked = {"laws": [f"deliver.{law}"], "options": {"sources": ["arrays"]} | chosen}
+    return feedcheck.certify(
+        "deliver", subject, profile="quick", keep_cases=False, **asked
+    ).results[0]
+
+
+class CountIsAMethod(Adapter):
+    def num_batches(self):
+        return 1
+
+
+@pytest.mark.parametrize(
+    ("subject", "law", "words"),
+    [
+        (lambda source, targets: source, "batches", "fn(source)"),
+        (lambda source: None, "batches", "returned a NoneType"),
+        (lambda source: ["text"], "batches", "reading a str as a batch"),
+        (CountIsAMethod, "num-batches", "num_batches is a method"),
+    ],
+)
+def test_an_unusable_subject_is_named(subject, law, words):
+    result = certify(subject, law)
+    assert result.status == "error"
+    assert words in result.reason
+
+
+@pytest.mark.parametrize(
+    ("law", "chosen", "words"),
+    [
+        ("num-batches", {}, "no num_batches"),
+        ("epochs", {"reiterable": False}, "reiterable"),
+        ("epochs", {"sources": ["generator"]}, "none of the sources"),
+        ("fit", {}, "end_to_end"),
+    ],
+)
+def test_a_law_that_does_not_apply_is_skipped(law, chosen, words):
+    result = certify(lambda source: list(Adapter(source)), law, **chosen)
+    assert result.status == "skipped"
+    assert words in result.reason
+
+
+def test_a_refused_source_fails_and_names_the_option():
+    def arrays_only(source):
+        if not isinstance(source, tuple):
+            raise ValueError("Unrecognized data type")
+        return Adapter(source)
+
+    assert certify(arrays_only).status == "pass"
+    result = certify(arrays_only, sources=["arrays", "generator"])
+    assert result.status == "fail"
+    assert "option sources" in result.violation.details[-1]
+
+
+def test_an_endless_adapter_fails():
+    def endless(source):
+        while True:
+            yield from Adapter(source)
+
+    assert certify(endless).violation.kind == "repeated"
+
+
+def test_a_source_without_its_framework_is_never_passed_in_silence(monkeypatch):
+    for kind in options.NEEDS.keys() - {"arrays"}:
+        monkeypatch.setitem(options.NEEDS, kind, ["no_such_framework"])
+    by_default = certify(Adapter, sources="installed")
+    assert by_default.status == "pass"
+    assert any("not tried: generator" in note for note in by_default.notes)
+    for sources in (["grain"], ["arrays", "grain"]):
+        named = certify(Adapter, sources=sources)
+        assert named.status == "skipped"
+        assert "no_such_framework" in named.reason
+    assert certify(lambda source: [], sources=["arrays", "grain"]).status == "fail"
+
+
+@pytest.mark.needs("keras", "torch")
+def test_a_script_fails_until_the_subject_is_mended(judge, tmp_path):
+    reference = inspect.getsource(inspect.getmodule(Adapter))
+    with contextlib.closing(Supervised(Settings(), threading.Event())) as worker:
+        for mutant in fixtures("mutants", "deliver"):
+            name = mutant.subject.rpartition(":")[2]
+            for law in mutant.caught_by:
+                asked = {"laws": [law], "options": mutant.options}
+                found = judge("deliver", mutant.subject, **asked)[law]
+                wanted = request(
+                    "deliver", mutant.subject, replay=(found.case, found.host), **asked
+                )
+                plan = Plan(wanted, Settings(), None, in_process=False)
+                script = worker.call(script_by_address, plan.job(plan.tasks[0]))
+                # Keras takes a source as it is, and its own rules do not admit the reference.
+                to_keras = "end_to_end" in mutant.options
+                mend = (
+                    "subject = lambda x, **_: x" if to_keras else f"{reference}\nsubject = Adapter"
+                )
+                (tmp_path / f"{name}-{law}.py").write_text(script)
+                mended = script.replace(f"subject = {name}", mend)
+                (tmp_path / f"mended-{name}-{law}.py").write_text(mended)
+    names = [path.name for path in tmp_path.glob("*.py")]
+    command = [sys.executable, "-c", RUN_ALL, *names]
+    output = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+    for name, ending in json.loads(output.splitlines()[-1]).items():
+        assert ending == ("" if "mended" in name else "SystemExit"), name
