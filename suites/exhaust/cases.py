@@ -60,6 +60,12 @@ class Feed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         """How many steps to read: enough to see a stream that goes on past its end."""
         return ENDLESS_STEPS if self.endless else len(self.steps()) + 3
 
+    @property
+    def cuts_empty_sparse(self) -> bool:
+        """Whether a sparse global batch is cut so that a replica gets nothing."""
+        is_cut = self.element == "sparse" and not self.from_function
+        return is_cut and not all(all(step) for step in self.steps())
+
     def steps(self) -> list[list[list[Any]]]:
         """By the model: for each step, for each replica, its rows."""
         enough = ENDLESS_STEPS * self.batch * self.replicas

@@ -17,15 +17,6 @@ def values(ask: Callable[[Any], Any], iterator: Any, limit: int) -> Iterator[Any
         yield optional.get_value()
 
 
-def drain(ask: Callable[[Any], Any], strategy: Any, iterator: Any, limit: int) -> list[Any]:
-    """For each step, for each local replica, its rows."""
-    return [pieces_of(strategy, value) for value in values(ask, iterator, limit)]
-
-
-def pieces_of(strategy: Any, value: Any) -> list[list[Any]]:
-    return [rows_of(piece) for piece in strategy.experimental_local_results(value)]
-
-
 def rows_of(batch: Any) -> list[Any]:
     """A row is a tuple with a part for each field, or that part alone if there is one field."""
     import tensorflow as tf
@@ -38,6 +29,15 @@ def rows_of(batch: Any) -> list[Any]:
         else:
             columns.append(tf.convert_to_tensor(leaf).numpy().tolist())
     return list(columns[0] if len(columns) == 1 else itertools.zip_longest(*columns))
+
+
+def pieces_of(strategy: Any, value: Any) -> list[list[Any]]:
+    return [rows_of(piece) for piece in strategy.experimental_local_results(value)]
+
+
+def drain(ask: Callable[[Any], Any], strategy: Any, iterator: Any, limit: int) -> list[Any]:
+    """For each step, for each local replica, its rows."""
+    return [pieces_of(strategy, value) for value in values(ask, iterator, limit)]
 
 
 def joined(steps: list[Any]) -> list[list[Any]]:

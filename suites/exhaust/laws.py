@@ -38,7 +38,7 @@ def from_function(subject: Reader, feed: Feed) -> None:
     subject.require_same(feed, feed.steps(), subject.start(feed).steps(feed.limit))
 
 
-@law("exhaust.spare", feeds(_has_spare_replicas))
+@law("exhaust.spare", feeds(_has_spare_replicas, empty_sparse=True))
 def spare(subject: Reader, feed: Feed) -> None:
     """A replica with no rows left gets an empty batch, with the fields and dtypes of a full one."""
     reading, expected = subject.start(feed), feed.steps()

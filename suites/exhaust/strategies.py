@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import Cases
 from feedcheck.suites.exhaust.cases import ELEMENTS, Feed
+from feedcheck.suites.exhaust.subject import Reader
 
 # Each is tried both ways: distributed whole, and from a function.
 _EDGES = [
@@ -15,6 +16,7 @@ _EDGES = [
     Feed(1, 1),
     Feed(0, 2, replicas=2),
     Feed(7, 2, replicas=2, drop_remainder=True),
+    Feed(3, 2, replicas=2, element="sparse"),
     Feed(5, 4, replicas=3, element="dict"),
     Feed(2, 1, replicas=4, keep="all", element="ragged"),
     Feed(3, 2, replicas=2, passes=None),
@@ -23,7 +25,6 @@ _EDGES = [
     Feed(8, 4, replicas=4, drop_remainder=True),
     Feed(3, 2, strategy="one-device", element="strings"),
     Feed(5, 3, replicas=2, strategy="central-storage", keep="odd", passes=2),
-    Feed(3, 2, replicas=3, element="sparse"),
     Feed(1, 2, replicas=2, drop_remainder=True),
     Feed(2, 1, replicas=2, passes=0),
     Feed(0, 1, passes=None),
@@ -57,10 +58,16 @@ def _simpler(feed: Feed) -> Iterator[Feed]:
             yield from (replace(feed, **{name: less}) for less in (number // 2, number - 1))
 
 
-def feeds(wanted: Callable[[Feed], object]) -> Cases[Any, Feed]:
+def feeds(wanted: Callable[[Feed], object], *, empty_sparse: bool = False) -> Cases[Reader, Feed]:
+    def fits(subject: Reader, feed: Feed) -> bool:
+        # TensorFlow's iterator itself raises on these, which no subject can mend.
+        if feed.cuts_empty_sparse and not (empty_sparse and subject.options.empty_sparse):
+            return False
+        return bool(wanted(feed))
+
     edges = [replace(edge, from_function=way) for edge in _EDGES for way in (False, True)]
     return Cases(
-        strategy=lambda _: _feeds().filter(wanted),
-        boundary=lambda _: filter(wanted, edges),
-        smaller=lambda _, feed: (each for each in _simpler(feed) if each != feed and wanted(each)),
+        strategy=lambda subject: _feeds().filter(lambda feed: fits(subject, feed)),
+        boundary=lambda subject: (edge for edge in edges if fits(subject, edge)),
+        smaller=lambda subject, feed: (f for f in _simpler(feed) if f != feed and fits(subject, f)),
     )

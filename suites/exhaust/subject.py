@@ -19,6 +19,9 @@ class Options(Struct, frozen=True):
     traceable: Annotated[
         bool, Meta(description="Whether the subject may be called inside tf.function.")
     ] = True
+    empty_sparse: Annotated[
+        bool, Meta(description="Whether to try sparse batches that leave a replica no rows.")
+    ] = False
 
 
 class Pass:

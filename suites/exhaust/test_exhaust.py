@@ -31,6 +31,10 @@ for path in sys.argv[1:]:
         endings[path] = type(error).__name__
 print(json.dumps(endings))
 """
+CASES = {
+    "exhaust.from-function": {"rows": 6, "from_function": True, "drop_remainder": True},
+    "exhaust.empty": {"rows": 0},
+}
 
 
 def test_a_batch_is_not_split_evenly():
@@ -67,11 +71,11 @@ def test_an_unusable_subject_is_named(judge, tmp_path):
 
 
 @pytest.mark.needs("tensorflow")
-def test_a_script_fails_until_the_subject_is_mended(judge, tmp_path):
+def test_a_script_fails_until_the_subject_is_mended(tmp_path):
     with contextlib.closing(Supervised(Settings(), threading.Event())) as worker:
         for mutant in fixtures("mutants", "exhaust"):
             (law,), name = mutant.caught_by, mutant.subject.rpartition(":")[2]
-            case = judge("exhaust", mutant.subject, laws=[law])[law].case
+            case = {"rows": 3, "batch": 2, "replicas": 2} | CASES.get(law, {})
             wanted = request("exhaust", mutant.subject, laws=[law], replay=(case, ""))
             plan = Plan(wanted, Settings(), None, in_process=False)
             script = worker.call(script_by_address, plan.job(plan.tasks[0]))
