@@ -1,14 +1,18 @@
 """pytest set-up for this repository."""
 
-import dataclasses
 import os
+import re
+import subprocess
+import sys
 import threading
 
 import hypothesis
 import pytest
 
+from feedcheck.runner.judging import script_by_address
+from feedcheck.runner.plan import Plan
 from feedcheck.runner.schedule import run
-from feedcheck.runner.settings import Settings, request
+from feedcheck.runner.settings import PROFILES, Profile, Settings, request
 from feedcheck.runner.supervised import Supervised, pool_key
 from feedcheck.suites.frameworks import missing
 
@@ -22,11 +26,14 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("repeatable")
 
+# Generated cases can meet a new upstream bug on any run, so they are left to `tox -e survey`.
+PROFILES["boundary"] = Profile(generated=0, seconds=1.0, essential=4)
+
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="also run the tests marked slow")
     parser.addoption("--seeds", type=int, default=1, help="seeds for mutants and correct subjects")
-    parser.addoption("--profile", default="quick", help="the profile for bundled subjects")
+    parser.addoption("--profile", default="quick", help="the profile for correct subjects")
     parser.addoption(
         "--require-frameworks",
         action="store_true",
@@ -59,28 +66,78 @@ class KeptChildren:
         self.workers = {}
 
     def run(self, job, on_update):
+        return self.worker_for(job).run(job, on_update)
+
+    def worker_for(self, job):
         key = pool_key(job.address, job.host)
         worker = self.workers.pop(key, None) or Supervised(Settings(), threading.Event())
         self.workers[key] = worker
         while len(self.workers) > 4:
             self.workers.pop(next(iter(self.workers))).close()
-        return worker.run(job, on_update)
+        return worker
 
     def close(self):
         pass
 
 
+class Judge:
+    """Runs laws in children that the tests share. Results come by law id."""
+
+    def __init__(self, profile):
+        self.profile = profile
+        self.children = KeptChildren()
+
+    def __call__(self, contract, subject, *, seed=0, profile=None, budget=None, **asked):
+        return self.request(request(contract, subject, **asked), seed, profile, budget)
+
+    def request(self, wanted, seed=0, profile=None, budget=None):
+        settings = Settings(profile or self.profile, seed, budget=budget, keep_cases=False)
+        return {each.law: each for each in run([wanted], settings, worker=self.children).results}
+
+    def script(self, contract, subject, result, **asked):
+        """The standalone script for a result's case, with `subject` as its subject."""
+        replay = (result.case, result.host)
+        wanted = request(contract, subject, laws=[result.law], replay=replay, **asked)
+        plan = Plan(wanted, Settings(), None, in_process=False)
+        job = plan.job(plan.tasks[0])
+        return self.children.worker_for(job).call(script_by_address, job)
+
+
 @pytest.fixture(scope="session")
 def judge(pytestconfig):
-    """judge(contract, "module:name", laws=..., options=...) gives the results by law id."""
-    children = KeptChildren()
-
-    def judge(contract, subject, *, seed=0, profile=None, budget=None, **asked):
-        settings = Settings(profile or pytestconfig.getoption("--profile"), seed, budget=budget)
-        settings = dataclasses.replace(settings, keep_cases=False)
-        report = run([request(contract, subject, **asked)], settings, worker=children)
-        return {result.law: result for result in report.results}
-
+    judge = Judge(pytestconfig.getoption("--profile"))
     yield judge
-    for worker in children.workers.values():
+    for worker in judge.children.workers.values():
         worker.close()
+
+
+@pytest.fixture
+def script_fails(tmp_path):
+    """Run a program that does not import feedcheck, and tell whether it failed."""
+
+    def script_fails(code):
+        assert "import feedcheck" not in code and "from feedcheck" not in code
+        (tmp_path / "show.py").write_text(code)
+        done = subprocess.run(
+            [sys.executable, "show.py"], cwd=tmp_path, capture_output=True, text=True
+        )
+        print(code, done.stderr)
+        assert not re.search(r"^(Name|Syntax|Indentation|Import)Error", done.stderr, re.MULTILINE)
+        return bool(done.returncode)
+
+    return script_fails
+
+
+@pytest.fixture
+def script_verdicts(judge, script_fails):
+    """Find a mutant's fault. Does the script of that case fail on it, and on a correct subject?"""
+
+    def script_verdicts(contract, mutant, correct):
+        law, options = mutant.caught_by[0], mutant.options
+        result = judge(contract, mutant.subject, laws=[law], options=options, profile="default")[
+            law
+        ]
+        subjects = (mutant.subject, correct)
+        return [script_fails(judge.script(contract, s, result, options=options)) for s in subjects]
+
+    return script_verdicts

@@ -5,6 +5,7 @@ import pytest
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.fixtures.survey import known_in
+from feedcheck.releases.faults import catalogued
 from feedcheck.reports.terminal import explanation
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites import CONTRACTS
@@ -57,8 +58,8 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
 
 @pytest.mark.parametrize(("contract", "fixture"), each("adapters"))
 def test_an_adapter_has_only_catalogued_bugs(judge, contract, fixture):
-    known = known_in(fixture, contract)
-    assert_conforms(judge(contract, fixture.subject, options=fixture.options, known=known))
+    asked = {"options": fixture.options, "known": known_in(fixture, contract)}
+    assert_conforms(judge(contract, fixture.subject, profile="boundary", **asked))
 
 
 @pytest.mark.parametrize(
@@ -66,8 +67,7 @@ def test_an_adapter_has_only_catalogued_bugs(judge, contract, fixture):
     [pytest.param(e, id=id, marks=pytest.mark.needs(*e.needs)) for id, e in catalogue().items()],
 )
 def test_a_regression_shows_exactly_on_the_releases_that_have_it(judge, entry):
-    asked = {"laws": [entry.law], "options": entry.options, "replay": (entry.case_data, entry.host)}
-    result = judge(entry.contract, entry.subject, **asked)[entry.law]
+    result = judge.request(catalogued(entry).request)[entry.law]
     if entry.package and not entry.affects(installed_version(entry.package)):
         assert result.status == "pass", result.reason or "\n".join(explanation(result))
     else:

@@ -151,4 +151,4 @@ def test_an_unrelated_pytest_run_imports_nothing_of_ours(project):
         "import sys\n"
         "def test(): assert not {'feedcheck', 'hypothesis', 'numpy'} & set(sys.modules)",
     )
-    assert "1 passed" in run_pytest(project)
+    assert "1 passed" in project.python("-m", "pytest").stdout

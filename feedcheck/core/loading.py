@@ -104,7 +104,7 @@ def _import_file(path: Path) -> ModuleType:
     """Import under the file's own name where possible, so that spawned workers can do the same."""
     require_file(path)
     folder, name = import_location(path)
-    if str(folder) not in sys.path:
+    if sys.path[0] != str(folder):
         sys.path.insert(0, str(folder))
     if str(path.parent) not in sys.path:
         sys.path.append(str(path.parent))

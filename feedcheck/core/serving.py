@@ -41,7 +41,7 @@ def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
     watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline_fd, scratch))
     watcher.start()
     if private_network:
-        _raise_loopback()
+        raise_loopback()
     os.set_inheritable(connection_fd, False)
     connection = Connection(connection_fd)
     _to_supervisor.append(connection)
@@ -83,7 +83,7 @@ def _end_with_supervisor(lifeline: int, scratch: Path) -> None:
     os.kill(os.getpid(), signal.SIGKILL)
 
 
-def _raise_loopback() -> None:
+def raise_loopback() -> None:
     set_interface_flags, up = 0x8914, 0x1
     with socket.socket() as handle:
         fcntl.ioctl(handle, set_interface_flags, struct.pack("16sH22x", b"lo", up))

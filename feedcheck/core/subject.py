@@ -36,6 +36,7 @@ class Trial:
     """The circumstances in which one law is tried on one subject."""
 
     law: str = ""
+    seed: int = 0
     # How another process can load the subject; None for a closure or a lambda.
     address: str | None = None
     # The name of the host that this process was started as; None in the caller's own process.

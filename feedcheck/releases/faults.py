@@ -14,6 +14,7 @@ from feedcheck.runner.saved import read_case, read_replay
 from feedcheck.runner.settings import Request, request
 
 Verdict = Literal["shows", "does not show", "could not be tried"]
+_HANG_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
@@ -62,6 +63,7 @@ def catalogued(entry: Regression) -> Fault:
         options=entry.options,
         replay=(entry.case_data, entry.host),
     )
+    wanted = replace(wanted, timeout=_HANG_SECONDS) if entry.kind == "hung" else wanted
     return Fault(wanted, entry.kind, entry.exception, {entry.package: [*entry.bad, *entry.good]})
 
 

@@ -70,6 +70,7 @@ def _bind(job: Job, target: Any) -> Subject[Any]:
     contract = find_contract(job.contract)
     trial = Trial(
         law=job.law,
+        seed=job.seed,
         address=job.address,
         host=job.host.name if job.host else None,
         timeout=job.timeout,

@@ -74,7 +74,7 @@ class Plan:
             generated=profile.generated,
             essential=profile.essential,
             seconds=min(profile.seconds, budget / max(unfinished, 1)),
-            timeout=settings.timeout,
+            timeout=min(settings.timeout, wanted.timeout),
             budget=budget,
             known=list(wanted.known),
             broken=[*wanted.known, *failed],

@@ -79,6 +79,7 @@ class Search:
                 break
         if not self._tally.failure:
             self._seconds = self._job.seconds
+        if not self._tally.failure and self._job.generated:
             self._run_generated()
         if self._tally.failure or any(map(self._fails, boundary)):
             self._shrink_by_hand()

@@ -93,6 +93,8 @@ class Request:
     replay: tuple[Any, str] | None = None
     # Set to report every law as skipped, for this reason.
     skip: str | None = None
+    # Set to wait less than the run does, for a case that is expected to hang.
+    timeout: float = math.inf
 
     def with_options(self, options: Mapping[str, Any]) -> "Request":
         resolved = resolve_options(

@@ -132,7 +132,8 @@ class Tally:
 
     def _premise_known_to_fail(self, case: Any) -> str | None:
         for premise in self._known_premises:
-            for relied_on in self.law.cases.premises(self.subject, case):
+            for each in self.law.cases.premises(self.subject, case):
+                relied_on = msgspec.convert(plain(each), premise.case_type)
                 try:
                     self.subject.judge(premise.check, relied_on)
                 except SetAside:

@@ -4,6 +4,7 @@ import functools
 import inspect
 import itertools
 import math
+import random
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -11,11 +12,13 @@ from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, calling
 from feedcheck.core.outcomes import Outcome, Refused, exception_text
+from feedcheck.core.subject import Trial
 from feedcheck.core.words import shortened
 from feedcheck.suites.common.chains import GeneratedFactory
 from feedcheck.suites.common.parameters import Parameter, drawable
 
 _ALL_COMBINATIONS_UP_TO = 48
+_IN_ORDER_UP_TO = 12
 
 
 class Factory:
@@ -68,11 +71,17 @@ class Factory:
         ]
         return [simplest, *varied, {name: values[-1] for name, values in edges.items()}]
 
+    def combinations_for(self, trial: Trial) -> list[dict[str, Any]]:
+        """When time may not reach them all, each law and each seed starts on different ones."""
+        simplest, *others = self.combinations
+        if len(others) > _IN_ORDER_UP_TO:
+            random.Random(f"{trial.seed} {trial.law}").shuffle(others)
+        return [simplest, *others]
+
     def simpler(self, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """`params` with one of them simpler."""
         for name, parameter in self.drawn.items():
-            values = parameter.simpler(params[name]) if parameter.simpler else parameter.edges()[:1]
-            yield from ({**params, name: value} for value in values if value != params[name])
+            yield from ({**params, name: value} for value in parameter.simpler(params[name]))
 
     def decoded(self, params: Mapping[str, Any]) -> dict[str, Any]:
         if params.keys() != self.drawn.keys():

@@ -25,7 +25,7 @@ _ADVICE = (
     "or give it a default; or bind it with functools.partial."
 )
 _MEANT_TO_BE_DRAWN = re.compile(r"\b(Literal|Annotated|bool)\b")
-_EDGES_DRAWN = 4
+_EDGES_DRAWN, _SIMPLER_DRAWN = 4, 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +33,7 @@ class Edges:
     """Beside a strategy in `Annotated`: the values to try first, simplest first."""
 
     values: Sequence[Any]
-    simpler: Callable[[Any], Iterable[Any]] | None = None
+    simpler: Callable[[Any], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Parameter:
     strategy: st.SearchStrategy[Any]
     edges: Callable[[], Sequence[Any]]
     decode: Callable[[Any], Any]
-    simpler: Callable[[Any], Iterable[Any]] | None = None
+    simpler: Callable[[Any], Iterable[Any]]
 
 
 def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
@@ -126,7 +126,10 @@ def _from_choices(name: str, choices: list[Any]) -> Parameter:
             raise Refused(f"the case no longer fits the factory: {name} cannot be {spelt!r}")
         return by_spelling[repr(spelt)]
 
-    return Parameter(st.sampled_from(spellings), lambda: spellings, decode)
+    def earlier(spelt: Any) -> list[Any]:
+        return spellings[: list(by_spelling).index(repr(spelt))]
+
+    return Parameter(st.sampled_from(spellings), lambda: spellings, decode, earlier)
 
 
 def _from_strategy(
@@ -153,21 +156,31 @@ def _from_strategy(
         )
 
     @functools.cache
-    def first_values() -> list[Any]:
-        return [
-            encode(value) for value in (edges.values if edges else _first_examples(name, strategy))
-        ]
+    def examples(count: int) -> list[Any]:
+        return [encode(value) for value in _examples(name, strategy, count)]
 
-    return Parameter(strategy.map(encode), first_values, decode, edges.simpler if edges else None)
+    def simpler(value: Any) -> list[Any]:
+        """A boundary case is not drawn, so Hypothesis cannot shrink it: try what it does draw."""
+        drawn = sorted(examples(_SIMPLER_DRAWN), key=_size)
+        return [each for each in drawn if _size(each) < _size(value)]
+
+    if edges:
+        return Parameter(strategy.map(encode), lambda: edges.values, decode, edges.simpler)
+    return Parameter(strategy.map(encode), lambda: examples(_EDGES_DRAWN), decode, simpler)
 
 
-def _first_examples(name: str, strategy: st.SearchStrategy[Any]) -> list[Any]:
+def _size(value: Any) -> tuple[int, str]:
+    text = json.dumps(value)
+    return len(text), text
+
+
+def _examples(name: str, strategy: st.SearchStrategy[Any], count: int) -> list[Any]:
     """Hypothesis starts with the simplest value."""
     found: list[Any] = []
 
     @hypothesis.settings(
         hypothesis.settings.get_profile("default"),
-        max_examples=_EDGES_DRAWN,
+        max_examples=count,
         derandomize=True,
         database=None,
         deadline=None,

@@ -82,16 +82,13 @@ def definitions(module: str, code: str) -> list[str]:
     """The top-level statements of one of our modules that `code` uses, directly or not."""
     source = inspect.getsource(sys.modules.get(module) or importlib.import_module(module))
     lines = source.splitlines()
-    wanted, found = _names_used(ast.parse(code)), []
-    for statement in reversed(
-        ast.parse(source).body * 2
-    ):  # twice, for names used before their line
-        if isinstance(statement, ast.Import | ast.ImportFrom):
-            continue
-        if _names_defined(statement) & wanted and statement not in found:
-            found.append(statement)
-            wanted |= _names_used(statement)
-    written = _imports(ast.parse(source), wanted)
+    tree = ast.parse(source)
+    wanted = _names_used(ast.parse(code))
+    found: list[ast.stmt] = []
+    while needed := [s for s in tree.body if _names_defined(s) & wanted and s not in found]:
+        found += needed
+        wanted = wanted.union(*map(_names_used, needed))
+    written = _imports(tree, wanted)
     for statement in sorted(found, key=lambda each: each.lineno):
         first = min(
             [statement.lineno, *(d.lineno for d in getattr(statement, "decorator_list", []))]
@@ -122,18 +119,13 @@ def _imports(tree: ast.Module, wanted: set[str]) -> list[str]:
 
 
 def _names_used(tree: ast.AST) -> set[str]:
-    """The names that it reads and does not itself bind as a local or an argument."""
+    """The names that it reads and does not itself bind, as a variable, function or argument."""
     nodes = list(ast.walk(tree))
     names = [node for node in nodes if isinstance(node, ast.Name)]
     bound = {node.id for node in names if not isinstance(node.ctx, ast.Load)}
     bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    bound |= {
-        node.name
-        for node in nodes
-        if isinstance(node, ast.FunctionDef)
-        and node in getattr(tree, "body", ())
-        and isinstance(tree, ast.Module)
-    }
+    if isinstance(tree, ast.Module):
+        bound = bound.union(*map(_names_defined, tree.body))
     return {node.id for node in names} - bound
 
 

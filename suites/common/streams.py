@@ -1,7 +1,7 @@
 """Comparing two streams of frozen elements, and naming what went wrong."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -71,7 +71,7 @@ class Comparison:
             details.append(
                 f"first difference, in element {start + len(before or ())}:  {difference}"
             )
-        marks = _marks(expected, got, verdict.kind)
+        marks = _marks(expected, got, before or (), verdict.kind)
         rows = [
             Row(label, [*_lead_in(before), *cells(stream, own_marks, start)])
             for label, stream, own_marks in zip(
@@ -188,29 +188,33 @@ def _has_own_equality(value: Frozen) -> bool:
     )
 
 
-def _marks(expected: Sequence[Frozen], got: Sequence[Frozen], kind: str) -> list[list[Mark]]:
-    if kind == "reordered" and len(expected) == len(got):
+def _marks(
+    expected: Sequence[Frozen], got: Sequence[Frozen], before: Sequence[Frozen], kind: str
+) -> list[list[Mark]]:
+    if Counter(expected) == Counter(got):
         moved: list[Mark] = [
             "" if a == b else "reordered" for a, b in zip(expected, got, strict=True)
         ]
         return [moved, moved]
-
-    def unmatched(stream: Sequence[Frozen], other: Sequence[Frozen], mark: Mark) -> list[Mark]:
-        available = Counter(other)
-        marks: list[Mark] = []
-        for element in stream:
-            available[element] -= 1
-            marks.append(mark if available[element] < 0 else "")
-        return marks
-
-    seen = {*expected}
-    repeats = kind == "repeated" or (
-        kind == "lost" and len(got) == len(expected) and {*got} != seen
-    )
+    seen = {*before, *expected} if kind != "changed" else set()
+    # An element that is new stands in for one that is missing: the two make a change.
+    changes = kind == "changed" or not seen.issuperset(got)
+    missing: Mark = "changed" if changes else "lost"
+    surplus: list[Mark] = ["repeated" if element in seen else "changed" for element in got]
     return [
-        unmatched(expected, got, "lost" if kind == "lost" else "changed"),
-        unmatched(got, expected, "repeated" if repeats else "changed"),
+        [missing if unmatched else "" for unmatched in _unmatched(expected, got)],
+        [
+            mark if unmatched else ""
+            for mark, unmatched in zip(surplus, _unmatched(got, expected), strict=True)
+        ],
     ]
+
+
+def _unmatched(stream: Sequence[Frozen], other: Sequence[Frozen]) -> Iterator[bool]:
+    available = Counter(other)
+    for element in stream:
+        available[element] -= 1
+        yield available[element] < 0
 
 
 def _cell(element: Frozen, mark: Mark) -> Cell:

@@ -57,6 +57,9 @@ class _Uncomparable(Exception):
 
 
 _Paths = tuple[tuple[str, ...], ...]
+_ONLY_INT = {int}
+# Three times as fast as calling Node.
+_new_tuple = tuple.__new__
 _WITH_SLOTS = ([dict, dict], [type(None), dict])
 _NAMED_BY_DEFINITION = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 
@@ -90,6 +93,9 @@ class Freezer:
         if kind is str or kind is bytes:
             return self._text(value)
         if kind is list or kind is tuple:
+            if not ignore and _ONLY_INT.issuperset(map(type, value)):  # a batch of ids or tokens
+                self.weight += 100 + 40 * len(value)
+                return _new_tuple(Node, (kind.__name__, None, tuple(value), None))
             return self._sequence(kind.__name__, value, ignore)
         if kind is dict:
             return self._fields("dict", value, ignore)

@@ -19,5 +19,6 @@ contract = Contract(
         laws.stale,
         laws.pickle,
         laws.fast_forward,
+        laws.items,
     ],
 )

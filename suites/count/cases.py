@@ -22,16 +22,39 @@ class Pass(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown
     profiled: bool = False
 
 
+class Ambiguous:
+    """Like an array of several values, it has no truth value, and nor has a comparison with it."""
+
+    def __init__(self) -> None:
+        self.shape = (2,)
+
+    def __eq__(self, other: object) -> Any:
+        return self
+
+    __ne__ = __eq__
+
+    def __bool__(self) -> bool:
+        raise ValueError("the truth value of an array is ambiguous")
+
+    def __repr__(self) -> str:
+        return "<array>"
+
+
 class Items:
     """Re-iterable and picklable. With `error`, every pass raises it in place of one item."""
 
     def __init__(self, values: Sequence[Any], error: str | None = None, position: int = 0) -> None:
-        self.values = values
+        self.values = [Ambiguous() if value == "<array>" else value for value in values]
         self.error = error
         self.position = position
 
     def __len__(self) -> int:
         return len(self.values)
+
+    def __getitem__(self, index: Any) -> Any:
+        if self.error and index == self.position:
+            raise getattr(builtins, self.error)("a bad item")
+        return self.values[index]
 
     def __iter__(self) -> Iterator[Any]:
         return ItemIterator(self)
@@ -49,8 +72,7 @@ class ItemIterator:
 
     def __next__(self) -> Any:
         self.index += 1
-        if self.items.error and self.index == self.items.position:
-            raise getattr(builtins, self.items.error)("a bad item")
-        if self.index >= len(self.items.values):
+        fails = self.items.error and self.index == self.items.position
+        if self.index >= len(self.items) and not fails:
             raise StopIteration
-        return self.items.values[self.index]
+        return self.items[self.index]

@@ -1,5 +1,7 @@
 """The laws of `count`. A pipe may filter or batch, so the truth is what the consumer received."""
 
+from msgspec.structs import replace
+
 from feedcheck.core import SetAside, Violation, law
 from feedcheck.suites.common.streams import Comparison
 from feedcheck.suites.count.cases import Pass
@@ -112,3 +114,19 @@ def fast_forward(subject: Counted, case: Pass) -> None:
     Comparison().require_same(whole[cut:], got, before=whole[:cut])
     if pipe.ended:
         subject.pipe(case).require_refusal_to_skip(len(whole) + 1)
+        expected, got = (each.new_pass().take(into=each.name + "_next") for each in (pipe, fresh))
+        subject.log.add("", f"assert len({fresh.name}_next) >= len({pipe.name}_next)")
+        if len(got) < len(expected):  # the skip applies to one pass only
+            Comparison().require_same(expected, got)
+
+
+@law("count.items", passes(raising=True), needs=["count.errors"])
+def items(subject: Counted, case: Pass) -> None:
+    """A pipe that hands its items on does not end before they do, unless by raising."""
+    plain = replace(case, items=list(range(1, len(case.items) + 13)), error=None)
+    if subject.pipe(plain).new_pass().take(into="plain") != plain.items:
+        raise SetAside("the pipe transforms its items")
+    subject.log.words.clear()
+    # The item that raises is the only one that a pipe may skip.
+    for each, may_go in ((replace(case, error=None), 0), (case, case.take < len(case.items))):
+        subject.pipe(each).new_pass().require_at_least(len(case.items) - may_go)

@@ -65,6 +65,11 @@ def refuses(pipe: Any, count: int) -> bool:
     return False
 
 
+def ends_within(iterator: Iterator[Any], count: int) -> bool:
+    errors = (attempt(iterator) for _ in range(count))
+    return isinstance(next(filter(None, errors), None), StopIteration)
+
+
 class Log:
     def __init__(self) -> None:
         self.words: list[str] = []
@@ -170,6 +175,14 @@ class Pipe:
         with calling("fast-forwarding"):
             fast_forward(self.built, count)
         return self.new_pass(from_count=count)
+
+    def require_at_least(self, count: int) -> None:
+        """This pass must yield so many elements, or else raise."""
+        self._log.add("read to the end", f"assert not ends_within({self.name}_iterator, {count})")
+        with calling("next()"):
+            early = ends_within(self.iterator, count)
+        if early:
+            raise Violation("lost", f"the pass ended quietly before {counted(count, 'item')}")
 
     def require_refusal_to_skip(self, count: int) -> None:
         self._log.add(f"fast-forward by {count}", f"assert refuses({self.name}, {count})")

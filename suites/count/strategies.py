@@ -14,7 +14,7 @@ from feedcheck.suites.count.subject import Counted
 
 _ERRORS = typing.get_args(Error)
 # Falsy items and None look like the end of a stream; equal ones, like no progress.
-_AWKWARD: list[Any] = [None, 0, "", [], False, 7, 7, [1, 2]]
+_AWKWARD: list[Any] = [None, 0, "", [], False, 7, 7, [1, 2], "<array>"]
 _LONG = list(range(1, 301))
 
 

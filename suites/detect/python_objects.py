@@ -10,7 +10,7 @@ from feedcheck.suites.frameworks import installed
 __all__ = ["GRAMMARS", "io", "look_alikes", "watch"]
 
 
-def instance_of(name: str, module: str, *bases: type) -> Any:
+def instance_of(name: str, module: str | None, *bases: type) -> Any:
     """An iterable of a class that someone else has defined, with this name, in that module."""
     return type(name, bases, {"__module__": module, "__iter__": lambda _: iter(())})()
 
@@ -98,6 +98,7 @@ _VALUES = [
     "None", "3", "'DatasetV2'", "b''", "[]", "[1, 2]", "(1, 2)", "dict(x=[1])", "range(3)",
     "iter([1])", "(n for n in [1])", "lambda: None", "object()", "object", "type", "io",
     "io.StringIO('a')", "AnyAttribute()", "NoAttribute()", "Quacks()",
+    "instance_of('Generated', None)",
 ]  # fmt: skip
 _ARRAYS = ["zeros((2, 3))", "zeros(0)", "float32(1)"] if installed("numpy") else []
 

@@ -19,6 +19,13 @@ def own_dataset(inner: Any, name: str, module: str, base: Any = tf.data.Dataset)
     return type(base)(name, (base,), members)(inner._variant_tensor)
 
 
+def untuned(dataset: Any) -> Any:
+    """Freeing an unfinished distributed iterator can wait minutes for its autotuning thread."""
+    options = tf.data.Options()
+    options.autotune.enabled = False
+    return dataset.with_options(options)
+
+
 _SOURCES = [
     Step("range", "ds = tf.data.Dataset.range({size})", size=[4, 0, 1]),
     Step("slices", "ds = tf.data.Dataset.from_tensor_slices(tf.range(4, dtype='int64'))"),
@@ -114,8 +121,8 @@ GRAMMARS = {
         "ds = tf.ragged.constant([[1], []])",
         "ds = tf.experimental.Optional.from_value(1)",
         f"{_MIRRORED}\nds = strategy",
-        f"{_MIRRORED}\n{_FROM_DATASET}\nds = iter(ds)",
-        f"{_MIRRORED}\n{_FROM_FUNCTION}\nds = iter(ds)",
+        f"ds = untuned(ds)\n{_MIRRORED}\n{_FROM_DATASET}\nds = iter(ds)",
+        f"ds = untuned(ds)\n{_MIRRORED}\n{_FROM_FUNCTION}\nds = iter(ds)",
         f"{_MIRRORED}\n{_FROM_DATASET}\nds = type(ds)",
         f"{_MIRRORED}\n{_FROM_DATASET}\nds = tf.type_spec_from_value(ds)",
     ),

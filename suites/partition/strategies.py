@@ -34,7 +34,7 @@ def splits(
         )
 
     def boundary(subject: Partitioned) -> Iterator[Split]:
-        combinations = subject.factory.combinations
+        combinations = subject.factory.combinations_for(subject.trial)
         # Sizes vary fastest, so that a slow subject, which gets few cases, still meets several.
         for shift, (index, (count, ranks)) in itertools.product(
             range(len(combinations)), enumerate(_FIRST_PAIRS)

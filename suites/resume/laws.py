@@ -19,6 +19,7 @@ from feedcheck.suites.resume.strategies import swept_by
 from feedcheck.suites.resume.subject import Resumable
 
 EXACT = ["resume.exact"]
+SAVING_TWICE = ["resume.observe"]
 CUTS = swept_by(strategies.each_cut)
 
 _RUNS_THAT_MUST_AGREE = 8
@@ -106,7 +107,7 @@ def reload(subject: Resumable, case: Cut) -> None:
     require_same_rest(subject, saved, subject.restart(case).load(state))
 
 
-@law("resume.chain", swept_by(strategies.chains), needs=EXACT)
+@law("resume.chain", swept_by(strategies.chains), needs=SAVING_TWICE)
 def chain(subject: Resumable, case: Chain) -> None:
     """Restore, take one element or more, save and restore again: nothing is lost or repeated."""
     saved = subject.run_to_cut(case)
@@ -121,7 +122,7 @@ def chain(subject: Resumable, case: Chain) -> None:
     require_same_rest(subject, saved, restored, cut=case.cut)
 
 
-@law("resume.recheckpoint", swept_by(strategies.before_and_after_iter), needs=EXACT)
+@law("resume.recheckpoint", swept_by(strategies.before_and_after_iter), needs=SAVING_TWICE)
 def recheckpoint(subject: Resumable, case: Cut) -> None:
     """A state saved straight after a load, before or after iter(), is as good as the one loaded."""
     saved = subject.run_to_cut(case)

@@ -12,6 +12,8 @@ from feedcheck.suites.resume.subject import Resumable
 
 WHOLE_REST_UP_TO = 500
 WINDOW = 8
+# That costs the square of the length, so of the long streams only the first few get it.
+_STREAMS_SCREENED_WHOLE = 3
 
 
 def suspect_cuts(subject: Resumable, case: Cut, seconds: float) -> list[int]:
@@ -22,7 +24,9 @@ def suspect_cuts(subject: Resumable, case: Cut, seconds: float) -> list[int]:
     shape = subject.shape(case)
     length = shape.last_cut
     affordable = length**2 / 2 * shape.seconds_per_element < seconds
-    whole = shape.ends and length <= WHOLE_REST_UP_TO and affordable
+    spare = subject.screened_whole < _STREAMS_SCREENED_WHOLE or subject.options.cuts == "all"
+    whole = shape.ends and length <= WHOLE_REST_UP_TO and affordable and (spare or length < 64)
+    subject.screened_whole += whole and length >= 64
     window = length + 1 if whole else WINDOW
     until = min(time.monotonic() + seconds, subject.trial.deadline)
     elements, restored = array("q"), array("q")

@@ -17,6 +17,7 @@ def standalone_script(subject: "Resumable", law: str, case: Cut) -> str:
     import jinja2
 
     shape = subject.shape(case)
+    shape = shape._replace(limit=shape.limit_for(case.cut))
     with subject.scope():
         driver = subject.start(case).driver
         facts = {

@@ -23,13 +23,15 @@ class Shape(NamedTuple):
     last_cut: int
     # No pass is read beyond this many elements.
     limit: int
-    seconds_to_build: float
     seconds_per_element: float
+    bytes_per_element: float
+
+    def limit_for(self, cut: int) -> int:
+        """A cut beyond `last_cut` in an endless stream still has elements after it."""
+        return self.limit if self.ends else self.limit + max(cut - self.last_cut, 0)
 
 
-def measure(
-    pipeline: Pipeline, freezer: Freezer, options: Options, seconds: float, built_in: float
-) -> Shape:
+def measure(pipeline: Pipeline, freezer: Freezer, options: Options, seconds: float) -> Shape:
     """Read one pass, for at most about `seconds` unless every cut is asked for."""
     records = pipeline.case.records
     named = max(options.cuts) if isinstance(options.cuts, list) else 0
@@ -55,7 +57,7 @@ def measure(
             break
         pipeline.take(min(8, most - len(pipeline.seen)))
     read = len(pipeline.seen)
-    costs = (built_in + first - started, (time.monotonic() - first) / max(read, 1))
+    costs = ((time.monotonic() - first) / max(read, 1), (freezer.weight - weight) / max(read, 1))
     if pipeline.ended:
         return Shape(True, read, 2 * read + 100, *costs)
     last_cut = min(last_cut, max(read - window, read // 2))

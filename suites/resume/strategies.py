@@ -18,6 +18,7 @@ from feedcheck.core import Cases, SetAside
 from feedcheck.suites.common.records import fewer, records, run_of
 from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
 from feedcheck.suites.resume.screening import suspect_cuts
+from feedcheck.suites.resume.shapes import MAX_BYTES
 from feedcheck.suites.resume.subject import Resumable
 
 _EVERY_CUT_UP_TO = 16
@@ -25,6 +26,7 @@ _LONG_RUN = 300
 _LONG_BOUNDARY_CASES = 4
 _ROUND_NUMBERS = (256, 128, 64, 100, 32, 16, 8, 1024, 1000, 512)
 _RANDOM_CUTS = 5
+_FAR_CUT = 2**16 + 1
 # One pipeline's sweep gets this share of its law's time, beyond its boundary cuts.
 _SHARE = 0.1
 
@@ -41,7 +43,7 @@ def pipelines(subject: Resumable) -> st.SearchStrategy[Cut]:
 
 
 def boundary_pipelines(subject: Resumable) -> Iterator[Cut]:
-    combinations = subject.factory.combinations
+    combinations = subject.factory.combinations_for(subject.trial)
     if not subject.takes_records:
         yield from (Cut(records=None, params=params) for params in combinations)
         return
@@ -110,6 +112,17 @@ def every_cut(subject: Resumable, case: Cut) -> Iterator[Cut]:
             yield case.to(Cut, cut=cut)
     if not isinstance(options.cuts, list):
         yield case.to(Cut, opened=False)
+        yield from _far_cut(subject, case)
+
+
+def _far_cut(subject: Resumable, case: Cut) -> Iterator[Cut]:
+    """A cheap endless stream is also cut, once, where a 16-bit counter has overflowed."""
+    shape = subject.shape(case)
+    if shape.ends or case.seed or case.records not in (None, run_of(5)):
+        return
+    quick = _FAR_CUT * shape.seconds_per_element < subject.trial.seconds * _SHARE * 3
+    if quick and _FAR_CUT * shape.bytes_per_element < MAX_BYTES:
+        yield case.to(Cut, cut=_FAR_CUT)
 
 
 def before_and_after_iter(subject: Resumable, case: Cut) -> Iterator[Cut]:

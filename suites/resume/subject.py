@@ -4,7 +4,6 @@ import contextlib
 import gc
 import multiprocessing
 import threading
-import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -35,6 +34,7 @@ class Resumable(Subject[Options]):
         self.factory = Factory(self.target, ["records"])
         self.takes_records = "records" in self.factory.names
         self.freeze = Freezer(self.options.ignore, keep_whole=self.options.tolerance > 0)
+        self.screened_whole = 0
         self._shapes: dict[bytes, Shape] = {}
         self._open: list[Pipeline] = []
         self._active: Pipeline | None = None
@@ -42,7 +42,7 @@ class Resumable(Subject[Options]):
 
     def start(self, case: Cut, life: int = 0) -> Pipeline:
         """A fresh pipeline. Each life has other global seeds, as each process would."""
-        return self.build(case, life, self.shape(case).limit)
+        return self.build(case, life, self.shape(case).limit_for(case.cut))
 
     def restart(self, case: Cut) -> Pipeline:
         return self.start(case, life=max(len(self._open), 1))
@@ -137,13 +137,9 @@ class Resumable(Subject[Options]):
         if case.records == [] and self._is_endless(replace(case, records=run_of(8))):
             raise Vacuous("an endless loop over no records would only spin")
         with self.scope():
-            started = time.monotonic()
             try:
                 pipeline = self.build(case, 0, 0)
-                built_in = time.monotonic() - started
-                shape = measure(
-                    pipeline, self.freeze, self.options, self.trial.seconds / 3, built_in
-                )
+                shape = measure(pipeline, self.freeze, self.options, self.trial.seconds / 3)
             except Violation as violation:
                 if case.records == [] and violation.kind == "raised":
                     raise Refused("the factory refused: it has no records") from violation

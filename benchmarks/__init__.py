@@ -1,0 +1,1 @@
+"""Speed and finding power, each beside a peer in the same run."""

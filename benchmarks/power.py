@@ -1,0 +1,124 @@
+"""Faults caught and false alarms, for feedcheck's profiles and for two simpler checks."""
+
+import copy
+import functools
+import itertools
+import os
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import feedcheck
+from feedcheck.core.loading import load
+from feedcheck.fixtures import fixtures
+from feedcheck.fixtures.regressions import catalogue
+from feedcheck.suites.common.factory import Factory
+from feedcheck.suites.frameworks import installed_version
+from feedcheck.suites.resume import protocols
+
+RECORDS = list(range(1, 21))
+# The simpler checks do not stop by themselves on an endless stream.
+LIMIT = 100
+
+
+class Loader(NamedTuple):
+    make: Any
+    options: dict[str, Any]
+
+    def build(self) -> Any:
+        factory = Factory(self.make, ["records"])
+        return factory.build({"records": list(RECORDS)}, factory.combinations[0])
+
+
+def groups() -> dict[str, list[Loader]]:
+    """The catalogue's bugs are those in the installed releases, each as its own fixed pipeline."""
+    live = [
+        Loader(functools.partial(load(entry.subject), **entry.case_data["params"]), entry.options)
+        for entry in catalogue().values()
+        if entry.contract == "resume" and entry.kind != "hung"
+        if entry.affects(installed_version(entry.package) or "0")
+    ]
+    mutants, correct = (
+        [Loader(load(each.subject), dict(each.options)) for each in fixtures(group, "resume")]
+        for group in ("mutants", "correct")
+    )
+    return {"mutants caught": mutants, "live bugs caught": live, "false alarms": correct}
+
+
+def saved_once(loader: Loader) -> None:
+    """The usual test: take a few elements, save, restore into a fresh pipeline, compare the rest."""
+    import numpy as np
+
+    saved, fresh = (protocols.detect(loader.build()) for _ in range(2))
+    iterator = saved.open(0)
+    list(itertools.islice(iterator, 3))
+    fresh.load(copy.deepcopy(saved.save()), 0)
+    rests = [
+        [repr(each) for each in itertools.islice(it, LIMIT)] for it in (iterator, fresh.open(0))
+    ]
+    np.testing.assert_equal(*rests)
+
+
+class _AsGrainIterator:
+    """Any protocol as the one that Grain's checker speaks. A state is loaded before `iter()`."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._driver = protocols.detect(loader.build())
+        self._iterator = self._driver.open(0)
+        self._count = 0
+
+    def __iter__(self) -> "_AsGrainIterator":
+        return self
+
+    def __next__(self) -> Any:
+        self._count += 1
+        if self._count > LIMIT:
+            raise StopIteration
+        return next(self._iterator)
+
+    def get_state(self) -> Any:
+        return self._count, self._driver.save()
+
+    def set_state(self, state: Any) -> None:
+        self._count = state[0]
+        self._driver.load(state[1], 0)
+        self._iterator = self._driver.open(0)
+
+
+def grains_checker(loader: Loader) -> None:
+    import grain
+
+    dataset = type("Dataset", (), {"__iter__": lambda _: _AsGrainIterator(loader)})
+    grain.experimental.assert_equal_output_after_checkpoint(dataset())
+
+
+def _raises(check: Callable[[Loader], None], loader: Loader) -> bool:
+    try:
+        check(loader)
+    except Exception:
+        return True
+    return False
+
+
+def _fails(profile: str, loader: Loader) -> bool:
+    """Law by law, stopping at the first failure: the others could not change the answer."""
+    from feedcheck.suites.resume import contract
+
+    asked = {"options": loader.options, "profile": profile, "keep_cases": False}
+    reports = (
+        feedcheck.certify("resume", loader.make, laws=[law.id], **asked) for law in contract.laws
+    )
+    return any(report.exit_code == 1 for report in reports)
+
+
+def compare() -> None:
+    profiles = os.environ.get("PROFILES", "quick default thorough").split()
+    checks: dict[str, Callable[[Loader], bool]] = {
+        "save once, restore once": functools.partial(_raises, saved_once),
+        "Grain's checker": functools.partial(_raises, grains_checker),
+        **{f"feedcheck, {each}": functools.partial(_fails, each) for each in profiles},
+    }
+    loaders = groups()
+    print(f"| check | {' | '.join(loaders)} |\n|---|---|---|---|")
+    for name, check in checks.items():
+        counts = [f"{sum(map(check, group))} of {len(group)}" for group in loaders.values()]
+        print(f"| {name} | {' | '.join(counts)} |", flush=True)

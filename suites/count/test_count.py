@@ -1,0 +1,31 @@
+"""What is particular to `count`."""
+
+import pytest
+
+from feedcheck.fixtures import fixtures
+
+MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "count")}
+REFERENCE = "feedcheck.reference.count:CountingPipe"
+
+
+@pytest.mark.needs("torch")
+def test_torchs_own_wrapper_passes_every_law(judge):
+    results = judge("count", "torch.utils.data.datapipes.iter:IterableWrapper")
+    assert {result.status for result in results.values()} == {"pass"}
+
+
+def test_the_reference_has_every_ability(judge):
+    assert {result.status for result in judge("count", REFERENCE).values()} == {"pass"}
+
+
+def test_a_law_about_an_ability_that_the_pipe_lacks_is_skipped(judge):
+    results = judge(
+        "count", "feedcheck.fixtures.correct.count:Batches", options={"counter": "steps"}
+    )
+    skipped = [law for law, result in results.items() if result.status == "skipped"]
+    assert skipped == ["count.stale", "count.pickle", "count.fast-forward", "count.items"]
+
+
+@pytest.mark.parametrize("name", MUTANTS)
+def test_a_script_fails_on_the_mutant_and_passes_on_the_reference(script_verdicts, name):
+    assert script_verdicts("count", MUTANTS[name], REFERENCE) == [True, False]

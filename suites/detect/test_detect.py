@@ -1,0 +1,30 @@
+"""What is particular to `detect`."""
+
+import pytest
+
+from feedcheck.fixtures import fixtures
+
+MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "detect")}
+
+
+def test_the_references_answer_without_importing_a_framework(script_fails):
+    assert not script_fails("""
+import importlib, sys
+detect = importlib.import_module("feedcheck.reference.detect")
+detectors = [detect.is_tensorflow_dataset, detect.is_torch_loader, detect.is_grain_dataset]
+assert [detector([1]) for detector in detectors] == [False] * 3
+assert not {"tensorflow", "torch", "grain", "numpy", "hypothesis"} & set(sys.modules)
+""")
+
+
+@pytest.mark.needs("torch")
+def test_an_answer_that_is_no_truth_value_is_named(judge):
+    results = judge("detect", "builtins:repr", laws=["detect.local"], options={"family": "torch"})
+    assert results["detect.local"].status == "error"
+    assert "a str. It must return True or False" in results["detect.local"].reason
+
+
+@pytest.mark.needs("tensorflow")
+def test_a_script_fails_on_the_mutant_and_passes_on_the_reference(script_verdicts):
+    reference = "feedcheck.reference.detect:is_tensorflow_dataset"
+    assert script_verdicts("detect", MUTANTS["without_from_function"], reference) == [True, False]

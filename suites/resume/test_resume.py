@@ -1,0 +1,204 @@
+"""What is particular to `resume`. suites/test_fixtures.py runs its mutants and adapters."""
+
+import itertools
+import multiprocessing
+import threading
+
+import pytest
+
+import feedcheck
+from feedcheck.fixtures import fixtures
+from feedcheck.fixtures.correct import resume as correct
+from feedcheck.fixtures.mutants import resume as mutants
+from feedcheck.fixtures.regressions import catalogue
+from feedcheck.releases.faults import catalogued
+
+MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "resume")}
+CORRECT = "feedcheck.fixtures.correct.resume"
+
+
+def certify(subject, law, profile="quick", **options):
+    laws = [f"resume.{law}"]
+    (result,) = feedcheck.certify(
+        "resume", subject, laws=laws, options=options, profile=profile, keep_cases=False
+    ).results
+    return result
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "CountsPrefetched",
+        "IntegerKeys",
+        "LambdaInState",
+        "LiveState",
+        "PopsFromState",
+        "CountsSinceRestart",
+        "SavingReseeds",
+        "SkipsForwardOnly",
+        "ReplaysFinishedEpoch",
+        "OrderedByHash",
+    ],
+)
+def test_one_fault_gives_one_failure(judge, name):
+    results = judge("resume", MUTANTS[name].subject)
+    assert [law for law, each in results.items() if each.status == "fail"] == MUTANTS[
+        name
+    ].caught_by
+
+
+@pytest.mark.parametrize("name", [name for name in MUTANTS if name != "ForgetsItsSeed"])
+def test_a_script_fails_on_the_mutant_and_passes_on_a_correct_loader(script_verdicts, name):
+    mended = {
+        "TupleMarkerPacker": "packer",
+        "EndlessForgetsItsLap": "Endless",
+        "StepInSixteenBits": "Endless",
+    }.get(name, "Loader")
+    assert script_verdicts("resume", MUTANTS[name], f"{CORRECT}:{mended}") == [True, False]
+
+
+@pytest.mark.parametrize(
+    "entry",
+    [
+        pytest.param(
+            entry,
+            id=id,
+            marks=[pytest.mark.needs(*entry.needs), *[pytest.mark.slow] * (id != "grain-1433")],
+        )
+        for id, entry in catalogue().items()
+        if entry.contract in ("resume", "partition") and entry.kind != "hung"
+    ],
+)
+def test_the_script_of_a_regression_agrees_with_its_law(judge, script_fails, entry):
+    result = judge.request(catalogued(entry).request)[entry.law]
+    result.case = entry.case_data
+    script = judge.script(entry.contract, entry.subject, result, options=entry.options)
+    assert script_fails(script) == (result.status == "fail"), script
+
+
+@pytest.mark.parametrize(
+    ("subject", "law", "options", "kind"),
+    [
+        (correct.Loader, "exact", {"after_last": "next-epoch"}, "lost"),
+        (correct.Loader, "epoch-end", {"after_end": "next-epoch"}, "lost"),
+        (correct.StraightIntoNextEpoch, "exact", {"after_last": "empty"}, "repeated"),
+        (correct.StraightIntoNextEpoch, "epoch-end", {"after_end": "empty"}, "repeated"),
+        (correct.RefusesJson, "json", {"json": "required"}, "raised"),
+        (correct.GlobalNoise, "exact", {}, "global-rng"),
+        (correct.RoundsDifferently, "exact", {"tolerance": 1e-12}, "changed"),
+        (correct.RestInAnotherOrder, "exact", {}, "reordered"),
+        (mutants.CountsPrefetched, "exact", {"order": "any"}, "lost"),
+        (mutants.WrongAtOneStep, "exact", {"cuts": [174]}, "lost"),
+    ],
+)
+def test_an_option_is_held_to(subject, law, options, kind):
+    assert certify(subject, law, **options).violation.kind == kind
+
+
+def test_only_the_cuts_that_are_listed_are_tried():
+    assert certify(mutants.WrongAtOneStep, "exact", cuts=[3, 173]).status == "pass"
+    assert certify(correct.own_data, "exact", cuts=[999]).status == "skipped"
+
+
+def test_a_loud_refusal_of_json_skips_the_law_but_hides_no_silent_case():
+    class RefusesAtFirst(mutants.IntegerKeys):
+        def state_dict(self):
+            return {**super().state_dict(), "early": b"" if self.position < 3 else None}
+
+    assert "JSON is refused loudly (TypeError" in certify(correct.RefusesJson, "json").reason
+    assert certify(RefusesAtFirst, "json").case["cut"] == 3
+
+
+def test_fresh_pipelines_that_differ_skip_the_law_that_compares_them():
+    result = certify(correct.UnseededShuffle, "observe")
+    assert (result.status, "two fresh pipelines differ" in result.reason) == ("skipped", True)
+
+
+def test_an_endless_stream_is_cut_off_and_the_report_says_so():
+    result = certify(lambda: correct.Endless([1, 2, 3]), "reload")
+    assert result.status == "pass"
+    assert "did not end within" in result.notes[0]
+
+
+@pytest.mark.needs("numpy")
+def test_large_elements_do_not_fill_memory():
+    import numpy
+
+    class Heavy(correct.Endless):
+        def __next__(self):
+            return [numpy.full(2000, super().__next__()[1])] * 40
+
+    (note,) = [n for n in certify(lambda: Heavy([1, 2]), "reload").notes if "did not end" in n]
+    assert int(note.split()[6].replace(",", "")) < 300
+
+
+class Long(correct.Endless):
+    """2,000 elements of its own. After a restore at `bad_cut`, the one at `bad_step` is wrong."""
+
+    def __init__(self, bad_cut=(), bad_step=None):
+        super().__init__(range(2000))
+        self.bad_cut, self.bad_step, self.restored_at = bad_cut, bad_step, None
+
+    def __next__(self):
+        if self.step == 2000:
+            raise StopIteration
+        wrong = self.restored_at in self.bad_cut and self.step == self.bad_step
+        return {"id": super().__next__()[1], "wrong": wrong}
+
+    def set_state(self, state):
+        super().set_state(state)
+        self.restored_at = self.step
+
+
+def test_a_long_stream_is_screened_at_every_cut_and_the_report_says_how_far():
+    assert (
+        "8 elements after each of the first 2,000 cuts"
+        in certify(lambda: Long(), "exact", cuts="all").notes[0]
+    )
+    assert certify(lambda: Long([1234], 1241), "exact", cuts="all").case["cut"] == 1234
+
+
+def test_a_fault_at_the_very_end_of_a_long_stream_is_still_found():
+    result = certify(lambda: Long(range(2, 1900), 1999), "exact", "default", cuts="all")
+    assert result.violation.details == ["first difference, in element 1999:  wrong  False -> True"]
+
+
+def test_threads_are_shut_down_after_each_case():
+    class Prefetching(correct.Endless):
+        def __init__(self, records):
+            super().__init__(records)
+            self.stop = threading.Event()
+            self.thread = threading.Thread(target=self.stop.wait, daemon=True)
+            self.thread.start()
+            counts.append(threading.active_count())
+
+        def close(self):
+            self.stop.set()
+            self.thread.join()
+
+    counts = []
+    assert certify(Prefetching, "peek").status == "pass"
+    assert max(counts) <= min(counts) + 2
+
+
+@pytest.mark.needs("torchdata")
+@pytest.mark.filterwarnings("ignore")
+def test_worker_processes_are_shut_down_after_each_case():
+    from torchdata.stateful_dataloader import StatefulDataLoader
+
+    def make():
+        counts.append(len(multiprocessing.active_children()))
+        return StatefulDataLoader(range(3), num_workers=1, persistent_workers=True)
+
+    counts = []
+    assert certify(make, "reload", cuts=[1, 2]).status == "pass"
+    assert (max(counts), multiprocessing.active_children()) == (2, [])  # the law builds three
+
+
+def test_the_reference_packs_as_it_says():
+    from feedcheck.reference.resume import Packer
+
+    assert list(Packer([[1, 1, 1], [], [2, 2]], length=2)) == [[1, 1], [1, 2], [2, 0]]
+    assert list(itertools.chain(*Packer([[1], [2]], length=3, padding=-1))) == [1, 2, -1]
+    with pytest.raises(ValueError, match="at least 1"):
+        Packer([], length=0)
