@@ -45,7 +45,7 @@ def groups() -> dict[str, list[Loader]]:
 
 
 def saved_once(loader: Loader) -> None:
-    """The usual test: take a few elements, save, restore into a fresh pipeline, compare the rest."""
+    """The usual test: take a few, save, restore into a fresh pipeline, compare the rest."""
     import numpy as np
 
     saved, fresh = (protocols.detect(loader.build()) for _ in range(2))

@@ -58,7 +58,8 @@ def against_peers() -> None:
     _row(
         "every cut of 1,000 Grain records", small.seconds, f"Grain's checker, {peer:.0f} s", faster
     )
-    growth = f"{large.seconds / small.seconds:.1f} times the time; {small.megabytes:.0f} MB to {large.megabytes:.0f} MB"
+    growth = f"{large.seconds / small.seconds:.1f} times the time; "
+    growth += f"{small.megabytes:.0f} MB to {large.megabytes:.0f} MB"
     _row("every cut of 10,000", large.seconds, "1,000 records", growth)
 
     packer = f"{ROOT}/examples/grain_packing.py:make_packer"

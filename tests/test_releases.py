@@ -14,6 +14,7 @@ from feedcheck.fixtures.regressions import catalogue
 from feedcheck.releases.bisection import find_change
 from feedcheck.releases.faults import catalogued, verdict
 from feedcheck.runner.results import Result
+from feedcheck.suites.frameworks import installed_version
 
 TOY = {
     "1.0": "skip = 0",
@@ -213,6 +214,10 @@ def test_only_the_catalogued_failure_counts_as_showing(kind, exception, expected
     assert verdict(catalogued(catalogue()["acme-366"]).recognised(found)) == expected
 
 
+def is_installed(package, version):
+    return (installed_version(package) or "").partition("+")[0] == version
+
+
 def on_release(id, version, *marks):
     entry = catalogue()[id]
     needs = pytest.mark.needs(*entry.needs)
@@ -220,7 +225,13 @@ def on_release(id, version, *marks):
 
 
 OLDER = [("keras-20134", "3.8.0"), ("torchdata-1437", "0.10.1")]
-LISTED = [(id, version) for id, entry in catalogue().items() for version in entry.bad + entry.good]
+# suites/test_fixtures.py checks every entry on the installed releases.
+LISTED = [
+    (id, version)
+    for id, entry in catalogue().items()
+    for version in entry.bad + entry.good
+    if not is_installed(entry.package, version)
+]
 
 
 @pytest.fixture
@@ -231,10 +242,7 @@ def with_shared_cache(project, tmp_path_factory):
 
 def requirement(entry, version):
     """None for the release that is installed anyway: torch and TensorFlow are large."""
-    from feedcheck.suites.frameworks import installed_version
-
-    same = installed_version(entry.package).partition("+")[0] == version
-    return [] if same else ["--with", f"{entry.package}=={version}"]
+    return [] if is_installed(entry.package, version) else ["--with", f"{entry.package}=={version}"]
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,8 @@ def rows(shape: tuple[int, ...], dtype: str) -> Any:
         import ml_dtypes
 
         return np.asarray(numbers, dtype=ml_dtypes.bfloat16)
+    if dtype == "float16":  # one that spoils any sum which it is part of
+        return np.where(numbers > max(numbers.size - 1, 1), np.inf, numbers).astype(dtype)
     # Values that a narrower type, or a detour through float32, would change.
     offset = {"uint32": 2**31, "int64": 2**40, "float64": 0.1, "float32": 0.1, "complex64": 1j}
     return np.asarray(numbers + offset.get(dtype, 0), dtype=dtype)
