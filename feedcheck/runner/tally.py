@@ -69,7 +69,8 @@ class Tally:
             self._weigh(case, violation)
         except CannotJudge as error:
             if self.failure is None:
-                error.add_note("on the case  " + "\n".join(self.subject.describe(case)))
+                if not hasattr(error, "__notes__"):  # a sweep's block holds those of its cases
+                    error.add_note("on the case  " + "\n".join(self.subject.describe(case)))
                 raise
 
     def result(self) -> Result:

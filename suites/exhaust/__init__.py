@@ -1,7 +1,7 @@
 """A distributed iterator gives every replica its share, and then ends quietly and for good."""
 
 from feedcheck.core import Contract
-from feedcheck.suites.exhaust import laws
+from feedcheck.suites.exhaust import laws, workers
 from feedcheck.suites.exhaust.subject import Options, Reader
 
 contract = Contract(
@@ -17,5 +17,6 @@ contract = Contract(
         laws.permanent,
         laws.traced,
         laws.loop,
+        workers.workers,
     ],
 )

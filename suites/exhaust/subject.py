@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Iterator
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
@@ -22,6 +22,10 @@ class Options(Struct, frozen=True):
     empty_sparse: Annotated[
         bool, Meta(description="Whether to try sparse batches that leave a replica no rows.")
     ] = False
+    runtime: Annotated[
+        Literal["none", "tensorflow"],
+        Meta(description="With tensorflow, two worker processes are started for exhaust.workers."),
+    ] = "none"
 
 
 class Pass:
@@ -84,9 +88,13 @@ class Reader(Subject[Options]):
             unfinished=feed.endless,
         )
 
-    def describe(self, case: Feed) -> list[str]:
+    def describe(self, case: Any) -> list[str]:
+        if not isinstance(case, Feed):
+            return super().describe(case)
         strategy = tf_distribute.strategy_code(case.strategy, case.replicas)
         return [f"strategy = {strategy}", *case.code().splitlines()]
 
-    def script(self, law: str, case: Feed) -> str:
+    def script(self, law: str, case: Any) -> str:
+        if not isinstance(case, Feed):
+            return super().script(law, case)
         return standalone_script(self, law, case)

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from feedcheck.core import CannotJudge, SetAside, calling
+from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.core.calls import beacon
 from feedcheck.core.loading import load
 from feedcheck.core.words import shortened, unknown
@@ -16,6 +16,7 @@ from feedcheck.suites.common.values import Freezer, integers_by_field, show
 from feedcheck.suites.partition.cases import Split
 from feedcheck.suites.resume import protocols
 
+_NOT_RESUMABLE = "the streams cannot be saved and restored"
 GIVEN = ("records", "rank", "world_size")
 _STEPS_PER_RECORD, _SPARE_STEPS = 4, 1_000
 
@@ -54,7 +55,7 @@ class Rank:
         driver = self._driver()
         with _opened(driver, epoch) as iterator:
             before = self._take(iterator, cut)
-            state = driver.save()
+            state = _state_of(driver)
             with calling("copying the state"), contextlib.suppress(Exception):
                 state = copy.deepcopy(state)
             rest = self._rest(iterator) if len(before) == cut else []
@@ -77,7 +78,7 @@ class Rank:
         try:
             return protocols.detect(built)
         except CannotJudge:
-            raise SetAside("the streams cannot be saved and restored") from None
+            raise SetAside(_NOT_RESUMABLE) from None
 
     def _rest(self, iterator: Any) -> list[Step]:
         limit = _STEPS_PER_RECORD * len(self._case.records) + _SPARE_STEPS
@@ -114,6 +115,18 @@ class Rank:
             )
         self._fields.update(path for path, _ in found)
         return [number for _, number in found]
+
+
+def _state_of(driver: protocols.Driver) -> Any:
+    """A wrapper, such as accelerate's, has the method even when what it wraps does not."""
+    try:
+        return driver.save()
+    except Violation as violation:
+        cause = violation.__cause__
+        absent = isinstance(cause, AttributeError) and cause.name == driver.save_name
+        if absent or isinstance(cause, NotImplementedError):
+            raise SetAside(_NOT_RESUMABLE) from violation
+        raise
 
 
 def _is_under(path: str, field: str) -> bool:
