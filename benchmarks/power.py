@@ -103,7 +103,7 @@ def _fails(profile: str, loader: Loader) -> bool:
     """Law by law, stopping at the first failure: the others could not change the answer."""
     from feedcheck.suites.resume import contract
 
-    asked = {"options": loader.options, "profile": profile, "keep_cases": False}
+    asked: dict[str, Any] = {"options": loader.options, "profile": profile, "keep_cases": False}
     reports = (
         feedcheck.certify("resume", loader.make, laws=[law.id], **asked) for law in contract.laws
     )

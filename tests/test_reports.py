@@ -2,8 +2,11 @@
 
 import json
 import os
+import pty
 import re
 import shutil
+import subprocess
+import sys
 from html.parser import HTMLParser
 from xml.etree import ElementTree
 
@@ -14,7 +17,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from feedcheck.reports import json_report
 from feedcheck.reports.text import printable
 
 HOSTILE = (
@@ -146,15 +148,7 @@ def test_junit_is_not_green_when_nothing_was_judged(project):
     assert ElementTree.parse(project.folder / "r.xml").find(".//error") is not None
 
 
-def test_the_published_schema_is_the_one_in_the_code(checkout):
-    assert json.loads((checkout / "docs/report.schema.json").read_text()) == json_report.schema()
-
-
 def test_a_terminal_gets_a_live_line_and_then_the_same_verdicts(project):
-    import pty
-    import subprocess
-    import sys
-
     ours, theirs = pty.openpty()
     command = [sys.executable, "-m", "feedcheck", "certify", "resume", "loaders.py:Skips"]
     environment = {**project.environment, "TERM": "xterm", "COLUMNS": "120"}

@@ -1,0 +1,65 @@
+"""The docs agree with the code, and their examples run."""
+
+import re
+import runpy
+import shlex
+from pathlib import Path
+
+import pytest
+
+from feedcheck.runner.settings import find_contract
+from feedcheck.suites import CONTRACTS
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = {
+    str(page.relative_to(ROOT)): page
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
+}
+# A command is run if its line ends with its exit code. A block that starts with a name is a file.
+COMMAND = re.compile(r"^(.*?) +# exit (\d)$", re.MULTILINE)
+FILE = re.compile(r"```\w+\n# (\w+\.(?:py|toml))\n(.*?)```", re.DOTALL)
+NEEDS = {
+    "README.md": ["torchdata"],
+    "docs/contracts/deshard.md": ["jax"],
+    "docs/contracts/detect.md": ["keras"],
+}
+
+
+@pytest.mark.parametrize("name", CONTRACTS)
+def test_a_contracts_page_has_its_laws_word_for_word_and_its_options(name):
+    contract, page = find_contract(name), PAGES[f"docs/contracts/{name}.md"].read_text()
+    rows = re.findall(rf"^\| `({name}\.[\w-]+)` \| (.*?) \|", page, re.MULTILINE)
+    assert rows == [(law.id, law.statement) for law in contract.laws]
+    options = page.partition("## Options")[2].partition("\n## ")[0]
+    assert (
+        tuple(re.findall(r"^\| `(\w+)` \|", options, re.MULTILINE))
+        == contract.options.__struct_fields__
+    )
+
+
+def test_the_generated_pages_are_current():
+    for name, text in runpy.run_path(str(ROOT / "scripts/generate_docs.py"))["pages"]().items():
+        assert (ROOT / "docs" / name).read_text() == text, "run: python scripts/generate_docs.py"
+
+
+@pytest.mark.parametrize("name", PAGES)
+def test_links_lead_somewhere(name):
+    for target in re.findall(r"\]\((?!https:)([^)#]+)", PAGES[name].read_text()):
+        assert (PAGES[name].parent / target).exists(), target
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.needs(*NEEDS.get(name, [])))
+        for name, page in PAGES.items()
+        if COMMAND.search(page.read_text())
+    ],
+)
+def test_the_examples_run(project, name):
+    text = PAGES[name].read_text()
+    for file, content in FILE.findall(text):
+        project.write(file, content)
+    for command, code in COMMAND.findall(text):
+        done = project.python("-m", *shlex.split(command))
+        assert done.returncode == int(code), f"{command}\n{done.stdout}{done.stderr}"
