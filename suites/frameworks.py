@@ -24,6 +24,8 @@ EXTRAS = {
     "torch": "torch",
     "torchdata": "torch",
 }
+# What the ranks of a runtime imported, which this process itself need not.
+versions_in_ranks: dict[str, str | None] = {}
 
 
 def installed(module: str) -> bool:
@@ -61,6 +63,7 @@ def imported_versions(subject: Any) -> dict[str, str]:
     """The versions really imported here, of the frameworks and of the subject's package."""
     own = str(getattr(subject, "__module__", "")).partition(".")[0]
     found = {name: version_of(name) for name in [*EXTRAS, own] if name in sys.modules}
+    found = versions_in_ranks | found
     return {name: version for name, version in found.items() if version and name != "feedcheck"}
 
 

@@ -14,6 +14,7 @@ from feedcheck.core.outcomes import MissingModule, Outcome
 from feedcheck.core.peers import Peers, other_hash_seed, peers_for
 from feedcheck.core.subject import Trial
 from feedcheck.suites.common import torchrun
+from feedcheck.suites.frameworks import imported_versions, versions_in_ranks
 
 Runtime = Literal["none", "torch", "jax", "tensorflow"]
 
@@ -68,6 +69,7 @@ def _start(runtime: str, size: int) -> Peers:
         join, arguments = _join, [(runtime, rank, ports, store) for rank in range(size)]
     try:
         peers.each(START_SECONDS, join, arguments)
+        versions_in_ranks.update(peers.each(START_SECONDS, imported_versions, [(None,)] * size)[0])
     except BaseException as error:
         peers.close()
         if isinstance(error, Outcome) and not isinstance(error, MissingModule):

@@ -36,8 +36,12 @@ def as_host(value: Any) -> tuple[str, tuple[int, ...], Any]:
     """The dtype, shape and values of a leaf of any library: all that the laws compare."""
     if "key<" in str(getattr(value, "dtype", "")):
         return str(value.dtype), value.shape, as_host(sys.modules["jax"].random.key_data(value))[2]
-    if not getattr(value, "is_fully_addressable", True) or hasattr(value, "to_local"):
-        value = value.to_local() if hasattr(value, "to_local") else value.addressable_data(0)
+    if not getattr(value, "is_fully_addressable", True):
+        from jax.experimental.multihost_utils import process_allgather
+
+        value = process_allgather(value, tiled=True)
+    if hasattr(value, "to_local"):  # a DTensor that is still sharded has not been de-sharded
+        value = value.to_local()
     array = np.asarray(value.numpy() if hasattr(value, "numpy") else value)
     return array.dtype.name, array.shape, array.tolist()
 

@@ -10,9 +10,10 @@ from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.core.calls import beacon
 from feedcheck.core.loading import load
 from feedcheck.core.words import shortened, unknown
+from feedcheck.suites.common.arrays import Array
 from feedcheck.suites.common.factory import Factory
 from feedcheck.suites.common.seeds import seed_globals
-from feedcheck.suites.common.values import Freezer, integers_by_field, show
+from feedcheck.suites.common.values import Freezer, Frozen, Node, integers_by_field, show
 from feedcheck.suites.partition.cases import Split
 from feedcheck.suites.resume import protocols
 
@@ -108,7 +109,7 @@ class Rank:
                     f"option id_field: {unknown('integer field', self._id_field, paths)}"
                 )
             found = own
-        if not found and not _is_empty_batch(element):
+        if not found and not _is_empty_batch(frozen):
             raise CannotJudge(
                 f"no record id can be found in the element {shortened(show(frozen), 80)}. Yield "
                 "each record as an integer, and name its field with --set id_field=PATH."
@@ -136,12 +137,10 @@ def _is_under(path: str, field: str) -> bool:
     return f"{rest if in_batch else path}.".startswith(f"{field}.")
 
 
-def _is_empty_batch(element: Any) -> bool:
-    if isinstance(element, dict):
-        return all(map(_is_empty_batch, element.values()))
-    return 0 in tuple(getattr(element, "shape", ())) or (
-        isinstance(element, list | tuple) and not element
-    )
+def _is_empty_batch(element: Frozen) -> bool:
+    if isinstance(element, Array):
+        return 0 in element.shape
+    return isinstance(element, Node) and all(map(_is_empty_batch, element.values))
 
 
 @contextlib.contextmanager
