@@ -18,7 +18,8 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     """Say that there is no such name, and offer the nearest or, failing that, all of them."""
     names = list(known)
     by_ending = [each for each in names if each.endswith("." + name)]
-    nearest = by_ending or difflib.get_close_matches(name, names, n=1)
+    near = (difflib.get_close_matches(each, names, n=1) for each in (name, name.lower()))
+    nearest = by_ending or next(filter(None, near), [])
     if nearest:
         return f"there is no {what} {name!r}. Did you mean {nearest[0]!r}?"
     if not names:

@@ -110,7 +110,9 @@ class Factory:
         shown = [] if records is None else [f"records={show_records(records)}"]
         if isinstance(self.target, GeneratedFactory):
             return [*shown, *(f"  {line}" for line in self.target.code(params).splitlines())]
-        shown += [f"{name}={shortened(repr(value), 200)}" for name, value in params.items()]
+        # In the factory's order, whatever an editor has done to a saved case.
+        names = [name for name in {**self.drawn, **params} if name in params]
+        shown += [f"{name}={shortened(repr(params[name]), 200)}" for name in names]
         return ["  ".join(shown)] if shown else []
 
 

@@ -49,7 +49,9 @@ class Shares:
         details = []
         if drops:
             details.append(f"With remainder=drop and tail={self.options.tail}, {droppable} may go.")
-        elif len(lost) < self.case.world_size * max(self.step_size, 1):
+        elif counts.total() == len(counts) and len(lost) < max(
+            self.step_size, self.case.world_size
+        ):
             details.append("If the tail is dropped on purpose, --set remainder=drop.")
         if strangers := sorted(integers - set(self.case.records)):
             details.append(f"These integers came too, but are no records: {strangers[:8]}")
@@ -66,7 +68,7 @@ class Shares:
         details = []
         if pads:
             details.append(f"With remainder=pad, {padding} may repeat to fill the last step.")
-        elif surplus <= padding:
+        elif surplus <= padding and len(counts) == len(self.case.records):
             details.append("If the last step is padded on purpose, --set remainder=pad.")
         rows = self.rows({record for record, count in counts.items() if count > 1})
         raise self._violation("repeated", f"repeated {counted(surplus, 'record')}", details, rows)
