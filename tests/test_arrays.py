@@ -1,11 +1,13 @@
 """Comparing the real arrays of each library."""
 
 import importlib
+import sys
 
 import pytest
 
+from feedcheck.suites.common.arrays import Array
 from feedcheck.suites.common.difference import first_difference
-from feedcheck.suites.common.values import Freezer
+from feedcheck.suites.common.values import KEPT_WHOLE_BYTES, Freezer, integers_by_field, show
 
 NAN = float("nan")
 # By library: an expression in `x`, a list of three floats.
@@ -30,6 +32,7 @@ ARRAYS = {
         "tensorflow.constant(x)",
         "tensorflow.constant(x, 'bfloat16')",
         "tensorflow.constant(str(x))",
+        "tensorflow.constant([str(x), 'a'])",
         "tensorflow.ragged.constant([x, []])",
         "tensorflow.sparse.from_dense(x)",
     ],
@@ -70,3 +73,95 @@ def test_dtype_shape_and_place_are_named():
     assert difference(large, large + 0.1, 1e-6) == "None"
     assert difference(large, large + 10, 1e-6) == "x[0]  1000000.0 -> 1000010.0"
     assert difference(ones * 10**8, ones * 10**8 + 1, 1e-6) != "None"
+    assert difference(numpy.int8(1), numpy.int8(2)) == "x  1 -> 2"
+    assert difference(numpy.array([NAN, 1]), numpy.array([NAN, 1 + 1e-9]), 1e-6) == "None"
+    assert difference(numpy.array([1e-12]), numpy.array([2e-12]), 1e-6) == "x[0]  1e-12 -> 2e-12"
+
+
+# By library: an expression, and how its value is described.
+DESCRIBED = {
+    "numpy": {
+        "numpy.arange(12, dtype='int8')": f"{list(range(12))} (numpy int8)",
+        "numpy.zeros(13, 'int8')": "<int8[13] #dd46> (numpy int8)",
+        "numpy.zeros(20_000, 'int8')": "<int8[20000] #7170> (numpy int8)",
+        "numpy.array(['a'])": "array(['a'])",
+        "numpy.ma.array([1, 2], mask=[0, 1], fill_value=0)": "MaskedArray([1, 0], [False, True])",
+    },
+    "torch": {
+        "torch.tensor([2**40 + 1])": f"[{2**40 + 1}] (torch int64)",
+        "torch.tensor([1], dtype=torch.int8)": "[1] (torch int8)",
+        "torch.tensor([0.1], dtype=torch.float64)": "[0.1] (torch float64)",
+        "torch.quantize_per_tensor(torch.ones(1), 0.5, 0, torch.qint8)": "[1.0] (torch qint8)",
+        "torch.nested.nested_tensor([[1], [2, 3]], layout=torch.jagged)": "nested([1], [2, 3])",
+    },
+    "jax": {"jax.numpy.array([0.5], 'bfloat16')": "[0.5] (jax bfloat16)"},
+    "tensorflow": {
+        "tensorflow.constant([1])": "[1] (tensorflow int32)",
+        "tensorflow.constant(['a'])": "strings(array([b'a']))",
+        "tensorflow.ragged.constant([[7], []])": "RaggedTensor([7], [0, 1, 1])",
+        "tensorflow.sparse.from_dense([0, 7])": "SparseTensor([[1]], [7], [2])",
+    },
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*quantize")
+@pytest.mark.parametrize(
+    ("library", "code"),
+    [
+        pytest.param(name, code, marks=pytest.mark.needs(name))
+        for name in DESCRIBED
+        for code in DESCRIBED[name]
+    ],
+)
+def test_an_array_keeps_its_exact_values_library_and_dtype(library, code):
+    frozen = Freezer()(eval(code, {library: importlib.import_module(library)}))
+    kind = f" ({frozen.library} {frozen.dtype})" if isinstance(frozen, Array) else ""
+    assert show(frozen) + kind == DESCRIBED[library][code]
+
+
+@pytest.mark.needs("tensorflow")
+def test_a_per_replica_value_is_its_replicas():
+    from tensorflow.python.distribute.values import PerReplica
+
+    assert show(Freezer()(PerReplica([1, 2]))) == "PerReplica(1, 2)"
+
+
+@pytest.mark.needs("numpy")
+def test_only_an_array_over_the_limit_is_kept_as_a_digest():
+    import numpy
+
+    whole, large = (numpy.zeros(KEPT_WHOLE_BYTES + more, "int8") for more in (0, 1))
+    freeze = Freezer()
+    assert freeze(whole).numbers().shape == freeze(whole + 1).numbers().shape == whole.shape
+    assert 2 * whole.nbytes < freeze.weight < 3 * whole.nbytes
+    digest, kept = freeze({"x": large}), Freezer(keep_whole=True)({"x": large + 1})
+    assert first_difference(digest, kept) == (".x", show(digest.values[0]), show(kept.values[0]))
+    assert not list(integers_by_field(digest))
+
+
+@pytest.mark.needs("numpy")
+def test_records_are_looked_for_in_arrays_of_integers_only():
+    import numpy
+
+    element = {kind: numpy.array([[1], [2]], kind) for kind in ("int8", "uint8", "float32", "bool")}
+    found = list(integers_by_field(Freezer()(element)))
+    assert found == [("int8", 1), ("int8", 2), ("uint8", 1), ("uint8", 2)]
+
+
+@pytest.mark.needs("numpy")
+def test_a_path_is_ignored_inside_an_array_of_objects():
+    import numpy
+
+    frozen = Freezer(["time"])(numpy.array([{"id": 1, "time": 5}]))
+    assert show(frozen) == "array([{id: 1}])"
+
+
+def test_an_object_is_frozen_where_no_library_is_loaded():
+    class Plain:
+        def __init__(self):
+            self.id = 1
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("numpy", "numpy.ma", "torch", "jax", "tensorflow"):
+            patch.delitem(sys.modules, name, raising=False)
+        assert show(Freezer()(Plain())) == "Plain(id=1)"

@@ -6,17 +6,19 @@ import dataclasses
 import datetime
 import decimal
 import enum
+import itertools
 import pathlib
 import threading
+import types
 
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, SetAside, Violation
-from feedcheck.suites.common.difference import first_difference
-from feedcheck.suites.common.streams import Comparison, require_same_stream
-from feedcheck.suites.common.values import Freezer, integers_by_field, show
+from feedcheck.suites.common.difference import differences, first_difference
+from feedcheck.suites.common.streams import Comparison, cells, require_same_stream
+from feedcheck.suites.common.values import KEPT_WHOLE_BYTES, Freezer, integers_by_field, show
 
 NAN = float("nan")
 Point = collections.namedtuple("Point", "x y")
@@ -47,6 +49,38 @@ class ByContent(Bare):
 
     def __eq__(self, other):
         return self.content == other.content
+
+
+class Mixed(Slotted):
+    """Has both slots and a dict."""
+
+    def __init__(self, content, more):
+        self.content, self.more = content, more
+
+
+class OwnState(Bare):
+    def __getstate__(self):
+        return self.content
+
+
+class Touchy(Bare):
+    def __eq__(self, other):
+        raise ValueError("ambiguous")
+
+
+class Declares(Bare):
+    """Not a named tuple, although it has `_fields`."""
+
+    _fields = ("__class__",)
+
+
+class Bag(list):
+    """Pickle takes its items beside its state."""
+
+
+class Pairs(Bare):
+    def __reduce__(self):
+        return Pairs, (), None, None, iter(self.content)
 
 
 def freeze(value, **options):
@@ -151,6 +185,17 @@ def test_a_slip_in_an_endless_stream_is_not_taken_for_a_change(slip, start):
         (decimal.Decimal("1.5"), decimal.Decimal("1.5"), decimal.Decimal("1.6")),
         (pathlib.Path("a"), pathlib.Path("a"), pathlib.Path("b")),
         (len, len, max),
+        (Bare.__init__, Bare.__init__, Slotted.__init__),
+        (copy, copy, enum),
+        ({"a", "b"}, {"b", "a"}, {"a", "c"}),
+        (bytearray(b"a"), bytearray(b"a"), memoryview(b"a")),
+        (Bare(1), Bare(1), Slotted(1)),
+        (Mixed(1, 2), Mixed(1, 2), Mixed(1, 3)),
+        (OwnState(1), OwnState(1), OwnState(2)),
+        (Touchy(1), Touchy(1), Touchy(2)),
+        (Declares(1), Declares(1), Declares(2)),
+        (b"x" * 20_000, b"x" * 20_000, "x" * 20_000),
+        ("\ud800" * 20_000, "\ud800" * 20_000, "\ud801" * 20_000),
         ("x" * 20_000, "x" * 20_000, "x" * 19_999 + "y"),
     ],
 )
@@ -168,9 +213,44 @@ def test_an_object_with_its_own_equality_has_the_last_word():
 
 def test_an_element_is_frozen_before_its_buffer_is_reused():
     buffer = {"ids": [1]}
-    frozen = freeze(buffer)
+    frozen, with_equality = freeze(buffer), freeze(ByContent(buffer, "a"))
     buffer["ids"][0] = 2
     assert frozen == freeze({"ids": [1]})
+    assert first_difference(with_equality, freeze(ByContent(buffer, "a")))
+
+
+@pytest.mark.parametrize(
+    ("value", "text"),
+    [
+        ([1.5, True, 1j, None], "[1.5, True, 1j, None]"),
+        (list(range(12)), str(list(range(12)))),
+        ({(1, 2): {3}}, "{(1, 2): set(3)}"),
+        (Mixed(1, 2), "Mixed(content=1, more=2)"),
+        (Slotted(1), "Slotted(content=1)"),
+        (OwnState((1, 2)), "OwnState((state)=(1, 2))"),
+        (decimal.Decimal(1), "Decimal((arguments)=['1'])"),
+        (Bag([1]), "Bag((items)=[1])"),
+        (Pairs([("a", 1)]), "Pairs((pairs)={a: 1})"),
+    ],
+)
+def test_each_kind_of_element_is_shown_by_what_it_holds(value, text):
+    assert show(freeze(value)) == text
+
+
+def test_only_a_text_over_the_limit_is_kept_as_a_digest():
+    text = "x" * KEPT_WHOLE_BYTES
+    assert freeze(text) == text
+    assert show(freeze(text + "x")).startswith("<16385 long, digest ")
+
+
+@pytest.mark.parametrize(
+    "value", [[1] * 100, [None] * 100, dict.fromkeys(range(100)), "x" * 4000], ids=range(4)
+)
+def test_the_weight_adds_up_roughly_the_bytes_kept(value):
+    freezer = Freezer()
+    for _ in range(10):
+        freezer(value)
+    assert 30_000 < freezer.weight < 60_000
 
 
 @pytest.mark.parametrize(
@@ -183,6 +263,15 @@ def test_an_element_is_frozen_before_its_buffer_is_reused():
         ({"a": 1, "c": 1}, {"b": 1, "c": 1}, "keys 'a' -> 'b'"),
         ({"a": 1}, {}, "keys 'a' -> absent"),
         ({}, {"a": 1}, "keys absent -> 'a'"),
+        ([{1: 0, 2: 0}], [{3: 0, 4: 0}], "[0]  keys 1, 2 -> 3, 4"),
+        ({"X": 1}, {"X": 2}, "X  1 -> 2"),
+        (1, 1.0, "1 -> 1.0"),
+        ("a" * 99, "b" * 99, f"'{'a' * 76}... -> '{'b' * 76}..."),
+        (Colour.RED, type("Colour.RED", (), {}), "Colour.RED (Colour) -> Colour.RED (type)"),
+        (1, type("1", (), {}), "1 (int) -> 1 (type)"),
+        # Two classes may share a name.
+        (Bare(1), type("Bare", (Touchy,), {})(2), "content  1 -> 2"),
+        (Point(1, 2), type("Point", (set,), {})([1, 2]), "Point(x=1, y=2) -> Point(1, 2)"),
     ],
 )
 def test_the_first_field_that_differs_is_named(expected, got, text):
@@ -194,6 +283,19 @@ def test_tolerance_is_relative_and_only_for_floats():
     assert difference([1e-9], [2e-9], 1e-6)
     assert difference([10**9], [10**9 + 1], 1e-6)
     assert difference([True], [False], 1.0)
+    assert difference("a", "a" * 20_000, 1.0) and difference("a" * 20_000, "a", 1.0)
+    assert list(differences(freeze(1.0), freeze(1.0000001)))
+
+
+def test_what_is_within_tolerance_is_not_named_as_the_difference():
+    evidence = violation([[1.0, "a"]], [[1.0000001, "b"]], before=[0, 0], tolerance=1e-6)
+    assert evidence.details == ["first difference, in element 2:  [1]  'a' -> 'b'"]
+
+
+def test_equal_streams_pass():
+    require_same_stream([1, {"a": NAN}], iter([1, {"a": NAN}]))
+    Comparison(any_order=True).require_same([1, 2], [2, 1])
+    assert violation([1, 2], [1, 3], any_order=True).kind == "changed"
 
 
 def test_tolerance_and_any_order_together():
@@ -202,10 +304,12 @@ def test_tolerance_and_any_order_together():
     assert rules.same(expected, [freeze(2.0000001), freeze(2.0), freeze(1.0)])
     assert not rules.same(expected, [freeze(2.0), freeze(1.0000001), freeze(1.0)])
     assert not Comparison(tolerance=1e-6).same(expected, expected[::-1])
+    for order in itertools.permutations([1.0000001, 2.0000001, 3.0000001]):
+        assert rules.same([freeze(1.0), freeze(2.0), freeze(3.0)], list(map(freeze, order)))
 
 
 def test_any_order_cannot_judge_streams_that_go_on():
-    with pytest.raises(SetAside) as raised:
+    with pytest.raises(SetAside, match=r"^with order=any, only streams that end") as raised:
         Comparison(any_order=True).require_same([1, 2], [1, 3], unfinished=True)
     assert raised.value.skips_law
 
@@ -218,6 +322,21 @@ def test_an_ignored_path_is_left_out_of_each_element_of_a_batch(path):
     assert batch(1, threading.Lock()) == batch(1, 5) != batch(2, 5)
 
 
+@pytest.mark.parametrize(
+    ("make", "path", "text"),
+    [
+        (lambda time: Point(1, time), "y", "Point(x=1)"),
+        (lambda time: Mixed(1, time), "more", "Mixed(content=1)"),
+        (lambda time: types.MappingProxyType({"id": 1, "time": time}), "time", "{id: 1}"),
+        (lambda time: {Point(1, time)}, "y", "set(Point(x=1))"),
+        (lambda time: (1, time), "1", "(1, _)"),
+    ],
+)
+def test_a_path_is_ignored_in_each_kind_of_container(make, path, text):
+    assert freeze(make(5), ignore=[path]) == freeze(make(6), ignore=[path])
+    assert show(freeze(make(5), ignore=[path])) == text
+
+
 def test_an_ignored_position_is_left_out_at_that_depth_only():
     def pair(first, second):
         return freeze((first, second), ignore=["1"])
@@ -226,14 +345,18 @@ def test_an_ignored_position_is_left_out_at_that_depth_only():
 
 
 def test_what_cannot_be_compared_is_named_with_its_path():
-    with pytest.raises(CannotJudge, match=r"field a\.0\.b .* lock.* --set ignore=a\.0\.b"):
-        freeze({"a": [{"b": threading.Lock()}]})
+    for ignore in ([], ["a.c"]):
+        with pytest.raises(CannotJudge, match=r"field a\.0\.b .* lock \(TypeError.*=a\.0\.b"):
+            freeze({"a": [{"b": threading.Lock()}]}, ignore=ignore)
     with pytest.raises(CannotJudge, match="no state to read"):
         freeze(object())
     loop = []
     loop.append(loop)
-    with pytest.raises(CannotJudge, match="contains itself"):
+    with pytest.raises(CannotJudge) as raised:
         freeze(loop)
+    assert str(raised.value) == (
+        "an element cannot be compared: it contains itself. Yield data in its place."
+    )
 
 
 def test_labels_are_not_taken_for_records():
@@ -248,6 +371,54 @@ def test_labels_are_not_taken_for_records():
         ("0.a", 2),
         ("1", 3),
     ]
+    assert list(integers_by_field(freeze({"X": 1}))) == [("X", 1)]
+
+
+@pytest.mark.parametrize(
+    ("expected", "got", "kind", "summary"),
+    [
+        ([[1, 2], [3, 4]], [[1, 2], [4]], "lost", "lost 1 record"),
+        ([[1, 2], [3, 4]], [[1, 2]], "lost", "lost 2 records"),
+        ([[1, 2], [3, 4]], [[2, 1], [3, 4]], "reordered", "reordered records"),
+        ([[1, 2], [3, 4]], [[1, 2], [2, 3], [4]], "repeated", "repeated 1 record"),
+        ([[1, 2]], [[1, 2], [4, 4]], "extra", "1 record too many"),
+        ([[1, 2]], [[1, 2], [2, 1]], "extra", "1 element too many"),
+        ([[1, 2]], [[3, 4]], "changed", "changed 1 element"),
+        ([[1, 2]], [[5], [1, 2]], "repeated", "repeated 1 record"),
+        ([1, 2], [1, 1], "lost", "lost 1 record and repeated 1"),
+        ([1, 2], [1, 1, 1], "repeated", "lost 1 record and repeated 2"),
+        # One other number is padding; with two, the field holds no records.
+        ([[1, 2], [3, 0]], [[1, 0], [3, 0]], "lost", "lost 1 record"),
+        ([[1, 2], [9, 0]], [[1, 0], [9, 0]], "changed", "changed 1 element"),
+    ],
+)
+def test_a_difference_is_named_by_the_records_inside_elements(expected, got, kind, summary):
+    before = [[5]] if [5] in got else None
+    evidence = violation(expected, got, before, records=range(1, 6))
+    assert (evidence.kind, evidence.summary) == (kind, summary)
+    assert bool(evidence.details) == (kind == "changed")
+
+
+def test_a_plain_comparison_takes_every_integer_for_a_record():
+    with pytest.raises(Violation, match="repeated 1 record"):
+        require_same_stream([[1]], [[1], [1]])
+
+
+@pytest.mark.parametrize(
+    ("expected", "got", "summary"),
+    [
+        ("abcdefgh", "abdefghi", "lost 1 element"),
+        ("abcdefgh", "abfghijk", "lost 3 elements"),
+        ("abcdefgh", "abxyzcde", "3 elements too many"),
+        # A slip needs an overlap as long as itself, and all of the overlap must agree.
+        ("abcdefgh", "abghijkl", "changed 6 elements"),
+        ("abcdefgh", "abdxyzuv", "changed 6 elements"),
+        ("abcdefgh", "abxcyzuv", "changed 6 elements"),
+    ],
+)
+def test_only_a_true_slip_realigns_streams_that_go_on(expected, got, summary):
+    assert violation(expected, got, unfinished=True).summary == summary
+    assert violation(expected, got).kind == "changed"
 
 
 @pytest.mark.parametrize(
@@ -269,6 +440,7 @@ def test_labels_are_not_taken_for_records():
             ["3:lost 4", "1:repeated 2:repeated 4"],
         ),
         ([3, 4], [3, 9], "changed 1 element", ["3 4:changed", "3 9:changed"]),
+        ([3, 4], [1, 9], "changed 2 elements", ["3:changed 4:changed", "1:changed 9:changed"]),
     ],
 )
 def test_the_picture_marks_the_cut_and_what_went_wrong(expected, got, summary, rows):
@@ -288,3 +460,21 @@ def test_a_long_stream_is_shown_around_its_first_difference():
     assert show(freeze({"a": (1,), "b": Point(1, list(range(13)))})) == (
         "{a: (1,), b: Point(x=1, y=[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, ...])}"
     )
+
+
+@pytest.mark.parametrize(
+    ("stream", "focus", "shown"),
+    [
+        (range(10), [], "0 1 2 3 4 5 6 7 8 9"),
+        (range(11), [8], "0 1 2 3 4 5 6 7 8 9 (1 more)"),
+        (range(11), [9], "(6 more) 6 7 8 9 10"),
+        ([10**16, 1, 2, 3], [], f"{10**16} 1 2 (1 more)"),
+        ([10**15, 10**16, 2, 3], [], f"{10**15} {10**16} 2 3"),
+    ],
+)
+def test_a_row_has_room_for_ten_cells_or_three_wide_ones(stream, focus, shown):
+    assert " ".join(cell.text for cell in cells(stream, [""] * len(stream), *focus)) == shown
+
+
+def test_no_gap_is_drawn_where_all_that_came_before_is_shown():
+    assert picture(violation([4], [], [1, 2, 3]))[1] == "1:before 2:before 3:before |:cut"

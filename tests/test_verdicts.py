@@ -69,3 +69,9 @@ def test_the_worst_host_is_named_and_the_others_are_added_up():
     passed = merged([result("pass", host="one"), result("pass", host="two")])
     assert (passed.host, passed.notes) == ("", [])
     assert merged([result("fail", host="one"), result("fail", host="two")]).notes == []
+
+
+def test_a_known_violation_on_another_host_is_kept_beside_a_failure():
+    seen = Sighting(Known("l", "lost", "a"), Evidence("lost", ""), None, [])
+    verdict = merged([result("known", known=[seen]), result("fail", host="two")])
+    assert (verdict.status, verdict.known, verdict.notes) == ("fail", [seen], [])

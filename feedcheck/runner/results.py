@@ -90,8 +90,7 @@ def merged(results: Sequence[Result]) -> Result:
     others = [
         f"{result.status} on {result.host}" + (f": {result.reason}" if result.reason else "")
         for result in results
-        if result is not worst and result.host and worst.status != "pass"
-        if (result.status, result.reason) != (worst.status, worst.reason)
+        if result.host and (result.status, result.reason) != (worst.status, worst.reason)
     ]
     return replace(
         worst,

@@ -66,7 +66,7 @@ class Comparison:
         pairs = enumerate(zip(expected, got, strict=False))
         start = next((i for i, (a, b) in pairs if a != b), min(len(expected), len(got)))
         details = []
-        if verdict.kind == "changed" and start < min(len(expected), len(got)):
+        if verdict.kind == "changed":
             difference = first_difference(expected[start], got[start], self.tolerance)
             details.append(
                 f"first difference, in element {start + len(before or ())}:  {difference}"
@@ -198,8 +198,7 @@ def _marks(
         return [moved, moved]
     seen = {*before, *expected} if kind != "changed" else set()
     # An element that is new stands in for one that is missing: the two make a change.
-    changes = kind == "changed" or not seen.issuperset(got)
-    missing: Mark = "changed" if changes else "lost"
+    missing: Mark = "lost" if seen.issuperset(got) else "changed"
     surplus: list[Mark] = ["repeated" if element in seen else "changed" for element in got]
     return [
         [missing if unmatched else "" for unmatched in _unmatched(expected, got)],
