@@ -13,7 +13,7 @@ from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.suites.common.factory import Factory
 from feedcheck.suites.frameworks import installed_version
-from feedcheck.suites.resume import protocols
+from feedcheck.suites.common import protocols
 
 RECORDS = list(range(1, 21))
 # The simpler checks do not stop by themselves on an endless stream.

@@ -81,7 +81,7 @@ def parametrize_with_laws(
 
     @functools.cache
     def plan() -> Plan:
-        store = CaseStore(settings.root) if keep_cases else None
+        store = CaseStore(settings.root, timeout) if keep_cases else None
         return Plan(wanted, settings, store, in_process=True)
 
     if isinstance(subject, str):

@@ -125,6 +125,11 @@ class Opaque(Loader):
     def element(self, record):
         return {"meta": {"stream": (n for n in [record])}}
 
+source = iter([1, 2, 3])
+
+def shares_a_source():
+    return Loader(list(source))
+
 one = Loader([1, 2])
 
 def same_object():
@@ -141,6 +146,8 @@ def same_object():
         ("certify resume loaders.py:Loadr", "Did you mean 'Loader'?"),
         ("certify resume loaders.py", "Write path.py:name"),
         ("certify resume", "resume needs a subject"),
+        ("certify loaders.py:Loader", "name the contract first"),
+        ("certify resume loaders.py:shares_a_source", "share a source"),
         ("certify", "nothing to certify"),
         ("certify resume no_such_module:make", "No module named 'no_such_module'"),
         ("certify resume raises.py:make", "raises.py:2 in <module>"),

@@ -15,7 +15,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core import CannotJudge, Violation
 from feedcheck.suites.common.difference import differences, first_difference
 from feedcheck.suites.common.streams import Comparison, cells, require_same_stream
 from feedcheck.suites.common.values import KEPT_WHOLE_BYTES, Freezer, integers_by_field, show
@@ -175,6 +175,7 @@ def test_a_slip_in_an_endless_stream_is_not_taken_for_a_change(slip, start):
         (0.0, 0.0, -0.0),
         (1, 1, True),
         (Box(1, cache=1), Box(1, cache=2), Box(2)),
+        (Box(1, cache=[1]), Box(1, cache=[1]), Box(1, cache=[2])),
         (Bare([1]), Bare([1]), Bare([2])),
         (Slotted(1), Slotted(1), Slotted(2)),
         (Point(1, 2), Point(1, 2), (1, 2)),
@@ -309,9 +310,8 @@ def test_tolerance_and_any_order_together():
 
 
 def test_any_order_cannot_judge_streams_that_go_on():
-    with pytest.raises(SetAside, match=r"^with order=any, only streams that end") as raised:
+    with pytest.raises(CannotJudge, match="^with order=any, only streams that end can be compared"):
         Comparison(any_order=True).require_same([1, 2], [1, 3], unfinished=True)
-    assert raised.value.skips_law
 
 
 @pytest.mark.parametrize("path", ["meta.time", "*.time", "meta"])

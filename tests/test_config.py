@@ -111,3 +111,8 @@ def test_a_known_failure_blocks_no_other_law(configured):
     others = {law: status for law, status in run.statuses.items() if status != "pass"}
     assert others == {"exact": "known", "reload": "fail", "epochs": "skipped"}, run
     assert "blocked by the known failure of resume.exact" in run.results["resume.json"]["set_aside"]
+
+
+def test_a_module_of_the_project_is_found_from_any_folder_below(configured):
+    configured.write("pyproject.toml", CONFIG.replace("loaders.py", "loaders"))
+    assert configured.run("certify", cwd=configured.write("deep/file", "").parent).code == 0

@@ -101,3 +101,22 @@ def test_a_case_cannot_bring_code_of_its_own_into_a_chain():
         GRAMMAR.build(
             [{"step": "list"}, {"step": "add", "n": "exit()"}, {"step": "sum"}], records=[0]
         )
+
+
+def test_a_strategy_is_drawn_inside_a_union_too():
+    def make(records, size: Annotated[int, st.integers(1, 8)] | None = None):
+        return (SavesLastIndex if size else Loader)(records)
+
+    report = feedcheck.certify("resume", make, laws=["resume.exact"], keep_cases=False)
+    assert report.results[0].case["params"] == {"size": 1}
+
+
+def test_a_value_that_is_always_refused_is_named():
+    def make(records, shuffle: bool):
+        return Loader(records[: int("many") if shuffle else None])
+
+    asked = {"laws": ["resume.peek"], "profile": "quick", "keep_cases": False}
+    (note,) = feedcheck.certify("resume", make, **asked).results[0].notes
+    assert note.startswith(
+        "shuffle=True was never judged: the factory refused: ValueError: invalid"
+    )

@@ -1,11 +1,12 @@
 """`--with`, `reproduce` and `bisect`, on a toy package in a local index and on real releases."""
 
-import json
 import signal
 import time
 import zipfile
 
+import msgspec
 import pytest
+import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -266,23 +267,16 @@ def test_a_regression_is_found_with_no_hint_of_its_case(with_shared_cache, entry
     """From a factory for the pipeline alone where there is one, else from the adapter itself."""
     module, _, name = entry.subject.partition(":")
     bound = ", ".join(f"{k}={v!r}" for k, v in entry.case_data.get("params", {}).items())
-    with_shared_cache.write(
-        "subject.py",
-        f"from functools import partial\nfrom {module} import {name}\n"
-        f"make = partial({name}, {bound})"
-        if bound
-        else f"from {module} import {name} as make",
-    )
-    options = [word for k, v in entry.options.items() for word in ("--set", f"{k}={json.dumps(v)}")]
-    run = with_shared_cache.run(
-        "certify",
-        entry.contract,
-        "subject.py:make",
-        "--law",
-        entry.law,
-        *options,
-        *requirement(entry, version),
-    )
+    make = f"partial({name}, {bound})" if bound else name
+    source = f"from functools import partial\nfrom {module} import {name}\nmake = {make}"
+    with_shared_cache.write("subject.py", source)
+    # An adapter that is not pinned to one pipeline meets its other bugs too.
+    others = [e for e in catalogue().values() if e.subject == entry.subject and e is not entry]
+    known = [msgspec.to_builtins(k) for e in others for k in e.as_known() if not bound]
+    table = {"contract": entry.contract, "subject": "subject.py:make", "options": entry.options}
+    config = {"tool": {"feedcheck": {"subjects": [table | {"known": known}]}}}
+    with_shared_cache.write("pyproject.toml", tomli_w.dumps(config))
+    run = with_shared_cache.run("certify", "--law", entry.law, *requirement(entry, version))
     assert run.code == (version in entry.bad), run
 
 

@@ -18,6 +18,12 @@ FAULTS = {
     "raise KeyError('gone')": ("raised", "KeyError"),
 }
 CALLS = {"element": "next()", "get_state": "get_state()", "set_state": "set_state()"}
+KNOWN_CRASH = """
+[[tool.feedcheck.subjects]]
+contract = "resume"
+subject = "loaders.py:Subject"
+known = [{ law = "resume.exact", kind = "crashed", reason = "reported" }]
+"""
 IMPORTS = "import ctypes, os, signal, subprocess, sys, tempfile, threading, time\n"
 
 
@@ -53,7 +59,7 @@ def test_a_fault_in_a_call_fails_the_law_with_the_case_the_call_and_the_stack(
     assert any("loaders.py" in frame and method in frame for frame in failed["violation"]["stack"])
     assert failed["case"]["records"]
     assert next_subject["status"] == "pass"
-    assert project.run("replay", *project.cases, "--timeout", 1).code == 1
+    assert project.run("replay", *project.cases).code == 1
 
 
 def test_one_hang_is_paid_for_once(project):
@@ -67,18 +73,10 @@ def test_the_search_goes_on_past_a_known_crash(project):
     project.loaders(
         IMPORTS + "class Subject(Loader):\n"
         "    def set_state(self, state):\n"
-        "        if (len(self.records), state['position']) == (2, 0): os._exit(1)\n"
+        "        if (len(self.records), state['position']) == (3, 0): os._exit(1)\n"
         "        self.position = state['position'] + (state['position'] == 3)\n"
     )
-    project.write(
-        "pyproject.toml",
-        """
-        [[tool.feedcheck.subjects]]
-        contract = "resume"
-        subject = "loaders.py:Subject"
-        known = [{ law = "resume.exact", kind = "crashed", reason = "reported" }]
-        """,
-    )
+    project.write("pyproject.toml", KNOWN_CRASH)
     result = project.certify("Subject").result
     assert (result["status"], result["violation"]["kind"]) == ("fail", "lost")
     assert result["known"][0]["violation"]["kind"] == "crashed"
@@ -116,6 +114,15 @@ def test_a_law_that_the_budget_cuts_off_before_any_case_is_an_error(project):
     run = project.certify("Subject", "--budget", 1, law=None)
     assert (run.code, set(run.statuses.values())) == (2, {"error"})
     assert "budget" in run.output
+
+
+def test_a_slow_subject_meets_its_most_different_parameters(project):
+    project.loaders(
+        IMPORTS + "def Subject(records, shuffle: bool, drop: bool):\n"
+        "    time.sleep(0.3 * (not drop))\n"
+        "    return (Skips if shuffle and drop else Loader)(records)"
+    )
+    assert project.certify("Subject").result["case"]["params"] == {"shuffle": True, "drop": True}
 
 
 def test_a_slow_subject_still_has_its_first_boundary_cases_judged(project):
@@ -172,3 +179,20 @@ def test_an_interrupted_run_is_not_green(project):
     output, _ = process.communicate(timeout=60)
     assert process.returncode == 2
     assert "Interrupted: 1 not judged, 1 passed" in output
+
+
+def test_a_known_crash_of_a_premise_excuses_only_the_cases_that_it_dies_on(project):
+    project.loaders(
+        IMPORTS + "class Subject(Loader):\n"
+        "    peeked = False\n"
+        "    def get_state(self):\n"
+        "        self.peeked = True\n"
+        "        return super().get_state()\n"
+        "    def set_state(self, state):\n"
+        "        if self.peeked or (self.records, state['position']) == ([1, 2, 3], 1):\n"
+        "            os.abort()\n"
+        "        super().set_state(state)\n"
+    )
+    project.write("pyproject.toml", KNOWN_CRASH)
+    run = project.certify("Subject", "--law", "resume.json", "--law", "resume.peek")
+    assert run.statuses == {"exact": "known", "json": "pass", "peek": "fail"}

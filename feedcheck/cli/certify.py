@@ -60,6 +60,10 @@ def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]
             )
         return _distinct([declared_as(entry) for entry in config.subjects])
     entries = [entry for entry in config.subjects if entry.contract == arguments.contract]
+    if not arguments.subjects and not entries and ":" in arguments.contract:
+        raise CannotJudge(
+            f"name the contract first, as in: feedcheck certify resume {arguments.contract}"
+        )
     if not arguments.subjects and entries:
         return _distinct([declared_as(entry) for entry in entries])
     requests = []

@@ -1,6 +1,7 @@
 """`feedcheck replay`."""
 
 import contextlib
+import dataclasses
 import threading
 from argparse import Namespace
 from pathlib import Path
@@ -24,6 +25,8 @@ def run(arguments: Namespace) -> int:
     if arguments.script:
         running.require_writable(Path(arguments.script), "--script")
     wanted = read_replay(Path(arguments.case))
+    if arguments.timeout:
+        wanted = dataclasses.replace(wanted, timeout=arguments.timeout)
     settings = running.with_overlays(settings, arguments)
     report = running.run_with_progress([wanted], settings, verdicts=False)
     (result,) = report.results

@@ -19,7 +19,7 @@ from typing import Any
 from feedcheck.core import calls
 from feedcheck.core.outcomes import CannotJudge, Outcome, Skip, Violation, subject_stack
 from feedcheck.core.reaping import MARKER, end_processes
-from feedcheck.core.serving import send
+from feedcheck.core.serving import OUTPUT_MARK, send
 
 OUTPUT_TAIL_BYTES = 4096
 _POLL_SECONDS = 0.05
@@ -140,7 +140,7 @@ class Child:
                 return
             if not chunk:
                 return
-            self._tail = (self._tail + chunk)[-OUTPUT_TAIL_BYTES:]
+            self._tail = (self._tail + chunk).rpartition(OUTPUT_MARK)[2][-OUTPUT_TAIL_BYTES:]
 
     def _give_up(self, kind: str, cause: str) -> None:
         self._read_output()

@@ -1,5 +1,6 @@
 """The far side of `Child`: the program that a supervised interpreter runs."""
 
+import contextlib
 import faulthandler
 import fcntl
 import mmap
@@ -19,6 +20,10 @@ from feedcheck.core import calls
 from feedcheck.core.outcomes import Outcome, cannot_judge
 from feedcheck.core.reaping import MARKER, end_processes
 
+PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
+# What a child has printed before this is not shown with a failure.
+OUTPUT_MARK = b"\0feedcheck\0"
+
 _to_supervisor: list[Connection] = []
 
 
@@ -31,6 +36,12 @@ def send_update(content: object) -> None:
     """Give the supervisor what is known so far, in case the current call never returns."""
     for connection in _to_supervisor:
         send(connection, ("update", content))
+
+
+def forget_output() -> None:
+    """For what a framework prints when it is imported."""
+    with contextlib.suppress(OSError):
+        os.write(1, OUTPUT_MARK * len(_to_supervisor))
 
 
 def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
@@ -48,7 +59,7 @@ def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
     # A subject that parses its command line must not find ours.
     del sys.argv[1:]
     # Last, so that a folder which happens to be named like a framework does not shadow it.
-    sys.path.append(os.getcwd())
+    sys.path += filter(None, [os.getcwd(), os.environ.get(PROJECT_VARIABLE)])
     while connection.poll(None):
         try:
             function, arguments = connection.recv()

@@ -85,6 +85,10 @@ class Subject(Generic[Options]):
         """Say something about how the law was judged. A later note replaces one on its topic."""
         self.notes[topic] = text
 
+    def remarks(self) -> list[str]:
+        """What the report says beside a law that did not fail."""
+        return list(self.notes.values())
+
     def holds(self, law: str, case: Any) -> bool:
         """Whether another law can be relied on for this case."""
         doubts = [known for known in self.trial.broken if known.law == law]

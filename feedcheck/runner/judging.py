@@ -10,7 +10,7 @@ import msgspec
 from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
 from feedcheck.core.loading import load
 from feedcheck.core.outcomes import MissingModule, cannot_judge
-from feedcheck.core.serving import send_update
+from feedcheck.core.serving import forget_output, send_update
 from feedcheck.core.subject import Trial
 from feedcheck.runner.job import Job
 from feedcheck.runner.overlaid import overlaid_versions
@@ -43,6 +43,7 @@ def judge(
     tally = None
     try:
         subject = _bind(job, target)
+        forget_output()
         tally = Tally(job, find_contract(job.contract), subject)
         result = Search(tally, on_update).run()
     except Exception as error:

@@ -56,6 +56,7 @@ class Plan:
         if self._deadline is None:
             self._deadline = time.monotonic() + (settings.budget or math.inf)
         budget = self._deadline - time.monotonic()
+        # One share is spare, so that the last law ends by itself and not inside a call.
         unfinished = sum(other.result is None for other in self.tasks)
         profile = PROFILES[settings.profile]
         failed = [
@@ -73,7 +74,7 @@ class Plan:
             seed=settings.seed,
             generated=profile.generated,
             essential=profile.essential,
-            seconds=min(profile.seconds, budget / max(unfinished, 1)),
+            seconds=min(profile.seconds, budget / (unfinished + 1)),
             timeout=min(settings.timeout, wanted.timeout),
             budget=budget,
             known=list(wanted.known),

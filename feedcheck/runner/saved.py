@@ -1,11 +1,12 @@
 """Saved cases: one JSON file for each violation, which holds all that a replay needs."""
 
+import dataclasses
 import hashlib
 import json
 import os
 import re
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import Struct
@@ -33,6 +34,8 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
     description: list[str] = []
     # False for a closure or a lambda: `subject` is then a label, not an address.
     importable: bool = True
+    # For the kind `hung`: the seconds that the call was given.
+    timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     versions: dict[str, str] = {}
     case: Any
 
@@ -42,7 +45,7 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
                 f"{self.subject} is a closure, a lambda or an unnamed partial, which only its "
                 "own test can build. Run that test: it tries this case first."
             )
-        return request(
+        wanted = request(
             self.contract,
             self.subject,
             base=base,
@@ -50,6 +53,7 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
             options=self.options,
             replay=(self.case, self.host),
         )
+        return dataclasses.replace(wanted, timeout=self.timeout) if self.timeout else wanted
 
 
 def read_case(path: Path) -> SavedCase:
@@ -83,7 +87,8 @@ def read_replay(path: Path) -> Request:
 class CaseStore:
     """The saved cases of one project."""
 
-    def __init__(self, root: Path) -> None:
+    def __init__(self, root: Path, timeout: float | None = None) -> None:
+        self._timeout = timeout
         self._root = root
         self._folder = root / CASES_FOLDER
         self._saved = {path: read_case(path) for path in sorted(self._folder.glob("*.json"))}
@@ -126,6 +131,9 @@ class CaseStore:
             exception=finding.violation.exception if finding.violation else "",
             description=finding.description,
             importable=wanted.address is not None,
+            timeout=self._timeout
+            if finding.violation and finding.violation.kind == "hung"
+            else None,
             versions=result.versions,
             case=finding.case,
         )

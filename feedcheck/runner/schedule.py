@@ -51,7 +51,7 @@ def run(
     """
     started, clock = datetime.now(UTC), time.monotonic()
     stop = stop or threading.Event()
-    store = CaseStore(settings.root) if settings.keep_cases else None
+    store = CaseStore(settings.root, settings.timeout) if settings.keep_cases else None
     plans = [
         Plan(each, settings, store, in_process=bool(worker and worker.in_process))
         for each in requests

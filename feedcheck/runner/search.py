@@ -23,6 +23,9 @@ _SAVED_CASE_RUNS = 20
 _SAVED_CASE_SECONDS = 1.0
 _MINIMUM_SHRINK_SECONDS = 10.0
 _UPDATE_SECONDS = 0.2
+# A slow subject's essential cases are spread over several pipelines, not spent on one's cuts.
+_VARIANTS_WHEN_LATE = 3
+_CUT_SHORT = "the time for the law ended before its cases did"
 
 
 class _Falsified(Exception):
@@ -61,7 +64,7 @@ class Search:
             elif not tally.judged and self._subject.over_budget():
                 raise CannotJudge(NO_BUDGET) from None
             else:
-                self._subject.note("time", "the time for the law ended before its cases did")
+                self._subject.note("time", _CUT_SHORT)
         except Interruption:
             pass
         return tally.result()
@@ -156,11 +159,14 @@ class Search:
         tally, earlier = self._tally, self._tally.failure
         # A sweep runs the subject too, so it can find a violation by itself.
         with tally.recording(origin):
-            for case in self._cases.sweep(self._subject, origin):
+            for number, case in enumerate(self._cases.sweep(self._subject, origin), 1):
                 self._run_case(case)
                 if tally.failure is not earlier:
                     break
                 self._check_time()
+                if number >= _VARIANTS_WHEN_LATE and self._is_late():
+                    self._subject.note("time", _CUT_SHORT)
+                    break
         if tally.failure is earlier:
             return False
         if earlier is None:
@@ -183,12 +189,15 @@ class Search:
         self._updated = time.monotonic()
         self._on_update(self._tally.result())
 
+    def _is_late(self) -> bool:
+        return time.monotonic() - self._started > self._seconds
+
     def _check_time(self) -> None:
         tally, essential = self._tally, self._job.essential
+        varied = tally.judged >= essential and 2 * len(self._verdicts) >= essential
         # Cases that are set aside do not count as essential, up to a point.
-        tried = tally.judged >= essential or tally.attempted >= 8 * essential
-        late = time.monotonic() - self._started > self._seconds
-        if self._subject.over_budget() or (late and (tried or tally.failure)):
+        tried = varied or tally.attempted >= 8 * essential or tally.failure
+        if self._subject.over_budget() or (self._is_late() and tried):
             raise _OutOfTime
 
 

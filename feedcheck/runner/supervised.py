@@ -1,5 +1,6 @@
 """Running jobs in a child process, which is reused for as long as it suits them."""
 
+import math
 import os
 import threading
 import time
@@ -12,8 +13,10 @@ from feedcheck.core import CannotJudge, Host, Skip, Violation
 from feedcheck.core.child import Child, wait_for_news
 from feedcheck.core.loading import Address
 from feedcheck.core.outcomes import Outcome
+from feedcheck.core.serving import PROJECT_VARIABLE
+from feedcheck.core.subject import Known
 from feedcheck.runner import judging
-from feedcheck.runner.job import Job
+from feedcheck.runner.job import EarlierCase, Job
 from feedcheck.runner.results import Result, Sighting
 from feedcheck.runner.settings import Settings, find_contract
 from feedcheck.runner.tally import as_known
@@ -50,39 +53,52 @@ class Supervised:
         self._settings = settings
         self._stop = stop
         self._child: Child | None = None
+        self._deadline = math.inf
         self.key = ""
 
     def run(self, job: Job, on_update: Callable[[Result], None]) -> Result:
-        deadline = time.monotonic() + job.budget
-        sightings: list[Sighting] = []
+        """Search, and start again without each case that ends the process in a declared way."""
+        job = replace(job, avoid=[])
+        self._deadline = time.monotonic() + job.budget
+        sightings: dict[Known, Sighting] = {}
         while True:
-            job = replace(job, budget=deadline - time.monotonic())
             result, fatal = self._attempt(job, on_update)
-            if not (fatal and result.violation):
+            known = self._declared(job, result) if fatal else None
+            if known is None or result.violation is None:
                 break
-            laws = [job.law, *self._premises(job)]
-            kind = result.violation.kind
-            known = next(
-                filter(None, (job.declared(id, kind, result.description) for id in laws)), None
-            )
-            if known is None:
+            if known.law == job.law:
+                seen = Sighting(
+                    known, result.violation, result.case, result.description, result.host
+                )
+                sightings.setdefault(known, seen)
+            job.avoid.append(result.case)
+            if len(job.avoid) > _RESTARTS or job.replay:
+                reason = f"blocked by the known failure of {known.law}"
+                notes = ["the search ended early: each known failure ends a process"]
+                result = job.result("skipped", reason, notes=notes)
                 break
-            if known.law != job.law:
-                return job.result("skipped", f"blocked by the known failure of {known.law}")
-            sightings.append(
-                Sighting(known, result.violation, result.case, result.description, result.host)
-            )
-            job = replace(job, avoid=[*job.avoid, result.case])
-            if len(sightings) > _RESTARTS or job.replay:
-                result.status = "known"
-                result.notes.append("the search ended early: each known failure ends a process")
-                break
-        if sightings:
-            result.known = [
-                *{each.declared: each for each in sightings[::-1]}.values(),
-                *result.known,
-            ]
+        result.known[:0] = sightings.values()
         return as_known(result) if sightings and result.status not in ("fail", "error") else result
+
+    def _declared(self, job: Job, result: Result) -> Known | None:
+        """The known failure of this law, or of a premise that dies on the same case too."""
+        assert result.violation is not None
+        kind = result.violation.kind
+        if known := job.declared(job.law, kind, result.description):
+            return known
+        contract = find_contract(job.contract)
+        for premise in contract.premises(contract.law(job.law)):
+            if known := job.declared(premise.id, kind, result.description):
+                fields = getattr(premise.case_type, "__struct_fields__", None)
+                case = (
+                    {k: v for k, v in result.case.items() if k in fields} if fields else result.case
+                )
+                alone = replace(
+                    job, law=premise.id, saved=[EarlierCase(case, kind, [])], replay=True
+                )
+                if self._attempt(alone, lambda _: None)[1]:
+                    return known
+        return None
 
     def call(
         self,
@@ -114,6 +130,7 @@ class Supervised:
 
     def _attempt(self, job: Job, on_update: Callable[[Result], None]) -> tuple[Result, bool]:
         """The result, and whether it is a violation that ended the process."""
+        job = replace(job, budget=self._deadline - time.monotonic())
         try:
             result: Result = self.call(judging.judge_by_address, job, on_update)
         except Outcome as outcome:
@@ -151,12 +168,12 @@ class Supervised:
             host = job.host or Host()
             # A fixed hash seed keeps verdicts repeatable; the laws about processes vary it.
             hash_seed = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "1")}
-            environment = {**hash_seed, **self._settings.environment, **host.environment}
+            environment = {
+                PROJECT_VARIABLE: str(self._settings.root),
+                **hash_seed,
+                **self._settings.environment,
+                **host.environment,
+            }
             self._child = Child(environment, private_network=host.private_network)
             self.key = key
         return self._child
-
-    @staticmethod
-    def _premises(job: Job) -> list[str]:
-        contract = find_contract(job.contract)
-        return [law.id for law in contract.premises(contract.law(job.law))]

@@ -80,7 +80,9 @@ class Tally:
             set_aside=dict(self._set_aside),
             known=list(self.sightings.values()),
             stale=[known for known in self.stale if known not in self.sightings],
-            notes=list(self.subject.notes.values()),
+            notes=list(self.subject.notes.values())
+            if self.failure or self.job.replay
+            else self.subject.remarks(),
         )
         if self.failure:
             case, violation = self.failure

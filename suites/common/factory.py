@@ -10,9 +10,9 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from feedcheck.core import CannotJudge, calling
+from feedcheck.core import CannotJudge, Subject, calling
 from feedcheck.core.outcomes import Outcome, Refused, exception_text
-from feedcheck.core.subject import Trial
+from feedcheck.core.subject import Options, Trial
 from feedcheck.core.words import shortened
 from feedcheck.suites.common.chains import GeneratedFactory
 from feedcheck.suites.common.parameters import Parameter, drawable
@@ -42,6 +42,8 @@ class Factory:
         ]
         self.names = [each.name for each in free]
         self._positional = [each for each in free if each.kind is each.POSITIONAL_ONLY]
+        # For each listed value that was used: None once it has been built with, else the refusal.
+        self._refusals: dict[tuple[str, str], str | None] = {}
         self.drawn: dict[str, Parameter] = {}
         for each in (each for each in free if each.name not in given):
             try:
@@ -76,7 +78,29 @@ class Factory:
         simplest, *others = self.combinations
         if len(others) > _IN_ORDER_UP_TO:
             random.Random(f"{trial.seed} {trial.law}").shuffle(others)
-        return [simplest, *others]
+            others.sort(key=lambda params: len(params) < 2 or params != self.combinations[-1])
+            return [simplest, *others]
+        # The one that differs most comes second, since a slow subject may get no further.
+        return [simplest, *others[::-1]]
+
+    def note_use(self, params: Mapping[str, Any], refusal: str | None = None) -> None:
+        for name, value in params.items():
+            if self.drawn[name].listed and self._refusals.get((name, repr(value)), "") is not None:
+                self._refusals[name, repr(value)] = refusal
+
+    def remarks(self) -> list[str]:
+        """The listed values that no pipeline was built with, which a pass says nothing about."""
+        listed = [
+            (name, repr(v))
+            for name, each in self.drawn.items()
+            if each.listed
+            for v in each.edges()
+        ]
+        return [
+            f"{name}={value} was never judged: {why}"
+            for name, value in listed
+            if (why := self._refusals.get((name, value), "time ran out")) and self._refusals
+        ]
 
     def simpler(self, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """`params` with one of them simpler."""
@@ -97,13 +121,17 @@ class Factory:
         positional = [named.pop(each.name, each.default) for each in self._positional]
         with calling("the factory", judged=False):
             try:
-                return self.target(*positional, **named)
+                built = self.target(*positional, **named)
             except (ImportError, Outcome):
                 raise
             except Exception as error:
                 if empty or isinstance(error, ValueError):
-                    raise Refused(f"the factory refused: {exception_text(error)}") from error
+                    refusal = f"the factory refused: {exception_text(error)}"
+                    self.note_use({} if empty else params, refusal)
+                    raise Refused(refusal) from error
                 raise
+        self.note_use({} if empty else params)
+        return built
 
     def describe(self, records: Sequence[int] | None, params: Mapping[str, Any]) -> list[str]:
         """The arguments on one line, then the code that a generated pipeline stands for."""
@@ -121,3 +149,12 @@ def show_records(records: Sequence[int]) -> str:
         return str(list(records))
     start = ", ".join(map(str, records[:4]))
     return f"[{start}, ..., {records[-1]}] ({len(records)} records)"
+
+
+class FactorySubject(Subject[Options]):
+    """A subject that is a factory."""
+
+    factory: Factory
+
+    def remarks(self) -> list[str]:
+        return super().remarks() + self.factory.remarks()

@@ -44,6 +44,8 @@ class Parameter:
     edges: Callable[[], Sequence[Any]]
     decode: Callable[[Any], Any]
     simpler: Callable[[Any], Iterable[Any]]
+    # Whether `edges` are all the values that there are.
+    listed: bool = False
 
 
 def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
@@ -71,6 +73,12 @@ def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
                 return _from_strategy(name, base, extra, edges)
     if choices := _choices(annotation):
         return _from_choices(name, choices)
+    if typing.get_origin(annotation) in (typing.Union, types.UnionType):
+        members = [_strategy_of(each) for each in typing.get_args(annotation)]
+        if all(each is not None for each in members):
+            return _from_strategy(
+                name, annotation, st.one_of([m for m in members if m is not None]), None
+            )
     if optional:
         return None
     what = "has no annotation" if annotation is parameter.empty else "could be any value"
@@ -88,6 +96,14 @@ def _namespace(target: Any) -> dict[str, Any]:
     if module := sys.modules.get(getattr(target, "__module__", "")):
         names |= vars(module)
     return names | getattr(target, "__globals__", getattr(method, "__globals__", {}))
+
+
+def _strategy_of(annotation: Any) -> st.SearchStrategy[Any] | None:
+    """For one member of a union."""
+    extras = typing.get_args(annotation) if typing.get_origin(annotation) is Annotated else ()
+    if strategies := [each for each in extras if isinstance(each, st.SearchStrategy)]:
+        return strategies[0]
+    return st.sampled_from(choices) if (choices := _choices(annotation)) else None
 
 
 def _choices(annotation: Any) -> list[Any] | None:
@@ -129,7 +145,7 @@ def _from_choices(name: str, choices: list[Any]) -> Parameter:
     def earlier(spelt: Any) -> list[Any]:
         return spellings[: list(by_spelling).index(repr(spelt))]
 
-    return Parameter(st.sampled_from(spellings), lambda: spellings, decode, earlier)
+    return Parameter(st.sampled_from(spellings), lambda: spellings, decode, earlier, listed=True)
 
 
 def _from_strategy(

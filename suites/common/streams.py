@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from feedcheck.core import SetAside, Violation
+from feedcheck.core import CannotJudge, Violation
 from feedcheck.core.outcomes import Cell, Mark, Row
 from feedcheck.core.words import counted, shortened
 from feedcheck.suites.common.difference import first_difference
@@ -58,8 +58,8 @@ class Comparison:
         got = self._matched(expected, got)
         if unfinished and len(expected) == len(got):
             if self.any_order:
-                raise SetAside(
-                    "with order=any, only streams that end can be compared", skips_law=True
+                raise CannotJudge(
+                    "with order=any, only streams that end can be compared. Give it one epoch."
                 )
             expected, got = _realigned(expected, got)
         verdict = self.classify(expected, got, before or ())

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import datetime
 import enum
 import functools
 import hashlib
@@ -60,6 +61,7 @@ _Paths = tuple[tuple[str, ...], ...]
 _ONLY_INT = {int}
 # Three times as fast as calling Node.
 _new_tuple = tuple.__new__
+_INCIDENTAL = (int, float, str, type(None), datetime.date)
 _WITH_SLOTS = ([dict, dict], [type(None), dict])
 _NAMED_BY_DEFINITION = (type, types.FunctionType, types.BuiltinFunctionType, types.ModuleType)
 
@@ -103,8 +105,14 @@ class Freezer:
             # repr tells -0.0 from 0.0, and makes NaN equal to NaN.
             return Leaf(kind.__name__, repr(value))
         try:
-            if names := _field_names(kind):
-                return self._fields(kind.__name__, {n: getattr(value, n) for n in names}, ignore)
+            if declared := _declared_fields(kind):
+                # compare=False marks a timestamp, but also an array, on which `==` would raise.
+                fields = {
+                    name: getattr(value, name)
+                    for name, compared in declared.items()
+                    if compared or not isinstance(getattr(value, name, None), _INCIDENTAL)
+                }
+                return self._fields(kind.__name__, fields, ignore)
             return self._freeze_other(value, ignore)
         except (_Uncomparable, RecursionError):
             raise
@@ -209,11 +217,11 @@ class Freezer:
 
 
 @functools.cache
-def _field_names(kind: type) -> Sequence[str]:
-    """Those of a named tuple or a dataclass; none for any other type."""
+def _declared_fields(kind: type) -> dict[str, bool]:
+    """Those of a named tuple or a dataclass, and whether its own `==` compares each."""
     if dataclasses.is_dataclass(kind):
-        return [field.name for field in dataclasses.fields(kind) if field.compare]
-    return getattr(kind, "_fields", ()) if issubclass(kind, tuple) else ()
+        return {field.name: field.compare for field in dataclasses.fields(kind)}
+    return dict.fromkeys(getattr(kind, "_fields", ()) if issubclass(kind, tuple) else (), True)
 
 
 def _below(ignore: _Paths, key: Any) -> _Paths | None:

@@ -3,7 +3,6 @@
 from msgspec.structs import replace
 
 from feedcheck.core import SetAside, Violation, law
-from feedcheck.suites.common.streams import Comparison
 from feedcheck.suites.count.cases import Pass
 from feedcheck.suites.count.pipe import LIMIT
 from feedcheck.suites.count.strategies import passes
@@ -103,30 +102,22 @@ def pickle(subject: Counted, case: Pass) -> None:
 def fast_forward(subject: Counted, case: Pass) -> None:
     """Fast-forwarding a fresh pipe by the count yields exactly the rest; past the end it raises."""
     pipe = subject.pipe(case).seed().new_pass()
-    whole = pipe.take(into="whole")
+    whole = pipe.take(keep=True)
     cut = min(case.take, len(whole))
     fresh = subject.pipe(case).fast_forward(cut)
-    got = fresh.take(min(case.then, len(whole) - cut), into="got")
-    if got:  # or the next restart, which goes by this count, would be wrong
-        fresh.require_count()
-    got += fresh.take(len(whole) - cut - len(got) + pipe.ended, into="rest")
-    subject.log.add("", f"assert repr(got + rest) == repr(whole[{cut}:]), (got + rest, whole)")
-    Comparison().require_same(whole[cut:], got, before=whole[:cut])
+    if fresh.take(min(case.then, len(whole) - cut), keep=True):
+        fresh.require_count()  # the next restart will go by it
+    fresh.require_rest_of(pipe, cut)
     if pipe.ended:
         subject.pipe(case).require_refusal_to_skip(len(whole) + 1)
-        expected, got = (each.new_pass().take(into=each.name + "_next") for each in (pipe, fresh))
-        subject.log.add("", f"assert len({fresh.name}_next) >= len({pipe.name}_next)")
-        if len(got) < len(expected):  # the skip applies to one pass only
-            Comparison().require_same(expected, got)
+        fresh.require_next_pass_as_long_as(pipe)
 
 
 @law("count.items", passes(raising=True), needs=["count.errors"])
 def items(subject: Counted, case: Pass) -> None:
     """A pipe that hands its items on does not end before they do, unless by raising."""
-    plain = replace(case, items=list(range(1, len(case.items) + 13)), error=None)
-    if subject.pipe(plain).new_pass().take(into="plain") != plain.items:
+    if not subject.hands_items_on(case):
         raise SetAside("the pipe transforms its items")
-    subject.log.words.clear()
     # The item that raises is the only one that a pipe may skip.
     for each, may_go in ((replace(case, error=None), 0), (case, case.take < len(case.items))):
         subject.pipe(each).new_pass().require_at_least(len(case.items) - may_go)

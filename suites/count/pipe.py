@@ -10,6 +10,7 @@ from typing import Any, Self
 from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.core.calls import beacon
 from feedcheck.core.words import counted, shortened, unknown
+from feedcheck.suites.common.streams import Comparison
 from feedcheck.suites.common.values import Freezer, Frozen
 
 # No pass is read further: a pipe may go round its items for ever.
@@ -96,10 +97,14 @@ class Pipe:
         # The elements of the current pass, those that were fast-forwarded included.
         self.received = 0
         self.ended = False
+        self.kept: list[Frozen] = []
         self._counter, self._log = counter, log
         log.pipes += 1
         self.name = f"pipe{log.pipes}"
-        log.add("make another pipe" if log.pipes > 1 else "", f"{self.name} = {code}")
+        log.add(
+            "make another pipe" if log.pipes > 1 else "",
+            f"{self.name}, {self.name}_kept = {code}, []",
+        )
 
     def seed(self) -> Self:
         """Put a torch graph's shuffles in the state that its fast-forward helper starts from."""
@@ -115,11 +120,11 @@ class Pipe:
         self.received, self.ended = from_count, False
         return self
 
-    def take(self, count: int = LIMIT, *, into: str = "") -> list[Frozen]:
-        """Up to `count` elements. A script keeps them as the variable `into`."""
+    def take(self, count: int = LIMIT, *, keep: bool = False) -> list[Frozen]:
+        """Up to `count` elements. Only with `keep` are they looked at, and added to `kept`."""
         taken, freeze = [], Freezer()
         code = f"[element for _, element in zip(range({count}), {self.name}_iterator)]"
-        self._log.add("", f"{into} = {code}" if into else code)
+        self._log.add("", f"{self.name}_kept += {code}" if keep else code)
         with calling("next()"):
             for _ in range(0 if self.ended else count):
                 try:
@@ -129,8 +134,9 @@ class Pipe:
                     self._log.words.append("StopIteration")
                     break
                 self._log.words.append("take 1")
-                taken.append(freeze(element) if into else None)
+                taken.append(freeze(element) if keep else None)
                 beacon.tick()
+        self.kept += taken if keep else []
         self.received += len(taken)
         self._log.received += len(taken)
         return taken
@@ -175,6 +181,17 @@ class Pipe:
         with calling("fast-forwarding"):
             fast_forward(self.built, count)
         return self.new_pass(from_count=count)
+
+    def require_rest_of(self, other: "Pipe", cut: int) -> None:
+        """This pass must end as the one that `other` has kept does, from `cut` on."""
+        self.take(len(other.kept) - cut - len(self.kept) + other.ended, keep=True)
+        ours, theirs = f"{self.name}_kept", f"{other.name}_kept[{cut}:]"
+        self._log.add("", f"assert repr({ours}) == repr({theirs}), ({ours}, {theirs})")
+        Comparison().require_same(other.kept[cut:], self.kept, before=other.kept[:cut])
+
+    def require_next_pass_as_long_as(self, other: "Pipe") -> None:
+        """Its order may differ, since shuffles go on from other states."""
+        self.new_pass().require_at_least(len(other.new_pass().take()))
 
     def require_at_least(self, count: int) -> None:
         """This pass must yield so many elements, or else raise."""

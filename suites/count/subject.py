@@ -7,11 +7,12 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, SetAside, Subject, Violation
+from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.core.outcomes import Vacuous
 from feedcheck.core.words import shortened
-from feedcheck.suites.common.factory import Factory
+from feedcheck.suites.common.factory import Factory, FactorySubject
 from feedcheck.suites.common.scripts import Code, arguments_text, program
 from feedcheck.suites.common.seeds import seed_globals
 from feedcheck.suites.count.cases import Items, Pass
@@ -28,10 +29,10 @@ class Options(Struct, frozen=True):
     ] = "_number_of_samples_yielded"
 
 
-class Counted(Subject[Options]):
+class Counted(FactorySubject[Options]):
     def prepare(self) -> None:
         parameters = inspect.signature(self.target).parameters if callable(self.target) else {}
-        self._items_name = next(iter(parameters), "items")
+        self._items_name = "items" if "items" in parameters else next(iter(parameters), "items")
         self.factory = Factory(self.target, [self._items_name])
         if self._items_name not in self.factory.names:
             raise CannotJudge("the subject takes no items. It must be callable as make(items).")
@@ -58,6 +59,12 @@ class Counted(Subject[Options]):
         given = {self._items_name: Code(f"Items({', '.join(map(repr, (case.items, *raising)))})")}
         code = f"subject({arguments_text(self.factory, given, case.params)})"
         return Pipe(built, self.options.counter, self.log, code)
+
+    def hands_items_on(self, case: Pass) -> bool:
+        plain = replace(case, items=list(range(1, len(case.items) + 13)), error=None)
+        unchanged = self.pipe(plain).new_pass().take(keep=True) == plain.items
+        self.log.words.clear()  # no part of what a failure has to tell
+        return unchanged
 
     def judge(self, check: Callable[[Any, Any], None], case: Pass) -> None:
         self.log = Log()

@@ -10,15 +10,17 @@ from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.core.calls import beacon
 from feedcheck.core.loading import load
 from feedcheck.core.words import shortened, unknown
+from feedcheck.suites.common import protocols
 from feedcheck.suites.common.arrays import Array
 from feedcheck.suites.common.factory import Factory
 from feedcheck.suites.common.seeds import seed_globals
 from feedcheck.suites.common.values import Freezer, Frozen, Node, integers_by_field, show
 from feedcheck.suites.partition.cases import Split
-from feedcheck.suites.resume import protocols
 
 _NOT_RESUMABLE = "the streams cannot be saved and restored"
 GIVEN = ("records", "rank", "world_size")
+# A restarted job has other global seeds.
+_AFTER_RESTART = 500
 _STEPS_PER_RECORD, _SPARE_STEPS = 4, 1_000
 
 # The integers in one element.
@@ -27,8 +29,8 @@ Step = list[int]
 
 class Reading(NamedTuple):
     steps: list[Step]
-    # The fields that the integers came from.
-    fields: set[str]
+    # The same integers, by the field that they came from.
+    fields: dict[str, set[int]]
     # What a restored pipeline went on with, if the rank was saved.
     restored: list[Step]
 
@@ -37,7 +39,7 @@ class Rank:
     def __init__(self, factory: Factory, id_field: str, case: Split, rank: int, seed: int) -> None:
         self._factory, self._id_field = factory, id_field
         self._case, self._rank, self._seed = case, rank, seed
-        self._fields: set[str] = set()
+        self._fields: dict[str, set[int]] = {}
         self._freeze = Freezer(keep_whole=True)
 
     def read(self) -> Reading:
@@ -46,9 +48,7 @@ class Rank:
             raise CannotJudge(
                 f"the factory returned a {type(built).__name__}, which is not iterable."
             )
-        with _opened(
-            protocols.IterableDriver(built, built, ("", "")), self._case.epoch
-        ) as iterator:
+        with _opened(protocols.IterableDriver(built, built), self._case.epoch) as iterator:
             return Reading(self._rest(iterator), self._fields, [])
 
     def read_with_restart(self) -> Reading:
@@ -60,6 +60,7 @@ class Rank:
             with calling("copying the state"), contextlib.suppress(Exception):
                 state = copy.deepcopy(state)
             rest = self._rest(iterator) if len(before) == cut else []
+        self._seed += _AFTER_RESTART
         driver = self._driver()
         driver.load(state, epoch)
         with _opened(driver, epoch) as iterator:
@@ -85,7 +86,9 @@ class Rank:
         limit = _STEPS_PER_RECORD * len(self._case.records) + _SPARE_STEPS
         steps = self._take(iterator, limit)
         if len(steps) == limit:
-            raise SetAside("a rank's stream does not end: give it one epoch", skips_law=True)
+            raise CannotJudge(
+                f"a rank's stream has not ended after {limit:,} steps. Give it one epoch."
+            )
         return steps
 
     def _take(self, iterator: Any, count: int) -> list[Step]:
@@ -100,6 +103,10 @@ class Rank:
         if type(element) is int and not self._id_field:
             return [element]
         frozen = self._freeze(element)
+        # torch collates tuples into a list, whose positions are fields too.
+        is_collated = isinstance(frozen, Node) and all(isinstance(v, Array) for v in frozen.values)
+        if isinstance(frozen, Node) and frozen.type == "list" and is_collated:
+            frozen = frozen._replace(type="tuple")
         found = list(integers_by_field(frozen))
         if self._id_field:
             own = [(path, number) for path, number in found if _is_under(path, self._id_field)]
@@ -114,7 +121,8 @@ class Rank:
                 f"no record id can be found in the element {shortened(show(frozen), 80)}. Yield "
                 "each record as an integer, and name its field with --set id_field=PATH."
             )
-        self._fields.update(path for path, _ in found)
+        for path, number in found:
+            self._fields.setdefault(path, set()).add(number)
         return [number for _, number in found]
 
 

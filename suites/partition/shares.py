@@ -17,6 +17,8 @@ class Shares:
     case: Split
     options: Options
     readings: Sequence[Reading]
+    # The width of a step with other records, for when no rank takes one with these.
+    usual_width: int = 0
 
     def ids(self, steps: Sequence[Step]) -> list[int]:
         """The records among the integers. Others, such as -1, are padding."""
@@ -35,14 +37,14 @@ class Shares:
     def step_size(self) -> int:
         """The records that one step takes over all ranks; 0 if no rank took a step."""
         widest = max((len(step) for each in self.readings for step in each.steps), default=0)
-        return widest * self.case.world_size
+        return (widest or self.usual_width) * self.case.world_size
 
     def require_cover(self) -> None:
         counts = self.counts
         lost = [record for record in self.case.records if record not in counts]
         droppable = self.step_size * self.options.tail - 1
         drops = self.options.remainder == "drop"
-        # With no step at all, there is no telling how many records one would take.
+        # With no step on any records, there is no telling how many records one would take.
         if not lost or (drops and (len(lost) <= droppable or not self.step_size)):
             return
         integers = {number for each in self.readings for step in each.steps for number in step}
@@ -99,18 +101,20 @@ class Shares:
 
     def _violation(self, kind: str, summary: str, details: list[str], rows: list[Row]) -> Exception:
         """Labels among the integers would be taken for records, so ask rather than accuse."""
-        paths = {path for reading in self.readings for path in reading.fields}
-        named = sorted({path for path in paths if not path.replace(".", "").isdigit()})
-        if len(named) > 1 and not self.options.id_field:
-            return CannotJudge(
-                f"elements have integers in several fields ({', '.join(named[:6])}). "
-                "Name the one that holds the record with --set id_field=PATH."
-            )
-        if len(paths) > 1 and not self.options.id_field:
-            details = [
-                *details,
-                "If only one position of each tuple is the record, --set id_field=0.",
-            ]
+        fields: dict[str, set[int]] = {}
+        for path, integers in (item for each in self.readings for item in each.fields.items()):
+            fields.setdefault(path, set()).update(integers)
+        named = [path for path in fields if not path.replace(".", "").isdigit()]
+        # The positions of a tuple may be a batch, but not if one of them has every record.
+        whole = len(self.case.records) > 1 and any(
+            ids >= {*self.case.records} for ids in fields.values()
+        )
+        if len(fields) > 1 and not self.options.id_field:
+            mend = "Name the one that holds the record with --set id_field=PATH."
+            if len(named) > 1 or whole:
+                shown = ", ".join(sorted(fields)[:6])
+                return CannotJudge(f"elements have integers in several fields ({shown}). {mend}")
+            details = [*details, f"Every position of each tuple was taken for a record. {mend}"]
         return Violation(kind, summary, details, rows)
 
 

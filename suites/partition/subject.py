@@ -1,13 +1,17 @@
 """A factory of one rank's stream, as the laws see it."""
 
+import contextlib
 from collections.abc import Callable
 from typing import Any
 
-from feedcheck.core import CannotJudge, SetAside, Subject, Violation
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.core.outcomes import Vacuous
 from feedcheck.core.peers import Peers, other_hash_seed, peers_for, require_address
 from feedcheck.suites.common import runtimes, torchrun
-from feedcheck.suites.common.factory import Factory
+from feedcheck.suites.common.factory import Factory, FactorySubject
+from feedcheck.suites.common.records import run_of
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.reading import GIVEN, Rank, Reading, read_in_rank
 from feedcheck.suites.partition.script import standalone_script
@@ -15,9 +19,10 @@ from feedcheck.suites.partition.shares import Shares
 
 # Without a runtime, the law about processes uses up to so many: each imports the framework.
 INTERPRETERS = 3
+_WIDTH_PROBES = 8
 
 
-class Partitioned(Subject[Options]):
+class Partitioned(FactorySubject[Options]):
     def prepare(self) -> None:
         self.factory = Factory(self.target, GIVEN)
         self.in_runtime = self.options.runtime != "none"
@@ -37,6 +42,22 @@ class Partitioned(Subject[Options]):
 
     def shares(self, case: Split, *, apart: bool = False, restart: bool = False) -> Shares:
         """Read every rank. `apart` gives each its own interpreter and its own global seeds."""
+        readings = self._read(case, apart, restart)
+        self.factory.note_use(case.params)
+        self._steps_seen = any(reading.steps for reading in readings)
+        needs_width = self.options.remainder == "drop" and not self._steps_seen
+        return Shares(case, self.options, readings, self._usual_width(case) if needs_width else 0)
+
+    def _usual_width(self, case: Split) -> int:
+        """How many records a step takes, from the fewest records that give any."""
+        for power in range(_WIDTH_PROBES):
+            other = replace(case, records=run_of(case.world_size << power))
+            with contextlib.suppress(SetAside):
+                if widths := [len(step) for each in self._read(other) for step in each.steps]:
+                    return max(widths)
+        return 0
+
+    def _read(self, case: Split, apart: bool = False, restart: bool = False) -> list[Reading]:
         calls = [
             (self.options.id_field, case, rank, case.seed + 1009 * rank * apart)
             for rank in range(case.world_size)
@@ -44,11 +65,8 @@ class Partitioned(Subject[Options]):
         if apart or self.in_runtime:
             address = require_address(self.trial)
             arguments = [(address, restart, *call) for call in calls]
-            readings = self._peers(case).each(self.trial.timeout, read_in_rank, arguments)
-        else:
-            readings = [self._read_here(call, restart) for call in calls]
-        self._steps_seen = any(reading.steps for reading in readings)
-        return Shares(case, self.options, readings)
+            return self._peers(case).each(self.trial.timeout, read_in_rank, arguments)
+        return [self._read_here(call, restart) for call in calls]
 
     def judge(self, check: Callable[[Any, Any], None], case: Split) -> None:
         check(self, case)

@@ -64,6 +64,21 @@ def test_the_padding_of_distributed_sampler_must_be_declared():
     assert "--set remainder=pad" in certify(make, "disjoint").violation.details[0]
 
 
+@pytest.mark.needs("torch")
+def test_a_label_beside_the_record_is_not_taken_for_one():
+    from torch.utils.data import DataLoader
+
+    def make(records, rank, world_size):
+        return DataLoader([(record, 1) for record in records[rank::world_size]], batch_size=2)
+
+    assert "several fields (0, 1)" in certify(make, "disjoint").reason
+    assert certify(make, "disjoint", id_field="0").status == "pass"
+
+
+def test_an_endless_stream_is_an_error():
+    assert certify(lambda records, rank, world_size: iter(lambda: 1, 0), "cover").status == "error"
+
+
 def test_a_runtime_that_cannot_start_is_a_skip():
     result = certify(mutants.ignores_its_rank, "disjoint", runtime="tensorflow")
     assert (result.status, "network namespace" in result.reason) == ("skipped", True)

@@ -1,10 +1,7 @@
 """The laws of `resume`. The oracle is what the saved pipeline itself goes on to yield."""
 
-import contextlib
-from collections.abc import Iterator
 
 from feedcheck.core import SetAside, Skip, Violation, law
-from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
 from feedcheck.suites.resume.elsewhere import restore_elsewhere
@@ -13,8 +10,14 @@ from feedcheck.suites.resume.endings import (
     require_same_epoch,
     require_same_rest,
 )
-from feedcheck.suites.resume.pipeline import Pipeline
 from feedcheck.suites.resume.states import json_changes
+from feedcheck.suites.resume.steps import (
+    RUNS_THAT_MUST_AGREE,
+    ask_state_if_it_answers,
+    json_may_be_refused,
+    require_exact_before_iter,
+    two_epochs,
+)
 from feedcheck.suites.resume.strategies import swept_by
 from feedcheck.suites.resume.subject import Resumable
 
@@ -22,35 +25,16 @@ EXACT = ["resume.exact"]
 SAVING_TWICE = ["resume.observe"]
 CUTS = swept_by(strategies.each_cut)
 
-_RUNS_THAT_MUST_AGREE = 8
-
 
 @law("resume.exact", swept_by(strategies.every_cut))
 def exact(subject: Resumable, case: Cut) -> None:
     """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest."""
     if not case.opened:
-        _exact_before_iter(subject, case)
+        require_exact_before_iter(subject, case)
         return
     saved = subject.run_to_cut(case)
     state = saved.save()
     require_same_rest(subject, saved, subject.restart(case).load(state))
-
-
-def _exact_before_iter(subject: Resumable, case: Cut) -> None:
-    """Before `iter()` there is nothing to resume unless the order is already settled."""
-    saved = subject.start(case)
-    try:
-        state = saved.save()
-    except Violation as violation:
-        if violation.kind == "raised":  # resume.peek judges that
-            return
-        raise
-    restored = subject.restart(case).load(state).finish()
-    try:
-        require_same_rest(subject, saved, restored)
-    except Violation:
-        if subject.is_repeatable(case, lives=range(1, _RUNS_THAT_MUST_AGREE)):
-            raise
 
 
 @law("resume.json", CUTS, needs=EXACT)
@@ -70,17 +54,6 @@ def json(subject: Resumable, case: Cut) -> None:
         raise
 
 
-@contextlib.contextmanager
-def json_may_be_refused(subject: Resumable) -> Iterator[None]:
-    """Unless JSON is required, an exception is an honest answer: it loses nothing silently."""
-    try:
-        yield
-    except Violation as violation:
-        if violation.kind != "raised" or subject.options.json == "required":
-            raise
-        raise SetAside(f"JSON is refused loudly ({violation.evidence.details[0]})") from violation
-
-
 @law("resume.pickle", CUTS, needs=EXACT)
 def pickle(subject: Resumable, case: Cut) -> None:
     """A state can be pickled, and then resumes the same stream."""
@@ -94,7 +67,7 @@ def snapshot(subject: Resumable, case: Cut) -> None:
     """A saved state does not change as the pipeline goes on."""
     saved = subject.run_to_cut(case)
     state = saved.save(copy=False)
-    _ask_state_if_it_answers(saved.finish())
+    ask_state_if_it_answers(saved.finish())
     require_same_rest(subject, saved, subject.restart(case).load(state))
 
 
@@ -135,42 +108,16 @@ def recheckpoint(subject: Resumable, case: Cut) -> None:
 @law("resume.observe", swept_by(strategies.observations), needs=EXACT)
 def observe(subject: Resumable, case: Observation) -> None:
     """Saving does not change the stream."""
-    plain = _two_epochs(subject, subject.start(case), saves=())
+    plain = two_epochs(subject, subject.start(case), saves=())
     steps = range(subject.shape(case).limit) if case.at_every_step else [case.cut]
-    watched = _two_epochs(subject, subject.start(case), saves=steps)
+    watched = two_epochs(subject, subject.start(case), saves=steps)
     comparison = subject.comparison(case)
     for expected, got in zip(plain, watched, strict=False):
         if comparison.same(expected, got):
             continue
-        if not subject.is_repeatable(case, lives=[0] * _RUNS_THAT_MUST_AGREE):
+        if not subject.is_repeatable(case, lives=[0] * RUNS_THAT_MUST_AGREE):
             raise SetAside("two fresh pipelines differ even when neither is saved", skips_law=True)
         comparison.require_same(expected, got, unfinished=not subject.shape(case).ends)
-
-
-def _two_epochs(
-    subject: Resumable, pipeline: Pipeline, saves: range | list[int] | tuple[()]
-) -> list[list[Frozen]]:
-    epochs = []
-    while True:
-        for position in saves:
-            pipeline.take(position - len(pipeline.seen))
-            if pipeline.ended:
-                _ask_state_if_it_answers(pipeline)
-                break
-            pipeline.ask_state()
-        epochs.append(pipeline.finish().seen)
-        if len(epochs) == 2 or not (pipeline.ended and pipeline.driver.has_epochs):
-            return epochs
-        pipeline.next_epoch()
-
-
-def _ask_state_if_it_answers(pipeline: Pipeline) -> None:
-    """Whether a finished pipeline can be saved is for resume.epoch-end to judge."""
-    try:
-        pipeline.ask_state()
-    except Violation as violation:
-        if violation.kind != "raised":
-            raise
 
 
 @law("resume.peek", CUTS, needs=EXACT)

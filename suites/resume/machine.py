@@ -9,8 +9,9 @@ from feedcheck.core import Cases, SetAside, law
 from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Cut, Move, Program
-from feedcheck.suites.resume.laws import EXACT, json_may_be_refused
+from feedcheck.suites.resume.laws import EXACT
 from feedcheck.suites.resume.states import State
+from feedcheck.suites.resume.steps import json_may_be_refused
 from feedcheck.suites.resume.subject import Resumable
 
 _LAW_OF = {"json": "json", "pickle": "pickle", "peek-and-restart": "peek", "rewind": "rewind"}

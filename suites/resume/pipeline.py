@@ -4,10 +4,10 @@ from typing import TYPE_CHECKING, Any, Self
 
 from feedcheck.core import SetAside, calling
 from feedcheck.core.calls import beacon
+from feedcheck.suites.common.protocols import Driver
 from feedcheck.suites.common.seeds import GlobalGenerators
 from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.protocols import Driver
 from feedcheck.suites.resume.states import State
 
 if TYPE_CHECKING:
@@ -56,6 +56,7 @@ class Pipeline:
             except StopIteration:
                 self.ended = True
         self.seen += taken
+        self._subject.elements_read += len(taken)
         return taken
 
     def advance(self, count: int) -> Self:
@@ -102,9 +103,12 @@ class Pipeline:
 
     def load(self, state: State) -> Self:
         self._subject.activate(self)
+        # As a trainer leaves its loop first: a generator's `finally` must not undo the load.
+        with calling("dropping the old iterator"):
+            self._iterator = None
         self.driver.load(state.value, state.epoch)
         self.loaded, self.epoch = state, state.epoch
-        self.seen, self.ended, self._iterator = list(state.seen), False, None
+        self.seen, self.ended = list(state.seen), False
         self._generators_to_restore = state.generators
         return self
 

@@ -5,9 +5,9 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from feedcheck.core import Violation
+from feedcheck.suites.common.protocols import CheckpointDriver
 from feedcheck.suites.common.scripts import arguments_text, program
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.protocols import CheckpointDriver
 
 if TYPE_CHECKING:
     from feedcheck.suites.resume.subject import Resumable

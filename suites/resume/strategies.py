@@ -14,7 +14,8 @@ from typing import Any
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases, SetAside
+from feedcheck.core import Cases
+from feedcheck.core.outcomes import Refused
 from feedcheck.suites.common.records import fewer, records, run_of
 from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
 from feedcheck.suites.resume.screening import suspect_cuts
@@ -23,7 +24,7 @@ from feedcheck.suites.resume.subject import Resumable
 
 _EVERY_CUT_UP_TO = 16
 _LONG_RUN = 300
-_LONG_BOUNDARY_CASES = 4
+_LONG_BOUNDARY_CASES = 3
 _ROUND_NUMBERS = (256, 128, 64, 100, 32, 16, 8, 1024, 1000, 512)
 _RANDOM_CUTS = 5
 _FAR_CUT = 2**16 + 1
@@ -49,9 +50,9 @@ def boundary_pipelines(subject: Resumable) -> Iterator[Cut]:
         return
     stride = math.ceil(len(combinations) / _LONG_BOUNDARY_CASES)
     groups = [
-        ([run_of(2), run_of(_LONG_RUN)], combinations[:1]),
+        ([run_of(3), run_of(_LONG_RUN)], combinations[:2]),
         ([run_of(5), run_of(2), run_of(8, first=0), run_of(1), []], combinations),
-        ([run_of(_LONG_RUN + 1, first=0)], combinations[::-stride]),
+        ([run_of(_LONG_RUN + 1, first=0)], combinations[::-1][::stride]),
     ]
     for runs, chosen in groups:
         yield from (Cut(records=run, params=params) for run in runs for params in chosen)
@@ -68,7 +69,7 @@ def cuts(subject: Resumable, case: Cut) -> Iterator[int]:
     last, chosen = subject.shape(case).last_cut, subject.options.cuts
     if isinstance(chosen, list):
         if min(chosen) > last:
-            raise SetAside("the stream ends before every position in option cuts")
+            raise Refused("the stream ends before every position in option cuts")
         yield from (cut for cut in chosen if cut <= last)
         return
     boundaries = _boundaries(last)

@@ -10,14 +10,14 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Subject, Violation, calling
+from feedcheck.core import CannotJudge, Violation, calling
 from feedcheck.core.outcomes import Refused, Vacuous
-from feedcheck.suites.common.factory import Factory
+from feedcheck.suites.common import protocols
+from feedcheck.suites.common.factory import Factory, FactorySubject
 from feedcheck.suites.common.records import run_of
 from feedcheck.suites.common.seeds import GlobalGenerators, seed_globals
 from feedcheck.suites.common.streams import Comparison
 from feedcheck.suites.common.values import Freezer, Frozen
-from feedcheck.suites.resume import protocols
 from feedcheck.suites.resume.cases import Cut, story
 from feedcheck.suites.resume.options import Options
 from feedcheck.suites.resume.pipeline import Pipeline
@@ -29,12 +29,12 @@ _CONFIRMATIONS = 5
 _SPARE_THREADS = 16
 
 
-class Resumable(Subject[Options]):
+class Resumable(FactorySubject[Options]):
     def prepare(self) -> None:
         self.factory = Factory(self.target, ["records"])
         self.takes_records = "records" in self.factory.names
         self.freeze = Freezer(self.options.ignore, keep_whole=self.options.tolerance > 0)
-        self.screened_whole = 0
+        self.screened_whole = self.elements_read = 0
         self._shapes: dict[bytes, Shape] = {}
         self._open: list[Pipeline] = []
         self._active: Pipeline | None = None
@@ -111,6 +111,7 @@ class Resumable(Subject[Options]):
         return True
 
     def judge(self, check: Callable[[Any, Any], None], case: Cut) -> None:
+        is_empty, read = self.shape(case).last_cut == 0, self.elements_read
         if violation := self._violation(check, case, self.options):
             if self._is_down_to_global_generators(violation, check, case):
                 violation.evidence.kind = "global-rng"
@@ -121,8 +122,8 @@ class Resumable(Subject[Options]):
                     "differ, --set ignore=FIELD.",
                 ]
             raise violation
-        if self.shape(case).last_cut == 0:
-            raise Vacuous("the stream is empty")
+        if is_empty or self.elements_read == read:
+            raise Vacuous("the stream is empty. Do fresh pipelines share a source that is used up?")
 
     def describe(self, case: Cut) -> list[str]:
         return [
@@ -192,4 +193,6 @@ class Resumable(Subject[Options]):
         ):
             with calling("shutting the pipeline down", judged=False):
                 gc.collect()
+            if threading.active_count() > self._threads + _SPARE_THREADS:
+                self.note("threads", "threads outlive their pipelines: give the loader a close()")
             self._threads = threading.active_count()

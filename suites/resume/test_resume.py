@@ -97,7 +97,7 @@ def test_an_option_is_held_to(subject, law, options, kind):
 
 def test_only_the_cuts_that_are_listed_are_tried():
     assert certify(mutants.WrongAtOneStep, "exact", cuts=[3, 173]).status == "pass"
-    assert certify(correct.own_data, "exact", cuts=[999]).status == "skipped"
+    assert certify(correct.own_data, "exact", cuts=[999]).status == "error"
 
 
 def test_a_loud_refusal_of_json_skips_the_law_but_hides_no_silent_case():

@@ -17,7 +17,9 @@ class Driver:
 
     has_epochs = False
 
-    def __init__(self, built: Any, holder: Any, methods: tuple[str, str]) -> None:
+    def __init__(
+        self, built: Any, holder: Any, methods: tuple[str, str] = _METHOD_PAIRS[0]
+    ) -> None:
         self.built = built
         self.holder = holder
         self.save_name, self.load_name = methods
@@ -99,7 +101,7 @@ def detect(built: Any) -> Driver:
             return Driver(built, iterator, methods)
         tensorflow = sys.modules.get("tensorflow")
         if tensorflow and isinstance(iterator, tensorflow.data.Iterator):
-            return CheckpointDriver(built, iterator, ("", ""))
+            return CheckpointDriver(built, iterator)
     halves = [name for pair in _METHOD_PAIRS for name in pair if hasattr(built, name)]
     has = f" It has only {' and '.join(halves)}." if halves and iterable else ""
     problem = "speaks no checkpoint protocol" if iterable else "is not iterable"
