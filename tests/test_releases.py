@@ -270,9 +270,10 @@ def test_a_regression_is_found_with_no_hint_of_its_case(with_shared_cache, entry
     make = f"partial({name}, {bound})" if bound else name
     source = f"from functools import partial\nfrom {module} import {name}\nmake = {make}"
     with_shared_cache.write("subject.py", source)
-    # An adapter that is not pinned to one pipeline meets its other bugs too.
+    # Other bugs are declared, unless one could stand in for this one on its own pipeline.
     others = [e for e in catalogue().values() if e.subject == entry.subject and e is not entry]
-    known = [msgspec.to_builtins(k) for e in others for k in e.as_known() if not bound]
+    others = [e for e in others if not bound or (version in entry.good and e.affects(version))]
+    known = [msgspec.to_builtins(each) for other in others for each in other.as_known()]
     table = {"contract": entry.contract, "subject": "subject.py:make", "options": entry.options}
     config = {"tool": {"feedcheck": {"subjects": [table | {"known": known}]}}}
     with_shared_cache.write("pyproject.toml", tomli_w.dumps(config))

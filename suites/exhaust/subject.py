@@ -34,10 +34,10 @@ class Pass:
     def __init__(self, ask: Callable[[Any], Any], strategy: Any, distributed: Any) -> None:
         self.strategy = strategy
         self._ask = ask
-        self._iterator = iter(distributed)
+        self.iterator = iter(distributed)
 
     def values(self, limit: int) -> Iterator[Any]:
-        values, end = draining.values(self._checked, self._iterator, limit), object()
+        values, end = draining.values(self._checked, self.iterator, limit), object()
         while True:
             with calling("fn(iterator)"):
                 value = next(values, end)

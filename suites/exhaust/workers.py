@@ -45,14 +45,14 @@ def workers(subject: Reader, case: Shards) -> None:
     batches = [model.batched(list(case.ids(worker)), case.batch, False) for worker in range(2)]
     steps = max(map(len, batches))
     ranks = runtimes.ranks_for(subject.trial, "tensorflow", 2)
-    call = (require_address(subject.trial), case, steps + 2)
+    call = (require_address(subject.trial), case, steps)
     for own, got in zip(
         batches, ranks.each(subject.trial.timeout, _drain, [call] * 2), strict=True
     ):
         require_same_stream([*own, *[[]] * (steps - len(own))], got)
 
 
-def _drain(address: str, case: Shards, limit: int) -> list[Any]:
+def _drain(address: str, case: Shards, steps: int) -> list[Any]:
     import tensorflow as tf
 
     def own_data(context: Any) -> Any:
@@ -63,7 +63,11 @@ def _drain(address: str, case: Shards, limit: int) -> list[Any]:
 
     strategy = tf.distribute.get_strategy()
     with calling("distributing the dataset", judged=False):
-        reading = Pass(
-            load(address), strategy, strategy.distribute_datasets_from_function(own_data)
-        )
-    return joined(reading.steps(limit))
+        distributed = strategy.distribute_datasets_from_function(own_data)
+    reading = Pass(load(address), strategy, distributed)
+    got = joined(reading.steps(steps + 2))
+    # A worker that stopped early has shown its fault, and need not leave the other waiting.
+    with calling("taking the remaining steps"):
+        for _ in range(steps - len(got)):
+            reading.iterator.get_next_as_optional()
+    return got

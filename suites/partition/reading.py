@@ -102,7 +102,8 @@ class Rank:
     def _ids(self, element: Any) -> Step:
         if type(element) is int and not self._id_field:
             return [element]
-        frozen = self._freeze(element)
+        # A subclass of list, such as torch's DataChunk, may hold its items twice.
+        frozen = self._freeze(list(element) if isinstance(element, list) else element)
         # torch collates tuples into a list, whose positions are fields too.
         is_collated = isinstance(frozen, Node) and all(isinstance(v, Array) for v in frozen.values)
         if isinstance(frozen, Node) and frozen.type == "list" and is_collated:
@@ -132,7 +133,7 @@ def _state_of(driver: protocols.Driver) -> Any:
         return driver.save()
     except Violation as violation:
         cause = violation.__cause__
-        absent = isinstance(cause, AttributeError) and cause.name == driver.save_name
+        absent = isinstance(cause, AttributeError) and driver.save_name in str(cause)
         if absent or isinstance(cause, NotImplementedError):
             raise SetAside(_NOT_RESUMABLE) from violation
         raise
