@@ -104,7 +104,7 @@ DESCRIBED = {
 }
 
 
-@pytest.mark.filterwarnings("ignore:.*quantize")
+@pytest.mark.filterwarnings("ignore:torch.quantize_per_tensor")
 @pytest.mark.parametrize(
     ("library", "code"),
     [

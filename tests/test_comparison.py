@@ -31,6 +31,12 @@ class Box:
     cache: object = dataclasses.field(default=None, compare=False)
 
 
+@dataclasses.dataclass
+class Lazy:
+    content: object
+    never_set: object = dataclasses.field(init=False, compare=False)
+
+
 class Bare:
     def __init__(self, content):
         self.content = content
@@ -176,6 +182,7 @@ def test_a_slip_in_an_endless_stream_is_not_taken_for_a_change(slip, start):
         (1, 1, True),
         (Box(1, cache=1), Box(1, cache=2), Box(2)),
         (Box(1, cache=[1]), Box(1, cache=[1]), Box(1, cache=[2])),
+        (Lazy(1), Lazy(1), Lazy(2)),
         (Bare([1]), Bare([1]), Bare([2])),
         (Slotted(1), Slotted(1), Slotted(2)),
         (Point(1, 2), Point(1, 2), (1, 2)),
@@ -207,6 +214,7 @@ def test_each_kind_of_element_is_compared_by_what_it_holds(one, same, other):
 
 
 def test_an_object_with_its_own_equality_has_the_last_word():
+    require_same_stream([ByContent(1, "a")], [ByContent(1, "b")])
     require_same_stream([[ByContent(1, "a")]], [[ByContent(1, "b")]])
     with pytest.raises(Violation):
         require_same_stream([ByContent(1, "a")], [ByContent(2, "a")])
@@ -231,11 +239,16 @@ def test_an_element_is_frozen_before_its_buffer_is_reused():
         (OwnState((1, 2)), "OwnState((state)=(1, 2))"),
         (decimal.Decimal(1), "Decimal((arguments)=['1'])"),
         (Bag([1]), "Bag((items)=[1])"),
+        (type("Size", (tuple,), {})([1]), "Size((arguments)=[(1,)])"),
         (Pairs([("a", 1)]), "Pairs((pairs)={a: 1})"),
     ],
 )
 def test_each_kind_of_element_is_shown_by_what_it_holds(value, text):
     assert show(freeze(value)) == text
+
+
+def test_fields_past_the_twelfth_are_left_out():
+    assert show(freeze(dict.fromkeys("abcdefghijklmn", 0))).endswith("l: 0, m: ...}")
 
 
 def test_only_a_text_over_the_limit_is_kept_as_a_digest():
@@ -272,6 +285,7 @@ def test_the_weight_adds_up_roughly_the_bytes_kept(value):
         (1, type("1", (), {}), "1 (int) -> 1 (type)"),
         # Two classes may share a name.
         (Bare(1), type("Bare", (Touchy,), {})(2), "content  1 -> 2"),
+        (1, type("int", (Bare,), {})(1), "1 -> int(content=1)"),
         (Point(1, 2), type("Point", (set,), {})([1, 2]), "Point(x=1, y=2) -> Point(1, 2)"),
     ],
 )
@@ -310,7 +324,7 @@ def test_tolerance_and_any_order_together():
 
 
 def test_any_order_cannot_judge_streams_that_go_on():
-    with pytest.raises(CannotJudge, match="^with order=any, only streams that end can be compared"):
+    with pytest.raises(CannotJudge, match=r"^with order=any, only streams that end"):
         Comparison(any_order=True).require_same([1, 2], [1, 3], unfinished=True)
 
 
@@ -384,6 +398,8 @@ def test_labels_are_not_taken_for_records():
         ([[1, 2]], [[1, 2], [4, 4]], "extra", "1 record too many"),
         ([[1, 2]], [[1, 2], [2, 1]], "extra", "1 element too many"),
         ([[1, 2]], [[3, 4]], "changed", "changed 1 element"),
+        ([[1, 2], [3]], [[4]], "changed", "changed 1 element"),
+        ([[1, 2], [3]], [[1, 2], [3], [1, 2]], "repeated", "repeated 2 records"),
         ([[1, 2]], [[5], [1, 2]], "repeated", "repeated 1 record"),
         ([1, 2], [1, 1], "lost", "lost 1 record and repeated 1"),
         ([1, 2], [1, 1, 1], "repeated", "lost 1 record and repeated 2"),
@@ -402,6 +418,11 @@ def test_a_difference_is_named_by_the_records_inside_elements(expected, got, kin
 def test_a_plain_comparison_takes_every_integer_for_a_record():
     with pytest.raises(Violation, match="repeated 1 record"):
         require_same_stream([[1]], [[1], [1]])
+
+
+def test_a_plain_comparison_takes_the_streams_to_have_ended():
+    with pytest.raises(Violation, match="changed 3 elements"):
+        require_same_stream("abc", "bcd")
 
 
 @pytest.mark.parametrize(

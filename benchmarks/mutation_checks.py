@@ -1,0 +1,123 @@
+"""What has to notice a mutant: the laws for a reference, and our tests for the comparison code."""
+
+import contextlib
+import functools
+import importlib
+import io
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+import hypothesis
+import pytest
+
+import feedcheck
+from feedcheck.core.loading import load
+from feedcheck.runner.settings import find_contract
+from feedcheck.suites.deliver.options import NEEDS
+
+_TESTS = Path(__file__).resolve().parents[1] / "tests"
+# By contract: the subjects, each with its options.
+_SUBJECTS: dict[str, dict[str, dict[str, Any]]] = {
+    "resume": {"fixtures.correct.resume:packer": {"json": "required"}},
+    "count": {"reference.count:CountingPipe": {}},
+    "partition": {
+        "fixtures.correct.partition:share": {"balance": "within-one"},
+        "fixtures.correct.partition:even_share": {"remainder": "drop", "balance": "equal"},
+    },
+    "detect": {
+        "reference.detect:is_tensorflow_dataset": {},
+        "reference.detect:is_torch_loader": {"family": "torch"},
+        "reference.detect:is_grain_dataset": {"family": "grain"},
+    },
+    "deshard": {
+        "reference.deshard:first_replica": {},
+        "reference.deshard:first_tensorflow_replica": {"framework": "tensorflow"},
+    },
+    "exhaust": {"reference.exhaust:next_as_optional": {}},
+    # A DataLoader's workers would be forked from a process in which TensorFlow runs.
+    "deliver": {"reference.deliver:Adapter": {"sources": [k for k in NEEDS if k != "torch"]}},
+}
+# A child process would run the original code beside the mutant, and the two would differ.
+_IN_CHILDREN = {"resume.process", "partition.process", "exhaust.workers"}
+_DEVICES = 4
+
+
+class Check(NamedTuple):
+    name: str
+    # Raises if something is wrong.
+    run: Callable[[], object]
+
+
+def laws(reference: ModuleType) -> Iterator[Check]:
+    """Each law that passes on the reference must go on passing, and one that is skipped too."""
+    contract = reference.__name__.rpartition(".")[2]
+    if contract in ("detect", "deshard", "exhaust", "deliver"):
+        _start_frameworks()
+    for subject, options in _SUBJECTS[contract].items():
+        for law in find_contract(contract).laws:
+            if law.id not in _IN_CHILDREN:
+                yield Check(f"{law.id} on {subject}", _law(contract, law.id, subject, options))
+
+
+def _law(contract: str, law: str, subject: str, options: dict[str, Any]) -> Callable[[], None]:
+    statuses = []
+
+    def run() -> None:
+        asked: dict[str, Any] = {"laws": [law], "options": options, "keep_cases": False}
+        report = feedcheck.certify(contract, load(f"feedcheck.{subject}"), profile="quick", **asked)
+        (result,) = report.results
+        statuses.append(result.status)
+        # The first run is on the original code.
+        assert result.status == statuses[0] in ("pass", "skipped"), result
+
+    return run
+
+
+@functools.cache
+def _start_frameworks() -> None:
+    import jax
+    import tensorflow as tf
+
+    tf.get_logger().setLevel("ERROR")
+    jax.config.update("jax_platforms", "cpu")
+    jax.config.update("jax_num_cpu_devices", _DEVICES)
+    (cpu,) = tf.config.list_physical_devices("CPU")
+    devices = [tf.config.LogicalDeviceConfiguration()] * _DEVICES
+    tf.config.set_logical_device_configuration(cpu, devices)
+
+
+class _Collector:
+    def __init__(self) -> None:
+        self.checks: list[Check] = []
+
+    def pytest_sessionstart(self) -> None:
+        # Few examples and no shrinking: these tests run once for each mutant that gets so far.
+        hypothesis.settings.register_profile(
+            "mutation", hypothesis.settings(), max_examples=20, phases=[hypothesis.Phase.generate]
+        )
+        hypothesis.settings.load_profile("mutation")
+
+    def pytest_itemcollected(self, item: Any) -> None:
+        for marker in item.iter_markers("needs"):
+            importlib.import_module(*marker.args)
+        arguments = item.callspec.params if hasattr(item, "callspec") else {}
+        self.checks.append(Check(item.name, functools.partial(item.obj, **arguments)))
+
+
+def tests(module: ModuleType) -> list[Check]:
+    """The test functions, to be called directly. They use no fixtures."""
+    is_results = module.__name__.endswith(".results")
+    return _collected(*(["verdicts"] if is_results else ["comparison", "arrays"]))
+
+
+@functools.cache
+def _collected(*names: str) -> list[Check]:
+    collector = _Collector()
+    files = [str(_TESTS / f"test_{name}.py") for name in names]
+    with contextlib.redirect_stdout(io.StringIO()) as output:
+        failed = pytest.main(["--collect-only", "-p", "no:cacheprovider", *files], [collector])
+    if failed:
+        raise SystemExit(output.getvalue())
+    return collector.checks
