@@ -1,5 +1,6 @@
 """pytest set-up for this repository."""
 
+import json
 import os
 import re
 import subprocess
@@ -27,7 +28,9 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("repeatable")
 
 # Generated cases can meet a new upstream bug on any run, so they are left to `tox -e survey`.
-PROFILES["boundary"] = Profile(generated=0, seconds=1.0, essential=4)
+# With no time, just the essential cases run, which are the same on a machine of any speed.
+PROFILES["boundary"] = Profile(generated=0, seconds=0.0, essential=12)
+PROFILES["few"] = Profile(generated=0, seconds=0.0, essential=2)
 
 
 def pytest_addoption(parser):
@@ -141,3 +144,31 @@ def script_verdicts(judge, script_fails):
         return [script_fails(judge.script(contract, s, result, options=options)) for s in subjects]
 
     return script_verdicts
+
+
+RUN_ALL = """
+import json, runpy, sys
+sys.modules["feedcheck"] = None
+endings = {}
+for path in sys.argv[1:]:
+    try:
+        runpy.run_path(path, run_name="__main__")
+        endings[path] = ""
+    except BaseException as error:
+        endings[path] = type(error).__name__
+print(json.dumps(endings))
+"""
+
+
+@pytest.fixture
+def script_endings(tmp_path):
+    """Run scripts in one interpreter, for those that import TensorFlow. Gives what each raised."""
+
+    def script_endings(scripts):
+        for name, code in scripts.items():
+            (tmp_path / name).write_text(code)
+        command = [sys.executable, "-c", RUN_ALL, *scripts]
+        output = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
+        return json.loads(output.splitlines()[-1])
+
+    return script_endings

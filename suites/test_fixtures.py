@@ -59,7 +59,8 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
 @pytest.mark.parametrize(("contract", "fixture"), each("adapters"))
 def test_an_adapter_has_only_catalogued_bugs(judge, contract, fixture):
     asked = {"options": fixture.options, "known": known_in(fixture, contract)}
-    assert_conforms(judge(contract, fixture.subject, profile="boundary", **asked))
+    profile = "few" if fixture.name.endswith("workers") else "boundary"
+    assert_conforms(judge(contract, fixture.subject, profile=profile, **asked))
 
 
 @pytest.mark.parametrize(

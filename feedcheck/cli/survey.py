@@ -16,14 +16,17 @@ from feedcheck.runner.settings import Request, request
 from feedcheck.suites import CONTRACTS
 from feedcheck.suites.frameworks import missing
 
+_SLOW = "each of its cases takes many seconds: name it with --adapter, or use --profile thorough"
+
 
 def run(arguments: Namespace) -> int:
     for contract in arguments.contracts:
         if contract not in CONTRACTS:
             raise CannotJudge(unknown("contract", contract, CONTRACTS))
     settings = running.with_overlays(running.settings_from(arguments, Config()), arguments)
+    patient = settings.profile == "thorough" or bool(arguments.adapter)
     requests = [
-        survey_request(contract, fixture, settings.environment.get("PYTHONPATH"))
+        _request(contract, fixture, settings.environment.get("PYTHONPATH"), patient)
         for contract in dict.fromkeys(arguments.contracts or CONTRACTS)
         for fixture in fixtures("adapters", contract)
         if not arguments.adapter or any(text in fixture.name for text in arguments.adapter)
@@ -36,7 +39,7 @@ def run(arguments: Namespace) -> int:
     return running.write_reports(arguments, report, report.exit_code)
 
 
-def survey_request(contract: str, fixture: Fixture, in_front: str | None = None) -> Request:
+def _request(contract: str, fixture: Fixture, in_front: str | None, patient: bool) -> Request:
     wanted = request(
         contract,
         fixture.subject,
@@ -44,4 +47,5 @@ def survey_request(contract: str, fixture: Fixture, in_front: str | None = None)
         options=fixture.options,
         known=known_in(fixture, contract, in_front),
     )
-    return dataclasses.replace(wanted, skip=missing(fixture.needs, in_front))
+    skip = missing(fixture.needs, in_front) or (_SLOW if fixture.slow and not patient else None)
+    return dataclasses.replace(wanted, skip=skip, keeps_known=False)

@@ -106,7 +106,7 @@ class CaseStore:
 
     def keep(self, wanted: Request, result: Result) -> None:
         """Save each violation of a result, and write where into it."""
-        findings: list[Result | Sighting] = [*result.known]
+        findings: list[Result | Sighting] = [*result.known] if wanted.keeps_known else []
         if result.status == "fail":
             findings.append(result)
         for finding in findings:

@@ -93,6 +93,8 @@ class Request:
     replay: tuple[Any, str] | None = None
     # Set to report every law as skipped, for this reason.
     skip: str | None = None
+    # Whether the cases of known failures are saved too, so that they can be found stale.
+    keeps_known: bool = True
     # Set to wait less than the run does, for a case that is expected to hang.
     timeout: float = math.inf
 

@@ -1,38 +1,15 @@
 """What is particular to `deliver`: its options, its messages and its standalone scripts."""
 
-import contextlib
 import inspect
-import json
-import subprocess
-import sys
-import threading
 
 import pytest
 
 import feedcheck
 from feedcheck.fixtures import fixtures
 from feedcheck.reference.deliver import Adapter
-from feedcheck.runner.judging import script_by_address
-from feedcheck.runner.plan import Plan
-from feedcheck.runner.settings import Settings, request
-from feedcheck.runner.supervised import Supervised
 from feedcheck.suites.deliver import options
 
 pytestmark = pytest.mark.needs("numpy")
-
-# Runs scripts in one interpreter, which has no feedcheck, since each may import Keras.
-RUN_ALL = """
-import json, runpy, sys
-sys.modules["feedcheck"] = None
-endings = {}
-for path in sys.argv[1:]:
-    try:
-        runpy.run_path(path, run_name="__main__")
-        endings[path] = ""
-    except BaseException as error:
-        endings[path] = type(error).__name__
-print(json.dumps(endings))
-"""
 
 
 def certify(subject, law="batches", **chosen):
@@ -111,29 +88,19 @@ def test_a_source_without_its_framework_is_never_passed_in_silence(monkeypatch):
 
 
 @pytest.mark.needs("keras", "torch")
-def test_a_script_fails_until_the_subject_is_mended(judge, tmp_path):
-    reference = inspect.getsource(inspect.getmodule(Adapter))
-    with contextlib.closing(Supervised(Settings(), threading.Event())) as worker:
-        for mutant in fixtures("mutants", "deliver"):
-            name = mutant.subject.rpartition(":")[2]
-            for law in mutant.caught_by:
-                asked = {"laws": [law], "options": mutant.options}
-                found = judge("deliver", mutant.subject, **asked)[law]
-                wanted = request(
-                    "deliver", mutant.subject, replay=(found.case, found.host), **asked
-                )
-                plan = Plan(wanted, Settings(), None, in_process=False)
-                script = worker.call(script_by_address, plan.job(plan.tasks[0]))
-                # Keras takes a source as it is, and its own rules do not admit the reference.
-                to_keras = "end_to_end" in mutant.options
-                mend = (
-                    "subject = lambda x, **_: x" if to_keras else f"{reference}\nsubject = Adapter"
-                )
-                (tmp_path / f"{name}-{law}.py").write_text(script)
-                mended = script.replace(f"subject = {name}", mend)
-                (tmp_path / f"mended-{name}-{law}.py").write_text(mended)
-    names = [path.name for path in tmp_path.glob("*.py")]
-    command = [sys.executable, "-c", RUN_ALL, *names]
-    output = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
-    for name, ending in json.loads(output.splitlines()[-1]).items():
+def test_a_script_fails_until_the_subject_is_mended(judge, script_endings):
+    reference, scripts = inspect.getsource(inspect.getmodule(Adapter)), {}
+    for mutant in fixtures("mutants", "deliver"):
+        name, options = mutant.subject.rpartition(":")[2], mutant.options
+        # Keras takes a source as it is, and its own rules do not admit the reference.
+        to_keras = "end_to_end" in options
+        mend = "subject = lambda x, **_: x" if to_keras else f"{reference}\nsubject = Adapter"
+        for law, found in judge(
+            "deliver", mutant.subject, laws=mutant.caught_by, options=options
+        ).items():
+            script = scripts[f"{name}-{law}"] = judge.script(
+                "deliver", mutant.subject, found, options=options
+            )
+            scripts[f"mended-{name}-{law}"] = script.replace(f"subject = {name}", mend)
+    for name, ending in script_endings(scripts).items():
         assert ending == ("" if "mended" in name else "SystemExit"), name

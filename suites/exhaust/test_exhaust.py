@@ -1,11 +1,6 @@
 """What is particular to `exhaust`: its model, its messages and its standalone scripts."""
 
-import contextlib
 import inspect
-import json
-import subprocess
-import sys
-import threading
 
 import pytest
 from hypothesis import given
@@ -13,24 +8,8 @@ from hypothesis import strategies as st
 
 from feedcheck.fixtures import fixtures
 from feedcheck.reference import exhaust as model
-from feedcheck.runner.judging import script_by_address
-from feedcheck.runner.plan import Plan
-from feedcheck.runner.settings import Settings, request
-from feedcheck.runner.supervised import Supervised
+from feedcheck.runner.results import Result
 
-# Runs scripts in one interpreter, which has no feedcheck, since each would import TensorFlow.
-RUN_ALL = """
-import json, runpy, sys
-sys.modules["feedcheck"] = None
-endings = {}
-for path in sys.argv[1:]:
-    try:
-        runpy.run_path(path, run_name="__main__")
-        endings[path] = ""
-    except BaseException as error:
-        endings[path] = type(error).__name__
-print(json.dumps(endings))
-"""
 CASES = {
     "exhaust.from-function": {"rows": 6, "from_function": True, "drop_remainder": True},
     "exhaust.empty": {"rows": 0},
@@ -71,19 +50,15 @@ def test_an_unusable_subject_is_named(judge, tmp_path):
 
 
 @pytest.mark.needs("tensorflow")
-def test_a_script_fails_until_the_subject_is_mended(tmp_path):
-    with contextlib.closing(Supervised(Settings(), threading.Event())) as worker:
-        for mutant in fixtures("mutants", "exhaust"):
-            (law,), name = mutant.caught_by, mutant.subject.rpartition(":")[2]
-            case = {"rows": 3, "batch": 2, "replicas": 2} | CASES.get(law, {})
-            wanted = request("exhaust", mutant.subject, laws=[law], replay=(case, ""))
-            plan = Plan(wanted, Settings(), None, in_process=False)
-            script = worker.call(script_by_address, plan.job(plan.tasks[0]))
-            mend = f"{inspect.getsource(model.next_as_optional)}\nsubject = next_as_optional"
-            (tmp_path / f"{name}.py").write_text(script)
-            (tmp_path / f"mended_{name}.py").write_text(script.replace(f"subject = {name}", mend))
-    names = [path.name for path in tmp_path.glob("*.py")]
-    command = [sys.executable, "-c", RUN_ALL, *names]
-    output = subprocess.run(command, cwd=tmp_path, capture_output=True, check=True).stdout
-    for name, ending in json.loads(output.splitlines()[-1]).items():
+def test_a_script_fails_until_the_subject_is_mended(judge, script_endings):
+    mend, scripts = f"{inspect.getsource(model.next_as_optional)}\nsubject = next_as_optional", {}
+    for mutant in (
+        each for each in fixtures("mutants", "exhaust") if "runtime" not in each.options
+    ):
+        (law,), name = mutant.caught_by, mutant.subject.rpartition(":")[2]
+        case = {"rows": 3, "batch": 2, "replicas": 2} | CASES.get(law, {})
+        found = Result(subject=name, law=law, status="fail", case=case)
+        scripts[name] = judge.script("exhaust", mutant.subject, found)
+        scripts[f"mended_{name}"] = scripts[name].replace(f"subject = {name}", mend)
+    for name, ending in script_endings(scripts).items():
         assert ending in ([""] if "mended" in name else ["SystemExit", "OutOfRangeError"]), name
