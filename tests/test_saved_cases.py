@@ -48,6 +48,28 @@ def test_a_saved_case_runs_first_and_so_is_a_regression_test(project, case):
     assert project.certify("Subject").result["case"]["records"] == [31337, 4242]
 
 
+FORMAT_1 = """{
+  "format": 1,
+  "contract": "resume",
+  "subject": "loaders.py:Skips",
+  "law": "resume.chain",
+  "options": {"json": "auto", "after_last": "either", "after_end": "either", "global_rng": "fresh",
+    "cuts": "auto", "order": "exact", "tolerance": 0.0, "ignore": []},
+  "host": "",
+  "kind": "lost",
+  "exception": "",
+  "description": ["records=[1, 2]", "  save before the first element, restart, take 1"],
+  "importable": true,
+  "timeout": null,
+  "versions": {},
+  "case": {"records": [1, 2], "params": {}, "seed": 0, "cut": 0, "opened": true, "hops": [1]}
+}"""
+
+
+def test_a_case_of_format_1_replays_in_every_release(project):
+    assert project.run("replay", project.write("case.json", FORMAT_1)).code == 1
+
+
 def test_a_folder_that_cannot_be_written_does_not_change_the_verdict(project):
     project.write(".feedcheck", "a file, so that not even root can make the folder")
     run = project.certify("Skips")

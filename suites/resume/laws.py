@@ -1,6 +1,5 @@
 """The laws of `resume`. The oracle is what the saved pipeline itself goes on to yield."""
 
-
 from feedcheck.core import SetAside, Skip, Violation, law
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind

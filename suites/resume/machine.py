@@ -112,9 +112,11 @@ class _Run:
         self.case = case
         self._subject = subject
         self._pipeline = subject.start(case).open()
-        self._across_epochs = subject.holds("resume.epochs", case)
-        steps = sum(move.count for move in case.moves)
-        self._horizon = steps + min(subject.shape(case).last_cut, 500) + 2
+        # In any order, only a whole pass can be compared, and only from its start.
+        self._in_order = subject.options.order == "exact"
+        self._across_epochs = self._in_order and subject.holds("resume.epochs", case)
+        shape, steps = subject.shape(case), sum(move.count for move in case.moves)
+        self._horizon = steps + min(shape.last_cut, 500) + 2 if self._in_order else shape.limit
         self._model: list[Frozen] | None = None
         self._epoch_ends: set[int] = set()
         self._stream: list[Frozen] = []
@@ -159,7 +161,7 @@ class _Run:
         self.take(self._horizon - len(self._stream))
         if self._model is None:
             self._model = list(self._stream)
-        cut, model = self._cut, self._model
+        cut, model = self._cut * self._in_order, self._model
         self._subject.comparison(self.case).require_same(
             model[cut:],
             self._stream[cut : self._horizon],

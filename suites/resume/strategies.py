@@ -18,7 +18,7 @@ from feedcheck.core import Cases
 from feedcheck.core.outcomes import Refused
 from feedcheck.suites.common.records import fewer, records, run_of
 from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
-from feedcheck.suites.resume.screening import suspect_cuts
+from feedcheck.suites.resume.screening import WHOLE_REST_UP_TO, suspect_cuts
 from feedcheck.suites.resume.shapes import MAX_BYTES
 from feedcheck.suites.resume.subject import Resumable
 
@@ -109,7 +109,10 @@ def every_cut(subject: Resumable, case: Cut) -> Iterator[Cut]:
         yield from (case.to(Cut, cut=cut) for cut in _boundaries(last))
         share = _SHARE if subject.takes_records else 4 * _SHARE
         seconds = math.inf if options.cuts == "all" else subject.trial.seconds * share
-        for cut in dict.fromkeys([*suspect_cuts(subject, case, seconds), *_sample(case, last)]):
+        sample = _sample(case, last)
+        # Each of these reads the whole stream again.
+        sample = sample if last <= WHOLE_REST_UP_TO else [sample[0], *sample[-2:]]
+        for cut in dict.fromkeys([*suspect_cuts(subject, case, seconds), *sample]):
             yield case.to(Cut, cut=cut)
     if not isinstance(options.cuts, list):
         yield case.to(Cut, opened=False)
