@@ -25,6 +25,8 @@ from feedcheck.suites.common import arrays, values
 
 _REFERENCES = ("resume", "count", "partition", "detect", "deshard", "exhaust", "deliver")
 _COMMON = ("values", "arrays", "difference", "streams")
+# A mutant that takes longer is taken to hang. One that only compiles more must not be.
+_PATIENCE_SECONDS = 15
 PARTS = {
     "laws": (mutation_checks.laws, [f"reference.{name}" for name in _REFERENCES]),
     "tests": (
@@ -89,7 +91,7 @@ def killer(mutant: Mutant, baselines: Sequence[Baseline]) -> str:
     ]:
         with mutant.applied():
             try:
-                with limited(3 + 4 * seconds):
+                with limited(_PATIENCE_SECONDS + 4 * seconds):
                     run(check)
             except (Exception, Overrun, pytest.fail.Exception):
                 return check.name
