@@ -11,9 +11,9 @@ import feedcheck
 from feedcheck.core.loading import load
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
+from feedcheck.suites.common import protocols
 from feedcheck.suites.common.factory import Factory
 from feedcheck.suites.frameworks import installed_version
-from feedcheck.suites.common import protocols
 
 RECORDS = list(range(1, 21))
 # The simpler checks do not stop by themselves on an endless stream.
