@@ -26,7 +26,7 @@ class Mutant(NamedTuple):
     name: str
     # The changed line as it reads after the change.
     line: str
-    function: FunctionType
+    function: Any
     source: str
 
     @contextlib.contextmanager
@@ -59,7 +59,7 @@ def _functions(owner: Any, block: Any) -> Iterator[tuple[FunctionType, Any]]:
             yield from _functions(vars(owner)[node.name.value], node.body)
         elif isinstance(node, cst.FunctionDef):
             found = vars(owner)[node.name.value]
-            function = inspect.unwrap(found.fget if isinstance(found, property) else found)
+            function = inspect.unwrap(getattr(found, "fget", found))  # a property has one
             yield function, node.with_changes(decorators=[])
 
 

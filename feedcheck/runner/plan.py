@@ -8,7 +8,6 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Host, Law
 from feedcheck.core.subject import ANY_KIND, Known
-from feedcheck.core.words import unknown
 from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result, merged
 from feedcheck.runner.saved import CaseStore
@@ -130,11 +129,15 @@ class Plan:
         wanted = self.request
         hosts = list(law.hosts(msgspec.convert(wanted.options, wanted.contract.options)))
         # A case that was saved in the caller's own process has no host, and is tried on all.
-        if wanted.replay is None or not wanted.replay[1]:
+        if wanted.replay is None or not wanted.replay[1] or wanted.skip:
             return hosts
         named = [host for host in hosts if host.name == wanted.replay[1]]
         if not named:
-            raise CannotJudge(unknown("host", wanted.replay[1], [host.name for host in hosts]))
+            here = ", ".join(host.name for host in hosts if host.name) or "no other"
+            raise CannotJudge(
+                f"the case is for the host {wanted.replay[1]!r}, and with these options and "
+                f"frameworks {law.id} has {here}. Is its framework installed?"
+            )
         return named
 
     def _saved(self, law: Law, host: Host | None) -> list[EarlierCase]:
