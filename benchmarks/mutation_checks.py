@@ -109,7 +109,7 @@ class _Collector:
 def tests(module: ModuleType) -> list[Check]:
     """The test functions, to be called directly. They use no fixtures."""
     is_results = module.__name__.endswith(".results")
-    return _collected(*(["verdicts"] if is_results else ["comparison", "arrays"]))
+    return _collected(*(["verdicts"] if is_results else ["values", "streams", "arrays"]))
 
 
 @functools.cache

@@ -15,7 +15,7 @@ class Split(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     world_size: Annotated[int, Meta(ge=1, le=4096)]
     params: dict[str, Any]
     seed: Count = 0
-    # Given to `set_epoch`, where the stream has it.
+    # Given to `set_epoch`, where the stream has it. A later epoch is a second pass.
     epoch: Count = 0
     # The step at which every rank is saved.
     cut: Count = 0

@@ -48,7 +48,10 @@ class Rank:
             raise CannotJudge(
                 f"the factory returned a {type(built).__name__}, which is not iterable."
             )
-        with _opened(protocols.IterableDriver(built, built), self._case.epoch) as iterator:
+        driver = protocols.IterableDriver(built, built)
+        if self._case.epoch:  # what one pass leaves behind can spoil the next
+            self._rest(driver.open(self._case.epoch - 1))
+        with _opened(driver, self._case.epoch) as iterator:
             return Reading(self._rest(iterator), self._fields, [])
 
     def read_with_restart(self) -> Reading:

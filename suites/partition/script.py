@@ -25,8 +25,11 @@ def ids(element, path={path}):
 
 def build(rank):
     stream = subject({arguments})
-    if hasattr(stream, "set_epoch"):
-        stream.set_epoch({epoch})
+    for epoch in {epochs}:
+        if hasattr(stream, "set_epoch"):
+            stream.set_epoch(epoch)
+        if epoch < {epoch}:
+            list(stream)
     return stream
 
 
@@ -72,6 +75,7 @@ def standalone_script(subject: "Partitioned", law: str, case: Split) -> str:
         path=tuple(filter(None, options.id_field.split("."))),
         arguments=arguments_text(subject.factory, given, case.params),
         epoch=case.epoch,
+        epochs=[case.epoch - 1] * (case.epoch and law != "partition.resume") + [case.epoch],
         records=case.records,
         size=case.world_size,
         tail=options.tail,

@@ -45,6 +45,8 @@ class Partitioned(FactorySubject[Options]):
         readings = self._read(case, apart, restart)
         self.factory.note_use(case.params)
         self._steps_seen = any(reading.steps for reading in readings)
+        if case.epoch and not self._steps_seen:
+            raise Vacuous("the streams are good for one pass only")
         needs_width = self.options.remainder == "drop" and not self._steps_seen
         return Shares(case, self.options, readings, self._usual_width(case) if needs_width else 0)
 
