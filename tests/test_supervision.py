@@ -196,3 +196,24 @@ def test_a_known_crash_of_a_premise_excuses_only_the_cases_that_it_dies_on(proje
     project.write("pyproject.toml", KNOWN_CRASH)
     run = project.certify("Subject", "--law", "resume.json", "--law", "resume.peek")
     assert run.statuses == {"exact": "known", "json": "pass", "peek": "fail"}
+
+
+def test_a_process_that_dies_between_calls_gets_one_more_try(project):
+    project.write(
+        "contract.py",
+        """
+        import os
+        from hypothesis import strategies as st
+        from feedcheck.core import Cases, Contract, law
+
+        @law("own.dies", Cases(lambda _: st.just(0)))
+        def dies(subject, case):
+            open("tries", "a").write("x")
+            if len(open("tries").read()) in (1, 3, 4):
+                os.abort()
+
+        contract = Contract("own", "", [dies])
+        """,
+    )
+    runs = [project.run("certify", "contract.py:contract", "builtins:len") for _ in range(2)]
+    assert [run.result["status"] for run in runs] == ["pass", "error"]

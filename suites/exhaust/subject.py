@@ -1,6 +1,7 @@
 """The function under test, and the real distributed iterators that it is called on."""
 
 import functools
+import gc
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
@@ -75,6 +76,16 @@ class Reader(Subject[Options]):
         with calling("distributing the dataset", judged=False):
             exec(f"{PRELUDE}\n{feed.code()}", scope)
         return strategy, scope["distributed"]
+
+    def judge(self, check: Callable[[Any, Any], None], case: Any) -> None:
+        """Freeing an earlier iterator can hang, which must not be put down to the subject."""
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            check(self, case)
+        finally:
+            if collecting:
+                gc.enable()
 
     def start(self, feed: Feed, *, traced: bool = False) -> Pass:
         ask = draining.in_tf_function(self.target) if traced else self.target
