@@ -7,6 +7,9 @@ import time
 import psutil
 import pytest
 
+import feedcheck
+from feedcheck.core import calls
+
 FAULTS = {
     "while True: pass": ("hung", "no answer for 1 s"),
     "lock = threading.Lock(); lock.acquire(); lock.acquire()": ("hung", "no answer for 1 s"),
@@ -198,22 +201,28 @@ def test_a_known_crash_of_a_premise_excuses_only_the_cases_that_it_dies_on(proje
     assert run.statuses == {"exact": "known", "json": "pass", "peek": "fail"}
 
 
-def test_a_process_that_dies_between_calls_gets_one_more_try(project):
-    project.write(
-        "contract.py",
-        """
-        import os
+@pytest.mark.parametrize(
+    ("fault", "status"), [("time.sleep(999)", "pass"), ("os.abort()", "error")]
+)
+def test_a_hang_between_calls_gets_one_more_try_and_a_crash_does_not(
+    project, monkeypatch, fault, status
+):
+    monkeypatch.setattr(calls, "MINIMUM_SETUP_SECONDS", 5.0)
+    contract = project.write(
+        "own_contract.py",
+        f"""
+        import os, time
         from hypothesis import strategies as st
         from feedcheck.core import Cases, Contract, law
 
-        @law("own.dies", Cases(lambda _: st.just(0)))
-        def dies(subject, case):
-            open("tries", "a").write("x")
-            if len(open("tries").read()) in (1, 3, 4):
-                os.abort()
+        @law("own.stalls", Cases(lambda _: st.just(0)))
+        def stalls(subject, case):
+            if not os.path.exists(__file__ + ".tried"):
+                open(__file__ + ".tried", "w")
+                {fault}
 
-        contract = Contract("own", "", [dies])
+        contract = Contract("own", "", [stalls])
         """,
     )
-    runs = [project.run("certify", "contract.py:contract", "builtins:len") for _ in range(2)]
-    assert [run.result["status"] for run in runs] == ["pass", "error"]
+    report = feedcheck.certify(f"{contract}:contract", "builtins:len", timeout=1, keep_cases=False)
+    assert report.results[0].status == status

@@ -73,6 +73,8 @@ class Child:
         os.close(lifeline)
         os.close(printed)
         self.alive = True
+        # "crashed" or "hung", once that has happened.
+        self.ending = ""
         self.done = True
         self.value: Any = None
         self.error: Outcome | None = None
@@ -143,6 +145,7 @@ class Child:
             self._tail = (self._tail + chunk).rpartition(OUTPUT_MARK)[2][-OUTPUT_TAIL_BYTES:]
 
     def _give_up(self, kind: str, cause: str) -> None:
+        self.ending = kind
         self._read_output()
         summary = f"{cause} in {self.beacon.call}" if self.beacon.call else cause
         stack = self._last_stack()

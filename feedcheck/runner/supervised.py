@@ -63,9 +63,10 @@ class Supervised:
         sightings: dict[Known, Sighting] = {}
         while True:
             result, fatal = self._attempt(job, on_update)
-            if result.status == "error" and self._died_between_calls():
+            if result.status == "error" and self._hung_between_calls():
                 # No fault of the subject's: TensorFlow, for one, can hang in freeing an iterator.
                 result, fatal = self._attempt(job, on_update)
+                result.notes.append("the first try hung between two calls, and was started again")
             known = self._declared(job, result) if fatal else None
             if known is None or result.violation is None:
                 break
@@ -83,9 +84,9 @@ class Supervised:
         result.known[:0] = sightings.values()
         return as_known(result) if sightings and result.status not in ("fail", "error") else result
 
-    def _died_between_calls(self) -> bool:
+    def _hung_between_calls(self) -> bool:
         child = self._child
-        return bool(child and child.error and not child.alive and not child.beacon.call)
+        return bool(child and child.ending == "hung" and not child.beacon.call)
 
     def _declared(self, job: Job, result: Result) -> Known | None:
         """The known failure of this law, or of a premise that dies on the same case too."""
