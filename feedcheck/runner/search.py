@@ -24,12 +24,16 @@ _SAVED_CASE_SECONDS = 1.0
 _MINIMUM_SHRINK_SECONDS = 10.0
 _UPDATE_SECONDS = 0.2
 # A slow subject's essential cases are spread over several pipelines, not spent on one's cuts.
-_VARIANTS_WHEN_LATE = 3
+_VARIANTS_WHEN_LATE = 4
 _CUT_SHORT = "the time for the law ended before its cases did"
 
 
 class _Falsified(Exception):
     """Tells Hypothesis that a case failed. The violation itself stays in the tally."""
+
+
+class _Abandoned(BaseException):
+    """Carries an outcome past Hypothesis, which would otherwise shrink it."""
 
 
 class _OutOfTime(Interruption):
@@ -82,8 +86,8 @@ class Search:
                 break
         if not self._tally.failure:
             self._seconds = self._job.seconds
-        if not self._tally.failure and self._job.generated:
-            self._run_generated()
+            if self._job.generated:
+                self._run_generated()
         if self._tally.failure or any(map(self._fails, boundary)):
             self._shrink_by_hand()
 
@@ -199,7 +203,3 @@ class Search:
         tried = varied or tally.attempted >= 8 * essential or tally.failure
         if self._subject.over_budget() or (self._is_late() and tried):
             raise _OutOfTime
-
-
-class _Abandoned(BaseException):
-    """Carries an outcome past Hypothesis, which would otherwise shrink it."""
