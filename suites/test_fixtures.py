@@ -68,7 +68,11 @@ def test_an_adapter_has_only_catalogued_bugs(judge, contract, fixture):
     [pytest.param(e, id=id, marks=pytest.mark.needs(*e.needs)) for id, e in catalogue().items()],
 )
 def test_a_regression_shows_exactly_on_the_releases_that_have_it(judge, entry):
-    result = judge.request(catalogued(entry).request)[entry.law]
+    # The catalogued hangs are races, which a single try can miss.
+    for _ in range(10 if entry.kind == "hung" else 1):
+        result = judge.request(catalogued(entry).request)[entry.law]
+        if result.status != "pass":
+            break
     if entry.package and not entry.affects(installed_version(entry.package)):
         assert result.status == "pass", result.reason or "\n".join(explanation(result))
     else:

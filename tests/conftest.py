@@ -68,6 +68,7 @@ class Project:
     def __init__(self, folder):
         self.folder = folder
         self.environment = {**os.environ, "FEEDCHECK_CACHE": str(folder.parent / "cache")}
+        self.environment.pop("PYTEST_ADDOPTS", None)
         folder.mkdir()
         self.loaders("")
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
 from feedcheck.core.loading import load
@@ -24,7 +25,15 @@ from feedcheck.suites.frameworks import advice_on_missing, imported_versions
 def judge_by_address(job: Job) -> Result:
     """What a child is asked to do."""
     assert job.address is not None
-    result = judge(job, load(job.address), send_update)[0]
+    target = load(job.address)
+    overlaid = overlaid_versions()
+
+    def update(so_far: Result) -> None:
+        """With the versions, which a process that goes on to hang or crash cannot give later."""
+        send_update(replace(so_far, versions=imported_versions(target) | overlaid))
+
+    update(job.result("error"))
+    result = judge(job, target, update)[0]
     result.versions |= overlaid_versions()
     return result
 

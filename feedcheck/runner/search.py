@@ -99,11 +99,12 @@ class Search:
             raise CannotJudge(
                 f"a saved case is not a case of {tally.law.id}: {error}. Mend or delete its file."
             ) from None
-        patience = time.monotonic() + _SAVED_CASE_SECONDS
+        patience = math.inf
         judged = tally.judged
         known = self._job.declared(tally.law.id, earlier.kind, earlier.description)
         for _ in range(_SAVED_CASE_RUNS):
             self._run_case(case)
+            patience = min(patience, time.monotonic() + _SAVED_CASE_SECONDS)  # after any imports
             if tally.failure or known in tally.sightings or time.monotonic() > patience:
                 break
         if tally.judged > judged:
