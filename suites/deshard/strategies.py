@@ -1,9 +1,10 @@
 """The leaves of each law, and trees of them.
 
-A new shape costs a compilation under pmap, so leaves are drawn from small pools.
+A new shape, dtype or device costs JAX a compilation, so leaves are drawn from small pools.
 """
 
 import itertools
+import random
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ from feedcheck.suites.deshard.subject import Desharder
 Shape = tuple[int, ...]
 Pool = Callable[[Desharder], list[Leaf]]
 
+_LONG_SEARCH_SECONDS = 60
 _ROW_SHAPES: list[Shape] = [(3,), (), (1,), (2, 3), (1, 2), (2, 1), (1, 1), (4,), (2,), (2, 1, 2)]
 _WHOLE_SHAPES: list[Shape] = [
     (3,),
@@ -165,20 +167,24 @@ def _boundary_leaves(pool: Sequence[Leaf]) -> Iterator[Leaf]:
     seen: set[tuple[Any, ...]] = set()
     for leaf in pool:
         features = {
-            (
-                leaf.placement,
-                leaf.variant,
-                leaf.shape[len(leaf.devices) > 0 :],
-                leaf.shape[:1] == (1,),
-            ),
+            (leaf.placement, leaf.variant),
+            (leaf.placement, leaf.shape[len(leaf.devices) > 0 :], leaf.shape[:1] == (1,)),
             (leaf.placement, leaf.dtype),
             (leaf.placement, leaf.devices),
             (leaf.shape, len(leaf.devices)) if "pmap" not in leaf.placement else (),
-            (leaf.dtype, len(leaf.shape)) if "pmap" not in leaf.placement else (),
+            (leaf.dtype, min(len(leaf.shape), 2)) if "pmap" not in leaf.placement else (),
         }
         if not features <= seen:
             seen |= features
             yield leaf
+
+
+def _some(subject: Desharder, pool: Sequence[Leaf], count: int) -> Sequence[Leaf]:
+    """The leaves that this seed draws from, in order. A long search draws from them all."""
+    if len(pool) <= count or subject.trial.seconds > _LONG_SEARCH_SECONDS:
+        return pool
+    chosen = random.Random(subject.trial.seed).sample(range(len(pool)), count)
+    return [pool[index] for index in sorted(chosen)]
 
 
 def leaves_of(pool: Pool) -> Cases[Desharder, LeafCase]:
@@ -191,7 +197,9 @@ def leaves_of(pool: Pool) -> Cases[Desharder, LeafCase]:
 
     return Cases(
         lambda subject: st.builds(
-            LeafCase, st.just(subject.devices), st.sampled_from(available(subject))
+            LeafCase,
+            st.just(subject.devices),
+            st.sampled_from(_some(subject, available(subject), 12)),
         ),
         lambda subject: (
             LeafCase(subject.devices, leaf) for leaf in _boundary_leaves(available(subject))
@@ -211,7 +219,9 @@ def _mixed(subject: Desharder) -> list[list[Leaf]]:
 
 
 def _trees(subject: Desharder) -> st.SearchStrategy[TreeCase]:
-    leaves = st.one_of(*map(st.sampled_from, _mixed(subject)), st.none())
+    leaves = st.one_of(
+        *(st.sampled_from(_some(subject, kind, 3)) for kind in _mixed(subject)), st.none()
+    )
     containers = st.sampled_from(["dict", "list", "tuple", "namedtuple", "ordered"])
     trees = st.recursive(
         leaves,
