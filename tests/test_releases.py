@@ -277,7 +277,10 @@ def test_a_regression_is_found_with_no_hint_of_its_case(with_shared_cache, entry
     known = [
         msgspec.to_builtins(each) for other in others for each in other.as_known() if not bound
     ]
-    table = {"contract": entry.contract, "subject": "subject.py:make", "options": entry.options}
+    # Those releases of Keras refuse Grain, some distributed datasets, and some steps on torch.
+    accepted = {"sources": "arrays,generator", "backends": "jax"}
+    options = entry.options | (accepted if entry.id == "keras-20402" else {})
+    table = {"contract": entry.contract, "subject": "subject.py:make", "options": options}
     config = {"tool": {"feedcheck": {"subjects": [table | {"known": known}]}}}
     with_shared_cache.write("pyproject.toml", tomli_w.dumps(config))
     run = with_shared_cache.run("certify", "--law", entry.law, *requirement(entry, version))
