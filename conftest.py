@@ -10,12 +10,12 @@ import threading
 import hypothesis
 import pytest
 
-from feedcheck.runner.judging import script_by_address
+from feedcheck.runner.job_runner import script_by_address
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.schedule import run
 from feedcheck.runner.settings import PROFILES, Profile, Settings, request
 from feedcheck.runner.supervised import Supervised, pool_key
-from feedcheck.suites.frameworks import missing
+from feedcheck.toolkit.frameworks import missing
 
 # Before any framework is imported. Tests that need other device counts start children.
 os.environ.setdefault("JAX_PLATFORMS", "cpu")

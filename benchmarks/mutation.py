@@ -21,7 +21,7 @@ import pytest
 from benchmarks import mutation_checks
 from benchmarks.mutants import Mutant, mutants_of
 from benchmarks.mutation_checks import Check
-from feedcheck.suites.common import arrays, values
+from feedcheck.toolkit import arrays, values
 
 _REFERENCES = ("resume", "count", "partition", "detect", "deshard", "exhaust", "deliver")
 _COMMON = ("values", "arrays", "difference", "streams")

@@ -13,7 +13,7 @@ import hypothesis
 import pytest
 
 import feedcheck
-from feedcheck.core.loading import load
+from feedcheck.core.addresses import load
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites.deliver.options import NEEDS
 

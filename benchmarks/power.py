@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import feedcheck
-from feedcheck.core.loading import load
+from feedcheck.core.addresses import load
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
-from feedcheck.suites.common import protocols
-from feedcheck.suites.common.factory import Factory
-from feedcheck.suites.frameworks import installed_version
+from feedcheck.toolkit import protocols
+from feedcheck.toolkit.factory import Factory
+from feedcheck.toolkit.frameworks import installed_version
 
 RECORDS = list(range(1, 21))
 # The simpler checks do not stop by themselves on an endless stream.

@@ -5,7 +5,7 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedcheck.core.loading import address_of
+from feedcheck.core.addresses import address_of
 from feedcheck.runner.in_process import InProcess
 from feedcheck.runner.results import Report
 from feedcheck.runner.schedule import run

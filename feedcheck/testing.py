@@ -10,12 +10,12 @@ import pytest
 
 from feedcheck.api import request_for
 from feedcheck.core import Law
-from feedcheck.core.loading import load
+from feedcheck.core.addresses import load
 from feedcheck.reports.terminal import explanation
 from feedcheck.runner.in_process import InProcess
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.results import Result
-from feedcheck.runner.saved import CaseStore
+from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.schedule import Observer, perform
 from feedcheck.runner.settings import Settings
 

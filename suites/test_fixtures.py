@@ -2,7 +2,7 @@
 
 import pytest
 
-from feedcheck.core.loading import Address
+from feedcheck.core.addresses import Address
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.fixtures.survey import known_in
@@ -10,7 +10,7 @@ from feedcheck.releases.faults import catalogued
 from feedcheck.reports.terminal import explanation
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites import CONTRACTS
-from feedcheck.suites.frameworks import installed_version
+from feedcheck.toolkit.frameworks import installed_version
 
 
 def marks(entry, slow=False):

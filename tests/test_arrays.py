@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from feedcheck.suites.common.arrays import Array
-from feedcheck.suites.common.difference import first_difference
-from feedcheck.suites.common.values import KEPT_WHOLE_BYTES, Freezer, integers_by_field, show
+from feedcheck.toolkit.arrays import Array
+from feedcheck.toolkit.difference import first_difference
+from feedcheck.toolkit.elements import KEPT_WHOLE_BYTES, Freezer, integers_by_field, show
 
 NAN = float("nan")
 # By library: an expression in `x`, a list of three floats.

@@ -184,7 +184,7 @@ def same_object():
         ("reproduce grain-1434", "Did you mean 'grain-1433'?"),
     ],
 )
-def test_bad_input_is_named_with_its_mend(project, arguments, words):
+def test_bad_input_is_named_with_its_fix(project, arguments, words):
     project.loaders(BROKEN)
     project.write("raises.py", "\nraise RuntimeError('no')")
     project.write("exits.py", "raise SystemExit(0)")

@@ -67,7 +67,7 @@ def test_a_wrong_config_is_refused_with_the_file_and_the_cause(configured, old, 
     assert "pyproject.toml" in run.output
 
 
-def test_a_known_failure_counts_as_judged_and_goes_stale_once_mended(configured):
+def test_a_known_failure_counts_as_judged_and_goes_stale_once_fixed(configured):
     configured.write("pyproject.toml", CONFIG + KNOWN)
     configured.loaders("Subject = Skips")
     run = configured.run("certify", "resume", "loaders.py:Subject")

@@ -15,8 +15,8 @@ import feedcheck
 from feedcheck.core.outcomes import Refused
 from feedcheck.fixtures.correct.resume import Loader
 from feedcheck.fixtures.mutants.resume import SavesLastIndex
-from feedcheck.suites.common.chains import Grammar, Step
-from feedcheck.suites.common.factory import Factory
+from feedcheck.toolkit.factory import Factory
+from feedcheck.toolkit.grammar import Grammar, Step
 
 if TYPE_CHECKING:
     from pathlib import Path

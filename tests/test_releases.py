@@ -15,7 +15,7 @@ from feedcheck.fixtures.regressions import catalogue
 from feedcheck.releases.bisection import find_change
 from feedcheck.releases.faults import catalogued, verdict
 from feedcheck.runner.results import Result
-from feedcheck.suites.frameworks import installed_version
+from feedcheck.toolkit.frameworks import installed_version
 
 TOY = {
     "1.0": "skip = 0",

@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedcheck.core.outcomes import Evidence
+from feedcheck.runner.case_runner import plain
 from feedcheck.runner.results import Result
-from feedcheck.runner.saved import CaseStore, read_case
+from feedcheck.runner.saved_cases import CaseStore, read_case
 from feedcheck.runner.settings import request
-from feedcheck.runner.tally import plain
 from feedcheck.suites.resume.cases import Move, Program
 
 
@@ -23,7 +23,7 @@ def case(project):
     return project.cases[0]
 
 
-def test_a_case_replays_in_a_clone_until_the_subject_is_mended(project, case, tmp_path):
+def test_a_case_replays_in_a_clone_until_the_subject_is_fixed(project, case, tmp_path):
     clone = shutil.copytree(project.folder, tmp_path / "clone")
     project.loaders("Subject = Loader")
     assert project.run("replay", clone / case.relative_to(project.folder)).code == 1
@@ -144,7 +144,7 @@ def test_a_spoilt_case_is_refused_with_the_file_and_the_cause(project, case, spo
         assert case.name in run.output
 
 
-def test_a_case_that_no_longer_fits_the_factory_is_not_taken_for_mended(project, case):
+def test_a_case_that_no_longer_fits_the_factory_is_not_taken_for_fixed(project, case):
     project.loaders("def Subject(records, shuffle: bool): return Skips(records)")
     run = project.run("replay", case)
     assert run.code == 2

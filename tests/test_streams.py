@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.suites.common.streams import Comparison, cells, require_same_stream
-from feedcheck.suites.common.values import Freezer, integers_by_field, show
+from feedcheck.toolkit.elements import Freezer, integers_by_field, show
 
 NAN = float("nan")
 Point = collections.namedtuple("Point", "x y")

@@ -15,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Violation
-from feedcheck.suites.common.difference import differences, first_difference
 from feedcheck.suites.common.streams import require_same_stream
-from feedcheck.suites.common.values import KEPT_WHOLE_BYTES, Freezer, show
+from feedcheck.toolkit.difference import differences, first_difference
+from feedcheck.toolkit.elements import KEPT_WHOLE_BYTES, Freezer, show
 
 NAN = float("nan")
 Point = collections.namedtuple("Point", "x y")

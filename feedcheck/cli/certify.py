@@ -9,10 +9,10 @@ from feedcheck.cli import running
 from feedcheck.cli.config import Config, ConfiguredSubject, read_config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
-from feedcheck.core.words import unknown
+from feedcheck.core.messages import unknown
 from feedcheck.reports import terminal
 from feedcheck.runner.settings import Request, find_contract, project_root, request
-from feedcheck.suites.common import torchrun
+from feedcheck.toolkit import torchrun
 
 
 def run(arguments: Namespace) -> int:

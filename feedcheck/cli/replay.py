@@ -12,10 +12,10 @@ from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.core.outcomes import Outcome
 from feedcheck.reports import terminal, text
-from feedcheck.runner import judging
+from feedcheck.runner import job_runner
 from feedcheck.runner.files import write_atomically
 from feedcheck.runner.plan import Plan
-from feedcheck.runner.saved import read_replay
+from feedcheck.runner.saved_cases import read_replay
 from feedcheck.runner.settings import Request, Settings
 from feedcheck.runner.supervised import Supervised
 
@@ -47,7 +47,7 @@ def _script(wanted: Request, settings: Settings) -> str:
     plan = Plan(wanted, settings, None, in_process=False)
     with contextlib.closing(Supervised(settings, threading.Event())) as worker:
         try:
-            return str(worker.call(judging.script_by_address, plan.job(plan.tasks[0])))
+            return str(worker.call(job_runner.script_by_address, plan.job(plan.tasks[0])))
         except Violation as violation:
             raise CannotJudge(
                 f"no script was written, since that takes a run of the subject: {violation}\n"

@@ -12,7 +12,7 @@ from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.releases.faults import beside_it, catalogued, find_regression, verdict
 from feedcheck.reports import terminal, text
 from feedcheck.runner.results import Report, Result
-from feedcheck.suites.frameworks import missing
+from feedcheck.toolkit.frameworks import missing
 
 _NO_RELEASE = "No installable release has this fault, so it runs as a mutant beside the reference."
 

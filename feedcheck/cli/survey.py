@@ -8,13 +8,13 @@ from feedcheck.cli.certify import narrowed
 from feedcheck.cli.config import Config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
-from feedcheck.core.words import unknown
+from feedcheck.core.messages import unknown
 from feedcheck.fixtures import Fixture, fixtures
 from feedcheck.fixtures.survey import known_in
 from feedcheck.reports import terminal
 from feedcheck.runner.settings import Request, request
 from feedcheck.suites import CONTRACTS
-from feedcheck.suites.frameworks import missing
+from feedcheck.toolkit.frameworks import missing
 
 _SLOW = "each of its cases takes many seconds: name it with --adapter, or use --profile thorough"
 

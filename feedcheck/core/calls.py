@@ -11,7 +11,7 @@ from typing import Any
 
 from feedcheck.core.outcomes import Outcome, Violation, cannot_judge, exception_text, stack_of
 
-BEACON_BYTES = 1 << 20
+ACTIVITY_BYTES = 1 << 20
 # Importing a framework takes longer than a tight --timeout that is meant for single calls.
 MINIMUM_SETUP_SECONDS = 30.0
 
@@ -22,16 +22,16 @@ _CALL = slice(_CALL_START, _CASE_START)
 
 @functools.lru_cache(maxsize=256)
 def _record(call: str, judged: bool) -> bytes:
-    """A call as the beacon holds it. Cached, since a quick subject makes millions of calls."""
+    """A call as the activity holds it. Cached, since a quick subject makes millions of calls."""
     size = _CASE_START - _CALL_START
     return (bytes([judged]) + call.encode(errors="replace"))[:size].ljust(size, b"\0")
 
 
-class Beacon:
+class Activity:
     """What a process is doing, in memory that its supervisor can read even after it has died."""
 
     def __init__(self) -> None:
-        self.attach(mmap.mmap(-1, BEACON_BYTES))
+        self.attach(mmap.mmap(-1, ACTIVITY_BYTES))
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
@@ -48,7 +48,7 @@ class Beacon:
     def announce_case(self, case: object) -> None:
         data = pickle.dumps(case)
         self._words[_CASE_LENGTH] = 0
-        if _CASE_START + len(data) <= BEACON_BYTES:
+        if _CASE_START + len(data) <= ACTIVITY_BYTES:
             self._memory[_CASE_START : _CASE_START + len(data)] = data
             self._words[_CASE_LENGTH] = len(data)
         self.tick()
@@ -73,26 +73,26 @@ class Beacon:
 
 
 class Stopwatch:
-    """Tells when the process behind a beacon has been in one call for too long."""
+    """Tells when the process behind a activity has been in one call for too long."""
 
-    def __init__(self, watched: Beacon, timeout: float) -> None:
-        self._beacon = watched
+    def __init__(self, watched: Activity, timeout: float) -> None:
+        self._activity = watched
         self._timeout = timeout
         self._ticks = -1
         self._since = 0.0
 
     @property
     def limit(self) -> float:
-        return self._timeout if self._beacon.judged else max(self._timeout, MINIMUM_SETUP_SECONDS)
+        return self._timeout if self._activity.judged else max(self._timeout, MINIMUM_SETUP_SECONDS)
 
     def overdue(self) -> bool:
         now = time.monotonic()
-        if self._beacon.ticks != self._ticks:
-            self._ticks, self._since = self._beacon.ticks, now
+        if self._activity.ticks != self._ticks:
+            self._ticks, self._since = self._activity.ticks, now
         return now - self._since > self.limit
 
 
-beacon = Beacon()
+activity = Activity()
 _open_calls = [_record("", False)]
 
 
@@ -108,7 +108,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
 
     def __enter__(self) -> None:
         _open_calls.append(record := _record(self._call, self._judged))
-        beacon.announce_call(record)
+        activity.announce_call(record)
 
     def __exit__(
         self,
@@ -117,7 +117,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         trace: TracebackType | None,
     ) -> None:
         _open_calls.pop()
-        beacon.announce_call(_open_calls[-1])
+        activity.announce_call(_open_calls[-1])
         if error is None or isinstance(error, Outcome | KeyboardInterrupt | Interruption):
             return
         if not self._judged or isinstance(error, ModuleNotFoundError):

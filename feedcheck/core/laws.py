@@ -8,10 +8,10 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct
 
+from feedcheck.core.messages import unknown
 from feedcheck.core.options import NoOptions
 from feedcheck.core.outcomes import KINDS, CannotJudge
 from feedcheck.core.subject import Subject
-from feedcheck.core.words import unknown
 
 if TYPE_CHECKING:
     from hypothesis.strategies import SearchStrategy

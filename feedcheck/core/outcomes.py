@@ -17,7 +17,7 @@ _MESSAGE_LIMIT = 600
 _FRAMES_SHOWN = 5
 _PACKAGE = Path(__file__).parents[1]
 _ENGINE_FOLDERS = (
-    *(str(_PACKAGE / name) + "/" for name in ("core", "runner", "suites")),
+    *(str(_PACKAGE / name) + "/" for name in ("core", "runner", "suites", "toolkit")),
     str(Path(sysconfig.get_path("stdlib"), "importlib")),
     "<frozen ",
 )
@@ -100,7 +100,7 @@ class Skip(Outcome):
 
 
 class CannotJudge(Outcome):
-    """The subject or the input is unusable. The message names the cause and the mend."""
+    """The subject or the input is unusable. The message names the cause and the fix."""
 
 
 class MissingModule(CannotJudge):

@@ -10,9 +10,9 @@ from typing import Any, Generic, TypeVar
 import msgspec
 from msgspec import Struct
 
-from feedcheck.core.calls import beacon
+from feedcheck.core.calls import activity
+from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import CannotJudge
-from feedcheck.core.words import shortened
 
 Options = TypeVar("Options")
 
@@ -79,7 +79,7 @@ class Subject(Generic[Options]):
 
     def announce(self, case: Any) -> None:
         """Tell the supervisor which case is about to run, in case it never returns."""
-        beacon.announce_case((msgspec.to_builtins(case), self.describe(case)))
+        activity.announce_case((msgspec.to_builtins(case), self.describe(case)))
 
     def note(self, topic: str, text: str) -> None:
         """Say something about how the law was judged. A later note replaces one on its topic."""

@@ -7,10 +7,10 @@ from typing import Literal
 import msgspec
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.words import unknown
+from feedcheck.core.messages import unknown
 from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.runner.results import Result
-from feedcheck.runner.saved import read_case, read_replay
+from feedcheck.runner.saved_cases import read_case, read_replay
 from feedcheck.runner.settings import Request, request
 
 Verdict = Literal["shows", "does not show", "could not be tried"]
@@ -69,8 +69,8 @@ def catalogued(entry: Regression) -> Fault:
 
 def beside_it(entry: Regression) -> Request:
     """The reference, on the case of a fault that no installable release has."""
-    mended = catalogued(msgspec.structs.replace(entry, subject=entry.reference)).request
-    return replace(mended, name=f"{entry.id} (the reference)")
+    fixed = catalogued(msgspec.structs.replace(entry, subject=entry.reference)).request
+    return replace(fixed, name=f"{entry.id} (the reference)")
 
 
 def find_fault(text: str) -> Fault:

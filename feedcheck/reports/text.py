@@ -4,8 +4,8 @@ import re
 import shlex
 from collections import Counter
 
+from feedcheck.core.messages import counted
 from feedcheck.core.outcomes import Row
-from feedcheck.core.words import counted
 from feedcheck.runner.results import WORST_FIRST, Report, Result
 
 _OUTPUT_LINES = 8

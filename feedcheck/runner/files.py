@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.words import unknown
+from feedcheck.core.messages import unknown
 
 T = TypeVar("T")
 

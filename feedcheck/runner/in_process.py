@@ -9,12 +9,12 @@ from types import FrameType
 from typing import Any
 
 from feedcheck.core import Violation
-from feedcheck.core.calls import Overdue, Stopwatch, beacon
-from feedcheck.core.peers import close_peers
-from feedcheck.runner import judging
+from feedcheck.core.calls import Overdue, Stopwatch, activity
+from feedcheck.core.process_group import close_groups
+from feedcheck.runner import job_runner
 from feedcheck.runner.job import Job
 from feedcheck.runner.results import Result
-from feedcheck.suites.common.seeds import GlobalGenerators
+from feedcheck.toolkit.seeds import GlobalGenerators
 
 _DEBUGGERS = {"bdb", "pdb"}
 
@@ -33,13 +33,13 @@ class InProcess:
         generators = GlobalGenerators.capture()
         try:
             with _watchdog(job.timeout):
-                result, self.violation = judging.judge(job, self._target, on_update)
+                result, self.violation = job_runner.judge(job, self._target, on_update)
         finally:
             generators.restore()
         return result
 
     def close(self) -> None:
-        close_peers()
+        close_groups()
 
 
 @contextlib.contextmanager
@@ -48,17 +48,17 @@ def _watchdog(timeout: float) -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    stopwatch, finished = Stopwatch(beacon, timeout), threading.Event()
+    stopwatch, finished = Stopwatch(activity, timeout), threading.Event()
 
     def interrupt(_: int, frame: FrameType | None) -> None:
         modules = {each.f_globals.get("__name__") for each, _ in traceback.walk_stack(frame)}
-        if beacon.call and stopwatch.overdue() and not modules & _DEBUGGERS:
-            beacon.tick()
+        if activity.call and stopwatch.overdue() and not modules & _DEBUGGERS:
+            activity.tick()
             raise Overdue(f"no answer for {stopwatch.limit:g} s")
 
     def watch(main: int) -> None:
         while not finished.wait(0.1):
-            if stopwatch.overdue() and beacon.call:
+            if stopwatch.overdue() and activity.call:
                 signal.pthread_kill(main, signal.SIGUSR2)
 
     previous = signal.signal(signal.SIGUSR2, interrupt)

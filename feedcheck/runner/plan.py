@@ -10,7 +10,7 @@ from feedcheck.core import CannotJudge, Host, Law
 from feedcheck.core.subject import ANY_KIND, Known
 from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result, merged
-from feedcheck.runner.saved import CaseStore
+from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import PROFILES, Request, Settings
 
 # When so many laws have hung in the same place, the rest are not made to wait for it too.
@@ -82,7 +82,7 @@ class Plan:
             replay=wanted.replay is not None,
         )
 
-    def foregone(self, task: Task, job: Job) -> Result | None:
+    def without_running(self, task: Task, job: Job) -> Result | None:
         """The result of a task that need not, or cannot, be run."""
         if self.request.skip:
             return job.result("skipped", self.request.skip)

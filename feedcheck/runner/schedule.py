@@ -13,7 +13,7 @@ from typing import Protocol
 from feedcheck.runner.job import Job
 from feedcheck.runner.plan import Plan, Task
 from feedcheck.runner.results import Report, Result
-from feedcheck.runner.saved import CaseStore
+from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import Request, Settings
 from feedcheck.runner.supervised import Supervised, Unloadable, pool_key
 
@@ -85,7 +85,7 @@ def run(
 def perform(task: Task, job: Job, worker: Worker, observer: Observer) -> Result:
     """One task's result, timed."""
     clock = time.monotonic()
-    result = task.plan.foregone(task, job)
+    result = task.plan.without_running(task, job)
     if result is None:
         observer.working(job, 0)
         try:

@@ -13,11 +13,11 @@ from hypothesis import Phase, Verbosity
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.calls import Interruption
-from feedcheck.core.drawing import drawing
+from feedcheck.core.hypothesis_settings import hypothesis_settings
 from feedcheck.core.outcomes import FATAL_KINDS
+from feedcheck.runner.case_runner import Tally, repeated_tries
 from feedcheck.runner.job import NO_BUDGET, EarlierCase
 from feedcheck.runner.results import Result
-from feedcheck.runner.tally import Tally, repeated_tries
 
 _MINIMUM_SHRINK_SECONDS = 10.0
 _UPDATE_SECONDS = 0.2
@@ -99,7 +99,7 @@ class Search:
             case = msgspec.convert(earlier.case, tally.law.case_type)
         except msgspec.ValidationError as error:
             raise CannotJudge(
-                f"a saved case is not a case of {tally.law.id}: {error}. Mend or delete its file."
+                f"a saved case is not a case of {tally.law.id}: {error}. Fix or delete its file."
             ) from None
         judged = tally.judged
         known = self._job.declared(tally.law.id, earlier.kind, earlier.description)
@@ -117,7 +117,7 @@ class Search:
         seed = hashlib.sha256(f"{self._job.seed} {self._job.law}".encode()).digest()
 
         @hypothesis.seed(int.from_bytes(seed[:8]))
-        @drawing(
+        @hypothesis_settings(
             self._job.generated,
             phases=(Phase.generate, Phase.shrink),
             derandomize=False,

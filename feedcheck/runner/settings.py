@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 import msgspec
 
 from feedcheck.core import CannotJudge, Contract, Law
-from feedcheck.core.loading import Address, load, require_file
+from feedcheck.core.addresses import Address, load, require_file
+from feedcheck.core.messages import unknown
 from feedcheck.core.options import resolve_options
 from feedcheck.core.subject import ANY_KIND, Known
-from feedcheck.core.words import unknown
 from feedcheck.suites import CONTRACTS
 
 

@@ -10,16 +10,16 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Host, Skip, Violation
-from feedcheck.core.child import Child, wait_for_news
-from feedcheck.core.loading import Address
+from feedcheck.core.addresses import Address
+from feedcheck.core.child_main import PROJECT_VARIABLE
+from feedcheck.core.child_process import Child, wait_for_news
 from feedcheck.core.outcomes import Outcome
-from feedcheck.core.serving import PROJECT_VARIABLE
 from feedcheck.core.subject import Known
-from feedcheck.runner import judging
+from feedcheck.runner import job_runner
+from feedcheck.runner.case_runner import as_known
 from feedcheck.runner.job import EarlierCase, Job
 from feedcheck.runner.results import Result, Sighting
 from feedcheck.runner.settings import Settings, find_contract
-from feedcheck.runner.tally import as_known
 
 # Each declared crash or hang costs a new process, so the search goes on past only so many.
 _RESTARTS = 3
@@ -86,7 +86,7 @@ class Supervised:
 
     def _hung_between_calls(self) -> bool:
         child = self._child
-        return bool(child and child.ending == "hung" and not child.beacon.call)
+        return bool(child and child.ending == "hung" and not child.activity.call)
 
     def _declared(self, job: Job, result: Result) -> Known | None:
         """The known failure of this law, or of a premise that dies on the same case too."""
@@ -122,7 +122,7 @@ class Supervised:
             if child.latest_update:
                 on_update(child.latest_update)
             if not child.done and (self._stop.is_set() or time.monotonic() > deadline):
-                during = f" during {child.beacon.call}" if child.beacon.call else ""
+                during = f" during {child.activity.call}" if child.activity.call else ""
                 child.close()
                 if self._stop.is_set():
                     raise _CutOff("interrupted")
@@ -140,7 +140,7 @@ class Supervised:
         """The result, and whether it is a violation that ended the process."""
         job = replace(job, budget=self._deadline - time.monotonic())
         try:
-            result: Result = self.call(judging.judge_by_address, job, on_update)
+            result: Result = self.call(job_runner.judge_by_address, job, on_update)
         except Outcome as outcome:
             return self._salvage(job, outcome)
         assert self._child is not None
@@ -151,12 +151,12 @@ class Supervised:
     def _salvage(self, job: Job, outcome: Outcome) -> tuple[Result, bool]:
         child = self._child
         if child is None or isinstance(outcome, Skip):
-            return judging.unjudged(job, outcome), False
+            return job_runner.unjudged(job, outcome), False
         so_far: Result = child.latest_update or job.result("error")
         if so_far.status == "fail":
             so_far.notes.append(f"shrinking was cut short: {outcome}")
             return so_far, False
-        announced = child.beacon.case
+        announced = child.activity.case
         if isinstance(outcome, Violation) and announced:
             failed = replace(so_far, status="fail", reason="", violation=outcome.evidence)
             failed.case, failed.description = announced
@@ -164,7 +164,7 @@ class Supervised:
             return failed, True
         if announced and not isinstance(outcome, _CutOff):
             outcome.add_note("on the case  " + "\n".join(announced[1]))
-        result = replace(judging.unjudged(job, outcome), cases=so_far.cases)
+        result = replace(job_runner.unjudged(job, outcome), cases=so_far.cases)
         if not announced:
             raise Unloadable(result)
         return result, False

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from feedcheck.core import CannotJudge, Violation
+from feedcheck.core.messages import counted, shortened
 from feedcheck.core.outcomes import Cell, Mark, Row
-from feedcheck.core.words import counted, shortened
-from feedcheck.suites.common.difference import first_difference
-from feedcheck.suites.common.values import Freezer, Frozen, Node, integers_by_field, show
+from feedcheck.toolkit.difference import first_difference
+from feedcheck.toolkit.elements import Freezer, Frozen, Node, integers_by_field, show
 
 _CELLS_SHOWN = 10
 _CELLS_BEFORE = 3

@@ -8,14 +8,14 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from feedcheck.core import CannotJudge, SetAside, Violation, calling
-from feedcheck.core.calls import beacon
-from feedcheck.core.words import counted, shortened, unknown
+from feedcheck.core.calls import activity
+from feedcheck.core.messages import counted, shortened, unknown
 from feedcheck.suites.common.streams import Comparison
-from feedcheck.suites.common.values import Freezer, Frozen
+from feedcheck.toolkit.elements import Freezer, Frozen
 
 # No pass is read further: a pipe may go round its items for ever.
 LIMIT = 2_000
-_MEND = "Name the pipe's counter with --set counter=NAME."
+_FIX = "Name the pipe's counter with --set counter=NAME."
 
 
 def shuffle_generator() -> Any:
@@ -135,7 +135,7 @@ class Pipe:
                     break
                 self._log.words.append("take 1")
                 taken.append(freeze(element) if keep else None)
-                beacon.tick()
+                activity.tick()
         self.kept += taken if keep else []
         self.received += len(taken)
         self._log.received += len(taken)
@@ -216,10 +216,10 @@ class Pipe:
             except AttributeError:
                 names = [name for name in dir(self.built) if not name.startswith("__")]
                 cause = unknown("attribute", self._counter, names)
-                raise CannotJudge(f"on the {type(self.built).__name__}, {cause}\n{_MEND}") from None
+                raise CannotJudge(f"on the {type(self.built).__name__}, {cause}\n{_FIX}") from None
         if not hasattr(value, "__index__"):
             kind = type(value).__name__
-            raise CannotJudge(f"{self._counter} is a {kind}, not a whole number. {_MEND}")
+            raise CannotJudge(f"{self._counter} is a {kind}, not a whole number. {_FIX}")
         return operator.index(value)
 
     def require_count(self, expected: int | None = None) -> None:

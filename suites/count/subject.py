@@ -10,13 +10,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import Vacuous
-from feedcheck.core.words import shortened
-from feedcheck.suites.common.factory import Factory, FactorySubject
-from feedcheck.suites.common.scripts import Code, arguments_text, program
-from feedcheck.suites.common.seeds import seed_globals
 from feedcheck.suites.count.cases import Items, Pass
 from feedcheck.suites.count.pipe import Log, Pipe
+from feedcheck.toolkit.factory import Factory, FactorySubject
+from feedcheck.toolkit.script import Code, arguments_text, program
+from feedcheck.toolkit.seeds import seed_globals
 
 
 class Options(Struct, frozen=True):

@@ -4,9 +4,9 @@ import itertools
 from typing import TYPE_CHECKING
 
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.common.scripts import program
 from feedcheck.suites.deliver import reading, sources, training
 from feedcheck.suites.deliver.cases import Source
+from feedcheck.toolkit.script import program
 
 if TYPE_CHECKING:
     from feedcheck.suites.deliver.subject import DataAdapter

@@ -11,13 +11,13 @@ from typing import Any
 from feedcheck.core import CannotJudge, SetAside, Skip, Subject, Violation, calling
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.common.streams import Comparison
-from feedcheck.suites.common.values import Freezer
 from feedcheck.suites.deliver import sources, training
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import NEEDS, TENSORFLOW_KINDS, Options, adapter_hosts
 from feedcheck.suites.deliver.reading import one_epoch, rows_of
 from feedcheck.suites.deliver.script import RUNS, standalone_script
-from feedcheck.suites.frameworks import missing
+from feedcheck.toolkit.elements import Freezer
+from feedcheck.toolkit.frameworks import missing
 
 _END = object()
 

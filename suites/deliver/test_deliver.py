@@ -88,19 +88,19 @@ def test_a_source_without_its_framework_is_never_passed_in_silence(monkeypatch):
 
 
 @pytest.mark.needs("keras", "torch")
-def test_a_script_fails_until_the_subject_is_mended(judge, script_endings):
+def test_a_script_fails_until_the_subject_is_fixed(judge, script_endings):
     reference, scripts = inspect.getsource(inspect.getmodule(Adapter)), {}
     for mutant in fixtures("mutants", "deliver"):
         name, options = mutant.subject.rpartition(":")[2], mutant.options
         # Keras takes a source as it is, and its own rules do not admit the reference.
         to_keras = "end_to_end" in options
-        mend = "subject = lambda x, **_: x" if to_keras else f"{reference}\nsubject = Adapter"
+        fix = "subject = lambda x, **_: x" if to_keras else f"{reference}\nsubject = Adapter"
         for law, found in judge(
             "deliver", mutant.subject, laws=mutant.caught_by, options=options
         ).items():
             script = scripts[f"{name}-{law}"] = judge.script(
                 "deliver", mutant.subject, found, options=options
             )
-            scripts[f"mended-{name}-{law}"] = script.replace(f"subject = {name}", mend)
+            scripts[f"fixed-{name}-{law}"] = script.replace(f"subject = {name}", fix)
     for name, ending in script_endings(scripts).items():
-        assert ending == ("" if "mended" in name else "SystemExit"), name
+        assert ending == ("" if "fixed" in name else "SystemExit"), name

@@ -3,9 +3,9 @@
 from typing import TYPE_CHECKING
 
 from feedcheck.core import CannotJudge
-from feedcheck.suites.common.scripts import program
 from feedcheck.suites.common.tf_distribute import split_cpu_code
 from feedcheck.suites.deshard.cases import LeafCase, TreeCase, code_of
+from feedcheck.toolkit.script import program
 
 if TYPE_CHECKING:
     from feedcheck.suites.deshard.subject import Desharder

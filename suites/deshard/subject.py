@@ -9,13 +9,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge, Host, SetAside, Skip, Subject, Violation, calling
-from feedcheck.core.loading import load
-from feedcheck.core.peers import require_address
+from feedcheck.core.addresses import load
+from feedcheck.core.messages import counted, shortened
+from feedcheck.core.process_group import require_address
 from feedcheck.core.subject import Trial
-from feedcheck.core.words import counted, shortened
-from feedcheck.suites.common import runtimes, tf_distribute
+from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.deshard.cases import Leaf, LeafCase, Tree, TreeCase, code_of
 from feedcheck.suites.deshard.script import standalone_script
+from feedcheck.toolkit import runtimes
 
 DEVICE_COUNTS = (1, 2, 4)
 RANKS = 2

@@ -4,8 +4,8 @@ from typing import Any
 
 import grain
 
-from feedcheck.suites.common.chains import Grammar, Step
 from feedcheck.suites.detect.python_objects import look_alikes
+from feedcheck.toolkit.grammar import Grammar, Step
 
 
 def own_class(name: str, module: str, base: type) -> Any:

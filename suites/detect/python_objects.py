@@ -4,8 +4,8 @@ import io
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from feedcheck.suites.common.chains import Grammar, Step
-from feedcheck.suites.frameworks import installed
+from feedcheck.toolkit.frameworks import installed
+from feedcheck.toolkit.grammar import Grammar, Step
 
 __all__ = ["GRAMMARS", "io", "look_alikes", "watch"]
 

@@ -8,12 +8,12 @@ from hypothesis import strategies as st
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge, Cases, SetAside, Skip, Subject, calling
+from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import Refused
-from feedcheck.core.words import shortened
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.common.chains import Grammar
-from feedcheck.suites.common.scripts import program
-from feedcheck.suites.frameworks import missing
+from feedcheck.toolkit.frameworks import missing
+from feedcheck.toolkit.grammar import Grammar
+from feedcheck.toolkit.script import program
 
 Family = Literal["tensorflow", "torch", "grain"]
 

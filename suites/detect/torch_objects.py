@@ -5,8 +5,8 @@ from typing import Any
 import torch
 from torch.utils import data
 
-from feedcheck.suites.common.chains import Grammar, Step
 from feedcheck.suites.detect.python_objects import look_alikes
+from feedcheck.toolkit.grammar import Grammar, Step
 
 
 def own_class(name: str, module: str, base: type = data.DataLoader) -> Any:

@@ -3,7 +3,7 @@
 import itertools
 
 from feedcheck.core import Skip, Violation, calling, law
-from feedcheck.core.words import counted
+from feedcheck.core.messages import counted
 from feedcheck.suites.exhaust.cases import Feed
 from feedcheck.suites.exhaust.draining import form_of, joined, pieces_of
 from feedcheck.suites.exhaust.script import ASKED_AGAIN

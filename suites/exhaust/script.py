@@ -4,9 +4,9 @@ from typing import Any
 
 from feedcheck.core import Subject
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.common.scripts import program
 from feedcheck.suites.exhaust import draining
 from feedcheck.suites.exhaust.cases import PRELUDE, Feed
+from feedcheck.toolkit.script import program
 
 # How often the subject is called after it has reported the end.
 ASKED_AGAIN = 4

@@ -60,7 +60,7 @@ def _simpler(feed: Feed) -> Iterator[Feed]:
 
 def feeds(wanted: Callable[[Feed], object], *, empty_sparse: bool = False) -> Cases[Reader, Feed]:
     def fits(subject: Reader, feed: Feed) -> bool:
-        # TensorFlow's iterator itself raises on these, which no subject can mend.
+        # TensorFlow's iterator itself raises on these, which no subject can fix.
         if feed.cuts_empty_sparse and not (empty_sparse and subject.options.empty_sparse):
             return False
         return bool(wanted(feed))

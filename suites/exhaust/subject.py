@@ -10,10 +10,10 @@ from msgspec import Meta, Struct
 from feedcheck.core import CannotJudge, Subject, calling
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.common.streams import Comparison
-from feedcheck.suites.common.values import Freezer
 from feedcheck.suites.exhaust import draining
 from feedcheck.suites.exhaust.cases import PRELUDE, Feed
 from feedcheck.suites.exhaust.script import standalone_script
+from feedcheck.toolkit.elements import Freezer
 
 
 class Options(Struct, frozen=True):

@@ -50,8 +50,8 @@ def test_an_unusable_subject_is_named(judge, tmp_path):
 
 
 @pytest.mark.needs("tensorflow")
-def test_a_script_fails_until_the_subject_is_mended(judge, script_endings):
-    mend, scripts = f"{inspect.getsource(model.next_as_optional)}\nsubject = next_as_optional", {}
+def test_a_script_fails_until_the_subject_is_fixed(judge, script_endings):
+    fix, scripts = f"{inspect.getsource(model.next_as_optional)}\nsubject = next_as_optional", {}
     for mutant in (
         each for each in fixtures("mutants", "exhaust") if "runtime" not in each.options
     ):
@@ -59,6 +59,6 @@ def test_a_script_fails_until_the_subject_is_mended(judge, script_endings):
         case = {"rows": 3, "batch": 2, "replicas": 2} | CASES.get(law, {})
         found = Result(subject=name, law=law, status="fail", case=case)
         scripts[name] = judge.script("exhaust", mutant.subject, found)
-        scripts[f"mended_{name}"] = scripts[name].replace(f"subject = {name}", mend)
+        scripts[f"fixed_{name}"] = scripts[name].replace(f"subject = {name}", fix)
     for name, ending in script_endings(scripts).items():
-        assert ending in ([""] if "mended" in name else ["SystemExit", "OutOfRangeError"]), name
+        assert ending in ([""] if "fixed" in name else ["SystemExit", "OutOfRangeError"]), name

@@ -7,13 +7,13 @@ from hypothesis import strategies as st
 from msgspec import Meta, Struct
 
 from feedcheck.core import Cases, Host, Skip, calling, law
-from feedcheck.core.loading import load
-from feedcheck.core.peers import require_address
+from feedcheck.core.addresses import load
+from feedcheck.core.process_group import require_address
 from feedcheck.reference import exhaust as model
-from feedcheck.suites.common import runtimes
 from feedcheck.suites.common.streams import require_same_stream
 from feedcheck.suites.exhaust.draining import joined
 from feedcheck.suites.exhaust.subject import Options, Pass, Reader
+from feedcheck.toolkit import runtimes
 
 Rows = Annotated[int, Meta(ge=0, le=99)]
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from feedcheck.suites.common.runtimes import Runtime
+from feedcheck.toolkit.runtimes import Runtime
 
 MOST_RANKS = 8
 Count = Annotated[int, Meta(ge=0)]

@@ -1,10 +1,10 @@
 """The laws of `partition`."""
 
 from feedcheck.core import Host, Skip, Violation, law
-from feedcheck.suites.common.runtimes import runtime_host
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.strategies import splits
 from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned
+from feedcheck.toolkit.runtimes import runtime_host
 
 
 def hosts(options: Options) -> list[Host]:

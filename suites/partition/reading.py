@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from feedcheck.core import CannotJudge, SetAside, Violation, calling
-from feedcheck.core.calls import beacon
-from feedcheck.core.loading import load
-from feedcheck.core.words import shortened, unknown
-from feedcheck.suites.common import protocols
-from feedcheck.suites.common.arrays import Array
-from feedcheck.suites.common.factory import Factory
-from feedcheck.suites.common.seeds import seed_globals
-from feedcheck.suites.common.values import Freezer, Frozen, Node, integers_by_field, show
+from feedcheck.core.addresses import load
+from feedcheck.core.calls import activity
+from feedcheck.core.messages import shortened, unknown
 from feedcheck.suites.partition.cases import Split
+from feedcheck.toolkit import protocols
+from feedcheck.toolkit.arrays import Array
+from feedcheck.toolkit.elements import Freezer, Frozen, Node, integers_by_field, show
+from feedcheck.toolkit.factory import Factory
+from feedcheck.toolkit.seeds import seed_globals
 
 _NOT_RESUMABLE = "the streams cannot be saved and restored"
 GIVEN = ("records", "rank", "world_size")
@@ -99,7 +99,7 @@ class Rank:
         with calling("next()"), contextlib.suppress(StopIteration):
             for _ in range(count):
                 steps.append(self._ids(next(iterator)))
-                beacon.tick()
+                activity.tick()
         return steps
 
     def _ids(self, element: Any) -> Step:

@@ -3,8 +3,8 @@
 from typing import TYPE_CHECKING
 
 from feedcheck.core import CannotJudge
-from feedcheck.suites.common.scripts import Code, arguments_text, program
 from feedcheck.suites.partition.cases import Split
+from feedcheck.toolkit.script import Code, arguments_text, program
 
 if TYPE_CHECKING:
     from feedcheck.suites.partition.subject import Partitioned

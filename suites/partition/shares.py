@@ -5,8 +5,8 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from feedcheck.core import CannotJudge, Violation
+from feedcheck.core.messages import counted
 from feedcheck.core.outcomes import Cell, Mark, Row
-from feedcheck.core.words import counted
 from feedcheck.suites.common.streams import cells
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.reading import Reading, Step
@@ -110,11 +110,11 @@ class Shares:
             ids >= {*self.case.records} for ids in fields.values()
         )
         if len(fields) > 1 and not self.options.id_field:
-            mend = "Name the one that holds the record with --set id_field=PATH."
+            fix = "Name the one that holds the record with --set id_field=PATH."
             if len(named) > 1 or whole:
                 shown = ", ".join(sorted(fields)[:6])
-                return CannotJudge(f"elements have integers in several fields ({shown}). {mend}")
-            details = [*details, f"Every position of each tuple was taken for a record. {mend}"]
+                return CannotJudge(f"elements have integers in several fields ({shown}). {fix}")
+            details = [*details, f"Every position of each tuple was taken for a record. {fix}"]
         return Violation(kind, summary, details, rows)
 
 

@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import Cases
-from feedcheck.suites.common.records import fewer, records, run_of
 from feedcheck.suites.partition.cases import MOST_RANKS, Split
 from feedcheck.suites.partition.subject import Partitioned
+from feedcheck.toolkit.records import fewer, records, run_of
 
 # Some faults show only for rare pairs of sizes, so every pair up to here is tried.
 SWEPT_RECORDS = 128

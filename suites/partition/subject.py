@@ -8,14 +8,14 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.core.outcomes import Vacuous
-from feedcheck.core.peers import Peers, other_hash_seed, peers_for, require_address
-from feedcheck.suites.common import runtimes, torchrun
-from feedcheck.suites.common.factory import Factory, FactorySubject
-from feedcheck.suites.common.records import run_of
+from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed, require_address
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.reading import GIVEN, Rank, Reading, read_in_rank
 from feedcheck.suites.partition.script import standalone_script
 from feedcheck.suites.partition.shares import Shares
+from feedcheck.toolkit import runtimes, torchrun
+from feedcheck.toolkit.factory import Factory, FactorySubject
+from feedcheck.toolkit.records import run_of
 
 # Without a runtime, the law about processes uses up to so many: each imports the framework.
 INTERPRETERS = 3
@@ -67,7 +67,7 @@ class Partitioned(FactorySubject[Options]):
         if apart or self.in_runtime:
             address = require_address(self.trial)
             arguments = [(address, restart, *call) for call in calls]
-            return self._peers(case).each(self.trial.timeout, read_in_rank, arguments)
+            return self._group(case).each(self.trial.timeout, read_in_rank, arguments)
         return [self._read_here(call, restart) for call in calls]
 
     def judge(self, check: Callable[[Any, Any], None], case: Split) -> None:
@@ -92,10 +92,10 @@ class Partitioned(FactorySubject[Options]):
             violation.evidence.summary = f"rank {call[2]}: {violation.evidence.summary}"
             raise
 
-    def _peers(self, case: Split) -> Peers:
+    def _group(self, case: Split) -> ProcessGroup:
         if self.in_runtime:
             return runtimes.ranks_for(self.trial, self.options.runtime, case.world_size)
         if case.world_size > INTERPRETERS:
             raise SetAside(f"only {INTERPRETERS} interpreters are started")
         seeds = [other_hash_seed(rank) for rank in range(INTERPRETERS)]
-        return peers_for("partition.process", lambda: Peers(seeds))
+        return group_for("partition.process", lambda: ProcessGroup(seeds))

@@ -174,7 +174,7 @@ def test_under_torchrun_rank_0_gives_the_one_report(tmp_path):
     if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("no network namespace can be made here")
     launch = (
-        "from feedcheck.core.serving import raise_loopback; raise_loopback();"
+        "from feedcheck.core.child_main import raise_loopback; raise_loopback();"
         "import os; os.environ['GLOO_SOCKET_IFNAME'] = 'lo';"
         "from torch.distributed.run import main; main()"
     )

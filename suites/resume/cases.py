@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from feedcheck.core.words import counted
+from feedcheck.core.messages import counted
 
 Count = Annotated[int, Meta(ge=0)]
 C = TypeVar("C", bound="Cut")

@@ -6,14 +6,14 @@ from typing import Self
 
 import msgspec
 
-from feedcheck.core.loading import load
-from feedcheck.core.peers import Peers, other_hash_seed, peers_for, require_address
+from feedcheck.core.addresses import load
+from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed, require_address
 from feedcheck.core.subject import Trial
-from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.options import Options
 from feedcheck.suites.resume.states import State
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit.elements import Frozen
 
 
 @dataclass
@@ -28,11 +28,11 @@ class FinishedElsewhere:
 def restore_elsewhere(subject: Resumable, case: Cut, state: State) -> FinishedElsewhere:
     """The other interpreter never runs a saved pipeline, so it has only the state to go by."""
     address = require_address(subject.trial)
-    peers = peers_for("resume.process", lambda: Peers([other_hash_seed(0)]))
+    group = group_for("resume.process", lambda: ProcessGroup([other_hash_seed(0)]))
     sent = replace(state.pickled(), seen=())
     limit = subject.shape(case).limit - len(state.seen)
     arguments = (address, msgspec.json.encode(subject.options), case, sent, limit)
-    (rest,) = peers.each(subject.trial.timeout, _restore, [arguments])
+    (rest,) = group.each(subject.trial.timeout, _restore, [arguments])
     return FinishedElsewhere([*state.seen, *rest], state)
 
 

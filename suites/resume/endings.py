@@ -5,11 +5,11 @@ from dataclasses import replace
 from typing import Protocol
 
 from feedcheck.core import Violation
-from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume.options import Convention
 from feedcheck.suites.resume.pipeline import Pipeline
 from feedcheck.suites.resume.states import State
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit.elements import Frozen
 
 
 class Restored(Protocol):

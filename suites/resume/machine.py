@@ -6,13 +6,13 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import Cases, SetAside, law
-from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Cut, Move, Program
 from feedcheck.suites.resume.laws import EXACT
 from feedcheck.suites.resume.states import State
 from feedcheck.suites.resume.steps import json_may_be_refused
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit.elements import Frozen
 
 _LAW_OF = {"json": "json", "pickle": "pickle", "peek-and-restart": "peek", "rewind": "rewind"}
 _RELIED_ON = [*_LAW_OF.values(), "chain", "recheckpoint", "observe", "epochs", "epoch-end"]

@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any, Self
 
 from feedcheck.core import SetAside, calling
-from feedcheck.core.calls import beacon
-from feedcheck.suites.common.protocols import Driver
-from feedcheck.suites.common.seeds import GlobalGenerators
-from feedcheck.suites.common.values import Frozen
+from feedcheck.core.calls import activity
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.states import State
+from feedcheck.toolkit.elements import Frozen
+from feedcheck.toolkit.protocols import Driver
+from feedcheck.toolkit.seeds import GlobalGenerators
 
 if TYPE_CHECKING:
     from feedcheck.suites.resume.subject import Resumable
@@ -47,7 +47,7 @@ class Pipeline:
         if self.ended:
             return []
         self.open()
-        taken, iterator, freeze, tick = [], self._iterator, self._subject.freeze, beacon.tick
+        taken, iterator, freeze, tick = [], self._iterator, self._subject.freeze, activity.tick
         with calling("next()"):
             try:
                 for _ in range(count):

@@ -4,7 +4,7 @@ import time
 from array import array
 
 from feedcheck.core.calls import may_raise
-from feedcheck.core.words import counted
+from feedcheck.core.messages import counted
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.pipeline import Pipeline
 from feedcheck.suites.resume.subject import Resumable

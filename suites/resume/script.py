@@ -5,11 +5,11 @@ from importlib import resources
 from typing import TYPE_CHECKING
 
 from feedcheck.core import Violation
-from feedcheck.suites.common import seeds
-from feedcheck.suites.common.protocols import CheckpointDriver
-from feedcheck.suites.common.scripts import arguments_text, program
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.shapes import most_elements
+from feedcheck.toolkit import seeds
+from feedcheck.toolkit.protocols import CheckpointDriver
+from feedcheck.toolkit.script import arguments_text, program
 
 if TYPE_CHECKING:
     from feedcheck.suites.resume.subject import Resumable

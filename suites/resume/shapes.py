@@ -4,9 +4,9 @@ import time
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from feedcheck.suites.common.values import Freezer
 from feedcheck.suites.resume.options import Options
 from feedcheck.suites.resume.pipeline import Pipeline
+from feedcheck.toolkit.elements import Freezer
 
 # A stream that goes past any of these is treated as endless.
 OWN_DATA_ELEMENTS = 100_000

@@ -8,9 +8,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from feedcheck.core import calling
-from feedcheck.core.words import shortened
-from feedcheck.suites.common.seeds import GlobalGenerators
-from feedcheck.suites.common.values import Frozen
+from feedcheck.core.messages import shortened
+from feedcheck.toolkit.elements import Frozen
+from feedcheck.toolkit.seeds import GlobalGenerators
 
 _CHANGES_SHOWN = 3
 

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 
 from feedcheck.core import SetAside, Violation
 from feedcheck.core.calls import may_raise
-from feedcheck.suites.common.values import Frozen
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.endings import require_same_rest
 from feedcheck.suites.resume.pipeline import Pipeline
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit.elements import Frozen
 
 RUNS_THAT_MUST_AGREE = 8
 

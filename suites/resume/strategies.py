@@ -16,11 +16,11 @@ from msgspec.structs import replace
 
 from feedcheck.core import Cases
 from feedcheck.core.outcomes import Refused
-from feedcheck.suites.common.records import fewer, records, run_of
 from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
 from feedcheck.suites.resume.screening import WHOLE_REST_UP_TO, suspect_cuts
 from feedcheck.suites.resume.shapes import MAX_BYTES
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit.records import fewer, records, run_of
 
 _EVERY_CUT_UP_TO = 16
 _LONG_RUN = 300

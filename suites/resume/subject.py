@@ -12,17 +12,17 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Violation, calling
 from feedcheck.core.outcomes import Refused, Vacuous
-from feedcheck.suites.common import protocols
-from feedcheck.suites.common.factory import Factory, FactorySubject
-from feedcheck.suites.common.records import run_of
-from feedcheck.suites.common.seeds import GlobalGenerators, seed_globals
 from feedcheck.suites.common.streams import Comparison
-from feedcheck.suites.common.values import Freezer, Frozen
 from feedcheck.suites.resume.cases import Cut, story
 from feedcheck.suites.resume.options import Options
 from feedcheck.suites.resume.pipeline import Pipeline
 from feedcheck.suites.resume.script import standalone_script
 from feedcheck.suites.resume.shapes import Shape, measure
+from feedcheck.toolkit import protocols
+from feedcheck.toolkit.elements import Freezer, Frozen
+from feedcheck.toolkit.factory import Factory, FactorySubject
+from feedcheck.toolkit.records import run_of
+from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
 
 # A subject with entropy of its own can pass or fail once by luck, but hardly this often.
 _CONFIRMATIONS = 5

@@ -49,12 +49,12 @@ def test_one_fault_gives_one_failure(judge, name):
 
 @pytest.mark.parametrize("name", [name for name in MUTANTS if name != "ForgetsItsSeed"])
 def test_a_script_fails_on_the_mutant_and_passes_on_a_correct_loader(script_verdicts, name):
-    mended = {
+    fixed = {
         "TupleMarkerPacker": "packer",
         "EndlessForgetsItsLap": "Endless",
         "StepInSixteenBits": "Endless",
     }.get(name, "Loader")
-    assert script_verdicts("resume", MUTANTS[name], f"{CORRECT}:{mended}") == [True, False]
+    assert script_verdicts("resume", MUTANTS[name], f"{CORRECT}:{fixed}") == [True, False]
 
 
 @pytest.mark.parametrize(

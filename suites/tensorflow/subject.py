@@ -8,8 +8,8 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Cases, Host, Subject, Violation, calling
+from feedcheck.core.messages import shortened
 from feedcheck.core.options import NoOptions
-from feedcheck.core.words import shortened
 
 C = TypeVar("C")
 

@@ -5,9 +5,9 @@ import sys
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from feedcheck.core.words import shortened
-from feedcheck.suites.common.arrays import Array
-from feedcheck.suites.common.values import Frozen, Leaf, Node, show
+from feedcheck.core.messages import shortened
+from feedcheck.toolkit.arrays import Array
+from feedcheck.toolkit.elements import Frozen, Leaf, Node, show
 
 
 class Difference(NamedTuple):

@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 from feedcheck.core import Host, Skip, calling
 from feedcheck.core.outcomes import MissingModule, Outcome
-from feedcheck.core.peers import Peers, other_hash_seed, peers_for
+from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed
 from feedcheck.core.subject import Trial
-from feedcheck.suites.common import torchrun
-from feedcheck.suites.frameworks import imported_versions, versions_in_ranks
+from feedcheck.toolkit import torchrun
+from feedcheck.toolkit.frameworks import imported_versions, versions_in_ranks
 
 Runtime = Literal["none", "torch", "jax", "tensorflow"]
 
@@ -31,14 +31,14 @@ def runtime_host(runtime: str) -> Host:
     return Host(f"{runtime} runtime", private_network=runtime == "tensorflow")
 
 
-def ranks_for(trial: Trial, runtime: str, size: int) -> Peers:
+def ranks_for(trial: Trial, runtime: str, size: int) -> ProcessGroup:
     """The running group of this size, or a new one. One that cannot start is a skip."""
     if runtime_host(runtime).private_network and trial.host is None:
         raise Skip(
             f"the {runtime} runtime listens on every interface, so it needs the network "
             "namespace that the feedcheck command makes for it"
         )
-    return peers_for(f"{runtime} {size}", lambda: _start(runtime, size))
+    return group_for(f"{runtime} {size}", lambda: _start(runtime, size))
 
 
 def _rank_environment(rank: int, size: int) -> dict[str, str]:
@@ -56,27 +56,27 @@ def _rank_environment(rank: int, size: int) -> dict[str, str]:
     }
 
 
-def _start(runtime: str, size: int) -> Peers:
-    peers: Peers
+def _start(runtime: str, size: int) -> ProcessGroup:
+    group: ProcessGroup
     join: Callable[..., None]
     arguments: list[tuple[Any, ...]]
     if runtime == "torch" and size == torchrun.led_job_size():
-        peers = launched = torchrun.LaunchedRanks()
+        group = launched = torchrun.LaunchedRanks()
         join, arguments = torchrun.join, [(launched.generation,)] * size
     else:
-        peers = Peers([_rank_environment(rank, size) for rank in range(size)])
-        ports, store = _free_ports(size), str(peers.folder / "store")
+        group = ProcessGroup([_rank_environment(rank, size) for rank in range(size)])
+        ports, store = _free_ports(size), str(group.folder / "store")
         join, arguments = _join, [(runtime, rank, ports, store) for rank in range(size)]
     try:
-        peers.each(START_SECONDS, join, arguments)
-        versions_in_ranks.update(peers.each(START_SECONDS, imported_versions, [(None,)] * size)[0])
+        group.each(START_SECONDS, join, arguments)
+        versions_in_ranks.update(group.each(START_SECONDS, imported_versions, [(None,)] * size)[0])
     except BaseException as error:
-        peers.close()
+        group.close()
         if isinstance(error, Outcome) and not isinstance(error, MissingModule):
             cause = str(error).partition("\n")[0]
             raise Skip(f"the {runtime} runtime cannot start here: {cause}") from error
         raise
-    return peers
+    return group
 
 
 def _free_ports(count: int) -> list[int]:

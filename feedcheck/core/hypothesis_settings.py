@@ -5,7 +5,7 @@ from typing import Any
 import hypothesis
 
 
-def drawing(examples: int, **more: Any) -> hypothesis.settings:
+def hypothesis_settings(examples: int, **more: Any) -> hypothesis.settings:
     """No deadline or health check, since subjects may be slow; no database, since we save cases."""
     return hypothesis.settings(
         hypothesis.settings.get_profile("default"),

@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.loading import Address
+from feedcheck.core.addresses import Address
 from feedcheck.runner.files import converted, read_json, write_atomically
 from feedcheck.runner.job import EarlierCase
 from feedcheck.runner.results import Result, Sighting

@@ -5,8 +5,8 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from feedcheck.core.calls import beacon
-from feedcheck.core.child import Child, wait_for_news
+from feedcheck.core.calls import activity
+from feedcheck.core.child_process import Child, wait_for_news
 from feedcheck.core.outcomes import Outcome, SetAside, Skip, Violation
 from feedcheck.core.subject import Trial
 
@@ -14,13 +14,13 @@ from feedcheck.core.subject import Trial
 _GRACE_SECONDS = 1.0
 
 
-class Peers:
+class ProcessGroup:
     """A group of children that lives for many cases, and is torn down as a whole."""
 
     def __init__(self, environments: Sequence[Mapping[str, str]]) -> None:
         self._children = [Child(environment) for environment in environments]
 
-        # For files that the peers share. It goes when they do.
+        # For files that the group share. It goes when they do.
         self.folder = self._children[0].scratch
 
     @property
@@ -30,14 +30,14 @@ class Peers:
     def attempt(
         self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
     ) -> list[Any]:
-        """Call `function` in the first peers at once. Each gives its value or its outcome."""
+        """Call `function` in the first group at once. Each gives its value or its outcome."""
         busy = self._children[: len(arguments)]
         for child, own in zip(busy, arguments, strict=True):
             child.start(timeout, function, *own)
         patience = float("inf")
         try:
             while not all(child.done for child in busy) and time.monotonic() < patience:
-                beacon.tick()
+                activity.tick()
                 wait_for_news(busy)
                 if any(_is_fault(child.error) for child in busy):
                     patience = min(patience, time.monotonic() + _GRACE_SECONDS)
@@ -80,17 +80,17 @@ def _is_fault(error: Outcome | None) -> bool:
     return error is not None and not isinstance(error, SetAside)
 
 
-_groups: dict[str, Peers] = {}
+_groups: dict[str, ProcessGroup] = {}
 
 
-def peers_for(purpose: str, start: Callable[[], Peers]) -> Peers:
+def group_for(purpose: str, start: Callable[[], ProcessGroup]) -> ProcessGroup:
     """The running group for this purpose, started anew only if there is none."""
     if purpose not in _groups or not _groups[purpose].alive:
         _groups[purpose] = start()
     return _groups[purpose]
 
 
-def close_peers() -> None:
+def close_groups() -> None:
     while _groups:
         _groups.popitem()[1].close()
 

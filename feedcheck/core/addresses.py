@@ -10,8 +10,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from feedcheck.core.calls import calling
+from feedcheck.core.messages import unknown
 from feedcheck.core.outcomes import CannotJudge
-from feedcheck.core.words import unknown
 
 
 class Address(NamedTuple):

@@ -14,8 +14,8 @@ from datetime import timedelta
 from typing import Any
 
 from feedcheck.core import CannotJudge, calling
-from feedcheck.core.calls import beacon
-from feedcheck.core.peers import Peers, other_hash_seed
+from feedcheck.core.calls import activity
+from feedcheck.core.process_group import ProcessGroup, other_hash_seed
 
 # Set by rank 0's command for its children, which then know that the other ranks are listening.
 _LEADING = "FEEDCHECK_LEADS_JOB"
@@ -50,7 +50,7 @@ def taking_part() -> Iterator[bool]:
         _post(store, None)
 
 
-class LaunchedRanks(Peers):
+class LaunchedRanks(ProcessGroup):
     """Rank 0's own child, and by way of the store those of the other ranks."""
 
     def __init__(self) -> None:
@@ -104,7 +104,7 @@ def _collect(store: Any, key: str, patience: float = float("inf"), *, keep: bool
     while not store.check([key]):
         if time.monotonic() > patience:
             raise CannotJudge("a rank did not answer. Does every rank run the same command?")
-        beacon.tick()
+        activity.tick()
         time.sleep(_POLL_SECONDS)
     content = pickle.loads(store.get(key))
     if not keep:
@@ -114,7 +114,7 @@ def _collect(store: Any, key: str, patience: float = float("inf"), *, keep: bool
 
 def _follow(store: Any) -> None:
     rank, number = int(os.environ["RANK"]), 1
-    own: Peers | None = None
+    own: ProcessGroup | None = None
     current = None
     try:
         while call := _collect(store, f"call/{number}", keep=True):
@@ -122,7 +122,7 @@ def _follow(store: Any) -> None:
             if own is None or generation != current:
                 if own:
                     own.close()
-                own, current = Peers([other_hash_seed(rank)]), generation
+                own, current = ProcessGroup([other_hash_seed(rank)]), generation
             (answer,) = own.attempt(timeout, function, [arguments[rank]])
             store.set(f"answer/{number}/{rank}", pickle.dumps((answer, own.alive)))
             number += 1

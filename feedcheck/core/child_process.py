@@ -17,9 +17,9 @@ from pathlib import Path
 from typing import Any
 
 from feedcheck.core import calls
+from feedcheck.core.child_main import OUTPUT_MARK, send
 from feedcheck.core.outcomes import CannotJudge, Outcome, Skip, Violation, subject_stack
-from feedcheck.core.reaping import MARKER, end_processes
-from feedcheck.core.serving import OUTPUT_MARK, send
+from feedcheck.core.process_cleanup import MARKER, end_processes
 
 OUTPUT_TAIL_BYTES = 4096
 _POLL_SECONDS = 0.05
@@ -43,10 +43,10 @@ class Child:
         prefix = _network_namespace() if private_network else []
         # A short name: sockets made inside it have about 100 bytes for their whole path.
         self.scratch = Path(tempfile.mkdtemp(prefix="fc"))
-        self.beacon = calls.Beacon()
-        with open(self.scratch / "beacon", "w+b") as file:
-            file.truncate(calls.BEACON_BYTES)
-            self.beacon.attach(mmap.mmap(file.fileno(), calls.BEACON_BYTES))
+        self.activity = calls.Activity()
+        with open(self.scratch / "activity", "w+b") as file:
+            file.truncate(calls.ACTIVITY_BYTES)
+            self.activity.attach(mmap.mmap(file.fileno(), calls.ACTIVITY_BYTES))
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         self._output, printed = os.pipe()
@@ -60,7 +60,7 @@ class Child:
             "PYTHONIOENCODING": "utf-8:backslashreplace",
         }
         self._process = subprocess.Popen(
-            [*prefix, sys.executable, "-P", "-m", "feedcheck.core.serving", *arguments],
+            [*prefix, sys.executable, "-P", "-m", "feedcheck.core.child_main", *arguments],
             stdin=subprocess.DEVNULL,
             stdout=printed,
             stderr=printed,
@@ -80,14 +80,14 @@ class Child:
         self.error: Outcome | None = None
         self.latest_update: Any = None
         self._tail = b""
-        self._stopwatch = calls.Stopwatch(self.beacon, float("inf"))
+        self._stopwatch = calls.Stopwatch(self.activity, float("inf"))
 
     def start(self, timeout: float, function: Callable[..., Any], *arguments: Any) -> None:
         self._read_output()
         self._tail = b""
         self.done, self.value, self.error, self.latest_update = False, None, None, None
-        self.beacon.announce_case(None)
-        self._stopwatch = calls.Stopwatch(self.beacon, timeout)
+        self.activity.announce_case(None)
+        self._stopwatch = calls.Stopwatch(self.activity, timeout)
         with contextlib.suppress(OSError):  # `poll` reports a child that has died
             send(self._connection, (function, arguments))
 
@@ -147,15 +147,15 @@ class Child:
     def _give_up(self, kind: str, cause: str) -> None:
         self.ending = kind
         self._read_output()
-        summary = f"{cause} in {self.beacon.call}" if self.beacon.call else cause
+        summary = f"{cause} in {self.activity.call}" if self.activity.call else cause
         stack = self._last_stack()
-        if self.beacon.judged:
+        if self.activity.judged:
             self.error = Violation(kind, summary, stack=stack)
             self.error.evidence.output = self.output
         else:
-            mend = ["If it is only slow, raise --timeout."] if kind == "hung" else []
+            fix = ["If it is only slow, raise --timeout."] if kind == "hung" else []
             lines = [f"the process {kind}: {summary}", *stack, *self.output.splitlines()[-5:]]
-            self.error = CannotJudge("\n".join(lines + mend))
+            self.error = CannotJudge("\n".join(lines + fix))
         self.done = True
         self.close()
 

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.outcomes import exception_text
-from feedcheck.suites.common.arrays import Array, as_parts, frozen_array
+from feedcheck.toolkit.arrays import Array, as_parts, frozen_array
 
 Frozen = Hashable
 # Larger arrays, strings and bytes are kept as a digest.
@@ -85,8 +85,8 @@ class Freezer:
             problem = error
         path = ".".join(reversed(problem.path))
         place = f"field {path} of an element" if path else "an element"
-        mend = f"Leave it out with --set ignore={path}" if path else "Yield data in its place"
-        raise CannotJudge(f"{place} cannot be compared: {problem.what}. {mend}.")
+        fix = f"Leave it out with --set ignore={path}" if path else "Yield data in its place"
+        raise CannotJudge(f"{place} cannot be compared: {problem.what}. {fix}.")
 
     def _freeze(self, value: Any, ignore: _Paths) -> Frozen:
         kind: Any = type(value)

@@ -14,7 +14,7 @@ from typing import Annotated, Any
 from hypothesis import strategies as st
 
 from feedcheck.core.outcomes import Refused
-from feedcheck.suites.common.parameters import Edges
+from feedcheck.toolkit.parameters import Edges
 
 # Each link is {"step": its name, and a value for each hole}.
 Chain = list[dict[str, Any]]

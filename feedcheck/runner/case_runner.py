@@ -11,9 +11,9 @@ import msgspec
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Contract, Law, SetAside, Subject, Violation
+from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import Outcome, Refused, Vacuous
 from feedcheck.core.subject import Known
-from feedcheck.core.words import shortened
 from feedcheck.runner.job import Job
 from feedcheck.runner.results import Result, Sighting
 
@@ -92,7 +92,7 @@ class Tally:
             with contextlib.suppress(Outcome, msgspec.ValidationError):
                 if any(self._violations_of(premise, failure.case)):
                     failure.violation.evidence.details.append(
-                        f"{premise.id}, which this law relies on, fails here too. Mend that first."
+                        f"{premise.id}, which this law relies on, fails here too. Fix that first."
                     )
                     return
 

@@ -18,7 +18,7 @@ import msgspec
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.drawing import drawing
+from feedcheck.core.hypothesis_settings import hypothesis_settings
 from feedcheck.core.outcomes import Refused, exception_text
 
 _ADVICE = (
@@ -195,7 +195,7 @@ def _examples(name: str, strategy: st.SearchStrategy[Any], count: int) -> list[A
     """Hypothesis starts with the simplest value."""
     found: list[Any] = []
 
-    @drawing(count, derandomize=True)
+    @hypothesis_settings(count, derandomize=True)
     @hypothesis.given(strategy)
     def collect(value: Any) -> None:
         found.append(value)

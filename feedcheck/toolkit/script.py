@@ -13,9 +13,9 @@ from pathlib import Path
 from typing import Any
 
 from feedcheck.core import CannotJudge, Subject
-from feedcheck.core.loading import Address, import_location
-from feedcheck.suites.common.chains import GeneratedFactory
-from feedcheck.suites.common.factory import Factory
+from feedcheck.core.addresses import Address, import_location
+from feedcheck.toolkit.factory import Factory
+from feedcheck.toolkit.grammar import GeneratedFactory
 
 
 class Code(str):

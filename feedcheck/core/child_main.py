@@ -18,7 +18,7 @@ from typing import NoReturn
 
 from feedcheck.core import calls
 from feedcheck.core.outcomes import Outcome, cannot_judge
-from feedcheck.core.reaping import MARKER, end_processes
+from feedcheck.core.process_cleanup import MARKER, end_processes
 
 PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
 # What a child has printed before this is not shown with a failure.
@@ -46,8 +46,8 @@ def forget_output() -> None:
 
 def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
     scratch = Path(os.environ[MARKER])
-    with open(scratch / "beacon", "r+b") as file:
-        calls.beacon.attach(mmap.mmap(file.fileno(), calls.BEACON_BYTES))
+    with open(scratch / "activity", "r+b") as file:
+        calls.activity.attach(mmap.mmap(file.fileno(), calls.ACTIVITY_BYTES))
     _write_stacks_to(os.open(scratch / "stack", os.O_WRONLY | os.O_CREAT))
     watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline_fd, scratch))
     watcher.start()
@@ -102,6 +102,6 @@ def raise_loopback() -> None:
 
 if __name__ == "__main__":
     # By its real name, so that `send_update` and `serve` share one copy of this module.
-    from feedcheck.core import serving
+    from feedcheck.core import child_main
 
-    serving.serve(*map(int, sys.argv[1:]))
+    child_main.serve(*map(int, sys.argv[1:]))

@@ -11,11 +11,11 @@ from typing import Any
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Subject, calling
+from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import Outcome, Refused, exception_text
 from feedcheck.core.subject import Options, Trial
-from feedcheck.core.words import shortened
-from feedcheck.suites.common.chains import GeneratedFactory
-from feedcheck.suites.common.parameters import Parameter, drawable
+from feedcheck.toolkit.grammar import GeneratedFactory
+from feedcheck.toolkit.parameters import Parameter, drawable
 
 _ALL_COMBINATIONS_UP_TO = 48
 _IN_ORDER_UP_TO = 12

@@ -11,17 +11,17 @@ import msgspec
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
-from feedcheck.core.loading import load
+from feedcheck.core.addresses import load
+from feedcheck.core.child_main import forget_output, send_update
 from feedcheck.core.outcomes import MissingModule, cannot_judge
-from feedcheck.core.serving import forget_output, send_update
+from feedcheck.core.overlay_check import overlaid_versions
 from feedcheck.core.subject import Trial
+from feedcheck.runner.case_runner import Tally
 from feedcheck.runner.job import Job
-from feedcheck.runner.overlaid import overlaid_versions
 from feedcheck.runner.results import Result
 from feedcheck.runner.search import Search
 from feedcheck.runner.settings import find_contract
-from feedcheck.runner.tally import Tally
-from feedcheck.suites.frameworks import advice_on_missing, imported_versions
+from feedcheck.toolkit.frameworks import advice_on_missing, imported_versions
 
 # While importing. At Python's own rate, collecting takes a tenth of a framework's import.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000

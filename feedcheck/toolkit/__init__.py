@@ -1,0 +1,1 @@
+"""What contracts about streams of records are written with."""
