@@ -28,9 +28,8 @@ hypothesis.settings.register_profile(
 hypothesis.settings.load_profile("repeatable")
 
 # Generated cases can meet a new upstream bug on any run, so they are left to `tox -e survey`.
-# With no time, just the essential cases run, which are the same on a machine of any speed.
-PROFILES["boundary"] = Profile(generated=0, seconds=0.0, essential=12)
-PROFILES["few"] = Profile(generated=0, seconds=0.0, essential=2)
+# With no time, just the required cases run, which are the same on a machine of any speed.
+PROFILES["required"] = Profile(generated=0, seconds=0.0)
 
 
 def pytest_addoption(parser):

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from hypothesis import strategies as st
 
 from feedcheck.core import Cases, Contract, Subject, Violation, calling, law
-from feedcheck.suites.common.streams import require_same_stream
+from feedcheck.toolkit import require_same_stream
 
 
 @dataclass

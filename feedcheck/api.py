@@ -24,15 +24,16 @@ def certify(
     timeout: float = 60.0,
     budget: float | None = None,
     keep_cases: bool = True,
+    strict: bool = False,
 ) -> Report:
     """Judge `subject` against the laws of `contract`, and return the report. Prints nothing.
 
     A function, class or partial runs in this process. A string such as "loaders.py:make" runs in
     supervised child processes, as it does from the command line. Each item of `known` has a
     `law`, a `kind` and a `reason`. With `keep_cases=False`, saved cases are neither read nor
-    written. Wrong arguments raise `CannotJudge`.
+    written. `strict` is the command's `--strict`. Wrong arguments raise `CannotJudge`.
     """
-    settings = Settings(profile, seed, timeout, budget, keep_cases=keep_cases)
+    settings = Settings(profile, seed, timeout, budget, keep_cases=keep_cases, strict=strict)
     wanted = request_for(contract, subject, laws, options, known)
     return run([wanted], settings, worker=None if isinstance(subject, str) else InProcess(subject))
 

@@ -70,13 +70,14 @@ def parametrize_with_laws(
     seed: int = 0,
     timeout: float = 60.0,
     keep_cases: bool = True,
+    strict: bool = False,
 ) -> pytest.MarkDecorator:
     """Give the decorated test a `law` argument for each law; the test calls `law.check()`.
 
     The arguments are those of `certify`. A law is blocked only by a premise that has already
     failed in the same process, so that selecting one test never turns a failure into a skip.
     """
-    settings = Settings(profile, seed, timeout, keep_cases=keep_cases)
+    settings = Settings(profile, seed, timeout, keep_cases=keep_cases, strict=strict)
     wanted = request_for(contract, subject, laws, options, known)
 
     @functools.cache

@@ -62,8 +62,7 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
 @pytest.mark.parametrize(("contract", "fixture"), each("adapters"))
 def test_an_adapter_has_only_catalogued_bugs(judge, contract, fixture):
     asked = {"options": fixture.options, "known": known_in(fixture, contract)}
-    profile = "few" if fixture.name.endswith("workers") else "boundary"
-    assert_conforms(judge(contract, fixture.subject, profile=profile, **asked))
+    assert_conforms(judge(contract, fixture.subject, profile="required", **asked))
 
 
 @pytest.mark.parametrize(

@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedcheck.core.known_failures import Known
 from feedcheck.core.outcomes import Evidence
-from feedcheck.core.subject import Known
 from feedcheck.runner.results import WORST_FIRST, Report, Result, Sighting, merged
 
 

@@ -12,9 +12,9 @@ REPORT_FORMS = {
 }
 
 _EXIT_CODES = """exit codes:
-  0  at least one law was judged, and none failed or erred (replay, reproduce: no fault shows)
+  0  every subject was judged, and no law failed or erred (replay, reproduce: no fault shows)
   1  a law failed (replay, reproduce: the fault shows)
-  2  could not judge: wrong usage, an error, or nothing ran"""
+  2  could not judge: wrong usage, an error, or a subject whose laws were all skipped"""
 
 
 class _Version(argparse.Action):
@@ -114,6 +114,12 @@ def _add_search_flags(command: argparse.ArgumentParser) -> None:
     add("--profile", metavar="quick|default|thorough", help="how long to search")
     add("--seed", metavar="N", help="0 by default; 'random' explores")
     add("--budget", type=float, metavar="SECONDS", help="a hard cap on the time for one subject")
+    add(
+        "--strict",
+        action="store_true",
+        default=None,
+        help="make an error of a stale known failure, and of a skip for want of something here",
+    )
 
 
 def _add_run_flags(command: argparse.ArgumentParser) -> None:

@@ -18,6 +18,7 @@ from feedcheck.releases.index import parsed, releases_of
 from feedcheck.releases.overlays import NotInstallable
 from feedcheck.reports.text import one_line
 from feedcheck.runner.results import Report, Result
+from feedcheck.runner.status import Findings, Policy, result_of
 
 
 def run(arguments: Namespace) -> int:
@@ -59,7 +60,7 @@ class _Trials:
 
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
-        self._settings = running.settings_from(arguments, Config(), keep_cases=False)
+        self._settings = running.settings_from(arguments, Config(), keep_cases=False, survey=True)
         self._fault = find_fault(arguments.case)
         self._package = canonicalize_name(arguments.package)
         # A fault in --with must not be put down to the releases.
@@ -107,11 +108,11 @@ class _Trials:
             settings = running.with_overlays(self._settings, self._arguments, pin)
         except NotInstallable as error:
             reason = "it does not install\n" + str(error)
-            return Result(subject=wanted.name, law=wanted.laws[0].id, status="error", reason=reason)
+            return result_of(Findings(error=reason), Policy(), wanted.name, wanted.laws[0].id)
         report = running.run_with_progress([wanted], settings, verdicts=False)
         if report.interrupted:
             raise KeyboardInterrupt
-        result = self._fault.recognised(report.results[0])
+        result = report.results[0]
         imported = {canonicalize_name(name) for name in result.versions}
         if result.status in ("pass", "fail") and self._package not in imported:
             raise CannotJudge(

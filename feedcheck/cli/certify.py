@@ -11,25 +11,27 @@ from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
 from feedcheck.core.messages import unknown
 from feedcheck.reports import terminal
-from feedcheck.runner.settings import Request, find_contract, project_root, request
+from feedcheck.runner.settings import Request, Settings, find_contract, project_root, request
 from feedcheck.toolkit import torchrun
 
 
 def run(arguments: Namespace) -> int:
-    if not torchrun.is_launched():
-        return _certify(arguments)
-    with torchrun.taking_part() as leads:
-        # Rank 0 has the report, and its exit code decides the job's.
-        return _certify(arguments) if leads else 0
-
-
-def _certify(arguments: Namespace) -> int:
     root = project_root()
     config = read_config(root)
     settings = running.settings_from(arguments, config, root=root)
     options = running.options_from(arguments.set)
     requests = narrowed(_requests(arguments, config, root), arguments.law, options)
-    report = running.run_with_progress(requests, running.with_overlays(settings, arguments))
+    # On every rank of a job: they may be on machines that share no cache.
+    settings = running.with_overlays(settings, arguments)
+    if not torchrun.is_launched():
+        return _certify(arguments, requests, settings)
+    with torchrun.taking_part(settings.environment) as leads:
+        # Rank 0 has the report, and its exit code decides the job's.
+        return _certify(arguments, requests, settings) if leads else 0
+
+
+def _certify(arguments: Namespace, requests: Sequence[Request], settings: Settings) -> int:
+    report = running.run_with_progress(requests, settings)
     say(terminal.render(report).rstrip())
     return running.write_reports(arguments, report, report.exit_code)
 

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.subject import Known
+from feedcheck.core.known_failures import Known
 from feedcheck.runner.files import converted, read_text
 
 
@@ -26,6 +26,7 @@ class Config(Struct, forbid_unknown_fields=True):
     jobs: int = 1
     timeout: float = 60.0
     budget: float | None = None
+    strict: bool = False
 
 
 def read_config(root: Path) -> Config:

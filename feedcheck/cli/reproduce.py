@@ -8,10 +8,12 @@ from msgspec.structs import replace
 from feedcheck.cli import running
 from feedcheck.cli.config import Config
 from feedcheck.cli.progress import say
+from feedcheck.core.known_failures import Known
 from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.releases.faults import beside_it, catalogued, find_regression, verdict
 from feedcheck.reports import terminal, text
 from feedcheck.runner.results import Report, Result
+from feedcheck.runner.settings import Request
 from feedcheck.toolkit.frameworks import missing
 
 _NO_RELEASE = "No installable release has this fault, so it runs as a mutant beside the reference."
@@ -19,29 +21,32 @@ _NO_RELEASE = "No installable release has this fault, so it runs as a mutant bes
 
 def run(arguments: Namespace) -> int:
     entries = [find_regression(arguments.id)] if arguments.id else list(catalogue().values())
-    settings = running.settings_from(arguments, Config(), keep_cases=False)
+    settings = running.settings_from(arguments, Config(), keep_cases=False, survey=True)
     settings = running.with_overlays(settings, arguments)
     absent = {
         each.id: missing(each.needs, settings.environment.get("PYTHONPATH")) for each in entries
     }
-    faults = [catalogued(entry) for entry in entries]
     requests = [
         dataclasses.replace(wanted, skip=absent[entry.id])
         for entry, wanted in [
-            *((entry, fault.request) for entry, fault in zip(entries, faults, strict=True)),
+            *((entry, _request(entry, alone=bool(arguments.id))) for entry in entries),
             *((entry, beside_it(entry)) for entry in entries if entry.reference),
         ]
     ]
     report = running.run_with_progress(requests, settings, verdicts=False)
-    report.results[: len(faults)] = [
-        f.recognised(r) for f, r in zip(faults, report.results, strict=False)
-    ]
     if arguments.id:
         _show_one(entries[0], report)
         exit_code = {"shows": 1, "does not show": 0}.get(verdict(report.results[0]), 2)
     else:
         exit_code = _show_all(entries, absent, report)
     return running.write_reports(arguments, report, exit_code)
+
+
+def _request(entry: Regression, *, alone: bool) -> Request:
+    """Among all, a mutant is no bug of this environment: it is known, and decides nothing."""
+    wanted = catalogued(entry).request
+    known = [] if alone or entry.package else [Known(entry.law, entry.kind, _NO_RELEASE)]
+    return dataclasses.replace(wanted, known=known)
 
 
 def _show_one(entry: Regression, report: Report) -> None:
@@ -64,9 +69,8 @@ def _show_one(entry: Regression, report: Report) -> None:
 
 
 def _show_all(entries: list[Regression], absent: dict[str, str | None], report: Report) -> int:
-    """A mutant is no bug of this environment: it is reported as known and decides nothing."""
     rows, real = [("regression", "verdict", "law", "release")], list[Result]()
-    for index, (entry, result) in enumerate(zip(entries, report.results, strict=False)):
+    for entry, result in zip(entries, report.results, strict=False):
         found = "not installed" if absent[entry.id] else verdict(result)
         release = f"{entry.package} {result.versions.get(entry.package, '')}"
         if found == "could not be tried":
@@ -75,8 +79,6 @@ def _show_all(entries: list[Regression], absent: dict[str, str | None], report: 
             real.append(result)
         else:
             release = "none has it: a mutant, beside the reference"
-            if result.status == "fail":
-                report.results[index] = replace(result, status="known", reason=_NO_RELEASE)
         rows.append((entry.id, found, entry.law, release))
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for row in rows:

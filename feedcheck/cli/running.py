@@ -33,7 +33,7 @@ def settings_from(arguments: Namespace, config: Config, **fields: Any) -> Settin
         flag = getattr(arguments, name, None)
         return getattr(config, name) if flag is None else flag
 
-    names = ("profile", "timeout", "budget", "jobs")
+    names = ("profile", "timeout", "budget", "jobs", "strict")
     return Settings(seed=_seed(chosen("seed")), **{name: chosen(name) for name in names}, **fields)
 
 

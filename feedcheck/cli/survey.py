@@ -23,7 +23,9 @@ def run(arguments: Namespace) -> int:
     for contract in arguments.contracts:
         if contract not in CONTRACTS:
             raise CannotJudge(unknown("contract", contract, CONTRACTS))
-    settings = running.with_overlays(running.settings_from(arguments, Config()), arguments)
+    settings = running.with_overlays(
+        running.settings_from(arguments, Config(), survey=True), arguments
+    )
     patient = settings.profile == "thorough" or bool(arguments.adapter)
     requests = [
         _request(contract, fixture, settings.environment.get("PYTHONPATH"), patient)

@@ -1,8 +1,11 @@
 """From `path.py:name` or `module:name` to the object, and back."""
 
+import contextlib
 import hashlib
 import importlib
 import importlib.util
+import inspect
+import operator
 import os
 import sys
 from pathlib import Path
@@ -81,6 +84,25 @@ def address_of(target: object) -> Address | None:
         return None
     installed = "site-packages" in Path(file).parts or module.__name__.startswith("feedcheck.")
     return Address(module.__name__ if installed else os.path.abspath(file), name)
+
+
+def names(text: str, target: object) -> bool:
+    """Whether an address, however it is spelt, leads to `target`. It imports nothing."""
+    place, name = address = Address.parse(text)
+    path = place.replace(".", os.sep)
+    endings = (f"{os.sep}{path}.py", f"{os.sep}{path}{os.sep}__init__.py")
+    real = os.path.realpath(place)
+    for module_name, module in list(sys.modules.items()):
+        # Not `getattr`, on which some frameworks' lazy modules import.
+        file = str(inspect.getattr_static(module, "__file__", ""))
+        if address.is_file:
+            same = file.endswith(os.path.basename(place)) and os.path.realpath(file) == real
+        else:
+            same = module_name == place or file.endswith(endings)
+        with contextlib.suppress(AttributeError):
+            if same and (operator.attrgetter(name)(module) if name else module) is target:
+                return True
+    return False
 
 
 def require_file(path: Path) -> None:

@@ -2,12 +2,15 @@
 
 import contextlib
 import functools
+import math
 import mmap
+import os
 import pickle
+import sys
 import time
 from collections.abc import Iterator
 from types import TracebackType
-from typing import Any
+from typing import Any, NoReturn
 
 from feedcheck.core.outcomes import Outcome, Violation, cannot_judge, exception_text, stack_of
 
@@ -22,7 +25,7 @@ _CALL = slice(_CALL_START, _CASE_START)
 
 @functools.lru_cache(maxsize=256)
 def _record(call: str, judged: bool) -> bytes:
-    """A call as the activity holds it. Cached, since a quick subject makes millions of calls."""
+    """A call as `Activity` holds it. Cached, since a quick subject makes millions of calls."""
     size = _CASE_START - _CALL_START
     return (bytes([judged]) + call.encode(errors="replace"))[:size].ljust(size, b"\0")
 
@@ -32,6 +35,8 @@ class Activity:
 
     def __init__(self) -> None:
         self.attach(mmap.mmap(-1, ACTIVITY_BYTES))
+        # When the current stage of the search ends, on the clock of `time.monotonic`.
+        self.stop_at = math.inf
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
@@ -73,7 +78,7 @@ class Activity:
 
 
 class Stopwatch:
-    """Tells when the process behind a activity has been in one call for too long."""
+    """Tells when the process behind an activity has been in one call for too long."""
 
     def __init__(self, watched: Activity, timeout: float) -> None:
         self._activity = watched
@@ -96,6 +101,13 @@ activity = Activity()
 _open_calls = [_record("", False)]
 
 
+def keep_alive() -> None:
+    """Call between the elements of a long read. It ends a case whose time is up."""
+    activity.tick()
+    if time.monotonic() > activity.stop_at:
+        raise OutOfTime
+
+
 class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
     """Wrap a call into the subject. An exception or exit inside it becomes a violation.
 
@@ -105,6 +117,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
     def __init__(self, call: str, *, judged: bool = True) -> None:
         self._call = call
         self._judged = judged
+        self._process = os.getpid()
 
     def __enter__(self) -> None:
         _open_calls.append(record := _record(self._call, self._judged))
@@ -116,6 +129,8 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
+        if os.getpid() != self._process:
+            _end_forked_process(error)
         _open_calls.pop()
         activity.announce_call(_open_calls[-1])
         if error is None or isinstance(error, Outcome | KeyboardInterrupt | Interruption):
@@ -134,6 +149,16 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         raise violation from error
 
 
+def _end_forked_process(error: BaseException | None) -> NoReturn:
+    """The subject has forked, and its copy must not go on to run the laws as well."""
+    code = error.code if isinstance(error, SystemExit) else error and exception_text(error)
+    with contextlib.suppress(Exception):
+        if not isinstance(code, int | None):
+            print(code, file=sys.stderr)
+        sys.stdout.flush()
+    os._exit(code if isinstance(code, int) else int(code is not None))
+
+
 @contextlib.contextmanager
 def may_raise() -> Iterator[None]:
     """Leave the block quietly if the subject raises in it. A hang or an exit still counts."""
@@ -146,6 +171,10 @@ def may_raise() -> Iterator[None]:
 
 class Interruption(BaseException):
     """Ends a search from within, past any `except Exception` of the subject or of Hypothesis."""
+
+
+class OutOfTime(Interruption):
+    """The time for this stage of the search is used up."""
 
 
 class Overdue(BaseException):

@@ -1,6 +1,5 @@
-"""The far side of `Child`: the program that a supervised interpreter runs."""
+"""The program that a child process runs: it calls functions for its supervisor."""
 
-import contextlib
 import faulthandler
 import fcntl
 import mmap
@@ -17,14 +16,17 @@ from pathlib import Path
 from typing import NoReturn
 
 from feedcheck.core import calls
-from feedcheck.core.outcomes import Outcome, cannot_judge
+from feedcheck.core.outcomes import Outcome, Violation, cannot_judge
+from feedcheck.core.overlay_check import overlaid_versions
 from feedcheck.core.process_cleanup import MARKER, end_processes
 
 PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
-# What a child has printed before this is not shown with a failure.
-OUTPUT_MARK = b"\0feedcheck\0"
+OUTPUT_FILE = "output"
+_OUTPUT_TAIL_BYTES = 4096
 
+# Each is empty in a process that is not a child.
 _to_supervisor: list[Connection] = []
+_output_file: list[int] = []
 
 
 def send(connection: Connection, message: object) -> None:
@@ -39,9 +41,19 @@ def send_update(content: object) -> None:
 
 
 def forget_output() -> None:
-    """For what a framework prints when it is imported."""
-    with contextlib.suppress(OSError):
-        os.write(1, OUTPUT_MARK * len(_to_supervisor))
+    """So that a failure shows only what its own case printed."""
+    for file in _output_file:
+        if os.fstat(file).st_size:
+            os.ftruncate(file, 0)
+
+
+def recent_output() -> str:
+    return "".join(map(tail_of, _output_file))
+
+
+def tail_of(file: int) -> str:
+    start = max(os.fstat(file).st_size - _OUTPUT_TAIL_BYTES, 0)
+    return os.pread(file, _OUTPUT_TAIL_BYTES, start).decode(errors="backslashreplace")
 
 
 def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
@@ -56,6 +68,7 @@ def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
     os.set_inheritable(connection_fd, False)
     connection = Connection(connection_fd)
     _to_supervisor.append(connection)
+    _output_file.append(os.open(scratch / OUTPUT_FILE, os.O_RDWR))
     # A subject that parses its command line must not find ours.
     del sys.argv[1:]
     # Last, so that a folder which happens to be named like a framework does not shadow it.
@@ -63,10 +76,15 @@ def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
     while connection.poll(None):
         try:
             function, arguments = connection.recv()
-            send(connection, ("value", function(*arguments)))
+            forget_output()
+            value = function(*arguments)
+            overlaid_versions()
+            send(connection, ("value", value))
         except (EOFError, ConnectionError):
             break
         except Outcome as outcome:
+            if isinstance(outcome, Violation):
+                outcome.evidence.output = outcome.evidence.output or recent_output()
             send(connection, ("error", outcome))
         except BaseException as error:
             send(connection, ("error", cannot_judge("a child process failed", error)))

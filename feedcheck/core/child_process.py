@@ -17,11 +17,11 @@ from pathlib import Path
 from typing import Any
 
 from feedcheck.core import calls
-from feedcheck.core.child_main import OUTPUT_MARK, send
-from feedcheck.core.outcomes import CannotJudge, Outcome, Skip, Violation, subject_stack
+from feedcheck.core.child_main import OUTPUT_FILE, send, tail_of
+from feedcheck.core.outcomes import CannotJudge, NoRuntime, Outcome, Violation, subject_stack
 from feedcheck.core.process_cleanup import MARKER, end_processes
 
-OUTPUT_TAIL_BYTES = 4096
+_MOST_OUTPUT_BYTES = 64 << 20
 _POLL_SECONDS = 0.05
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
@@ -49,8 +49,7 @@ class Child:
             self.activity.attach(mmap.mmap(file.fileno(), calls.ACTIVITY_BYTES))
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
-        self._output, printed = os.pipe()
-        os.set_blocking(self._output, False)
+        self._output = os.open(self.scratch / OUTPUT_FILE, os.O_RDWR | os.O_CREAT | os.O_APPEND)
         arguments = [str(theirs.fileno()), str(lifeline), str(int(private_network))]
         own = {
             MARKER: str(self.scratch),
@@ -62,8 +61,8 @@ class Child:
         self._process = subprocess.Popen(
             [*prefix, sys.executable, "-P", "-m", "feedcheck.core.child_main", *arguments],
             stdin=subprocess.DEVNULL,
-            stdout=printed,
-            stderr=printed,
+            stdout=self._output,
+            stderr=self._output,
             pass_fds=(theirs.fileno(), lifeline),
             env={**os.environ, **environment, **own},
             cwd=folder,
@@ -71,7 +70,6 @@ class Child:
         )
         theirs.close()
         os.close(lifeline)
-        os.close(printed)
         self.alive = True
         # "crashed" or "hung", once that has happened.
         self.ending = ""
@@ -79,12 +77,9 @@ class Child:
         self.value: Any = None
         self.error: Outcome | None = None
         self.latest_update: Any = None
-        self._tail = b""
         self._stopwatch = calls.Stopwatch(self.activity, float("inf"))
 
     def start(self, timeout: float, function: Callable[..., Any], *arguments: Any) -> None:
-        self._read_output()
-        self._tail = b""
         self.done, self.value, self.error, self.latest_update = False, None, None, None
         self.activity.announce_case(None)
         self._stopwatch = calls.Stopwatch(self.activity, timeout)
@@ -92,7 +87,10 @@ class Child:
             send(self._connection, (function, arguments))
 
     def poll(self) -> None:
-        self._read_output()
+        if os.fstat(self._output).st_size > _MOST_OUTPUT_BYTES:
+            tail = tail_of(self._output)
+            os.ftruncate(self._output, 0)
+            os.write(self._output, tail.encode())
         # Forked workers keep the pipes open, so only the process itself tells of a crash.
         status = self._process.poll()
         self._read_messages()
@@ -104,11 +102,6 @@ class Child:
             self._process.send_signal(signal.SIGUSR1)
             time.sleep(0.2)  # for it to write its stack
             self._give_up("hung", f"no answer for {self._stopwatch.limit:g} s")
-
-    @property
-    def output(self) -> str:
-        """The tail of what the current call has printed."""
-        return self._tail.decode(errors="backslashreplace")
 
     def close(self) -> None:
         """End the child with everything that it started, and remove its temporary files."""
@@ -129,32 +122,20 @@ class Child:
                 if kind == "update":
                     self.latest_update = content
                     continue
-                self._read_output()
                 self.done = True
                 self.value, self.error = (content, None) if kind == "value" else (None, content)
 
-    def _read_output(self) -> None:
-        # Bounded, so that a subject which prints without end cannot starve the supervision.
-        for _ in range(64):
-            try:
-                chunk = os.read(self._output, 1 << 16)
-            except BlockingIOError:
-                return
-            if not chunk:
-                return
-            self._tail = (self._tail + chunk).rpartition(OUTPUT_MARK)[2][-OUTPUT_TAIL_BYTES:]
-
     def _give_up(self, kind: str, cause: str) -> None:
         self.ending = kind
-        self._read_output()
+        output = tail_of(self._output)
         summary = f"{cause} in {self.activity.call}" if self.activity.call else cause
         stack = self._last_stack()
         if self.activity.judged:
             self.error = Violation(kind, summary, stack=stack)
-            self.error.evidence.output = self.output
+            self.error.evidence.output = output
         else:
             fix = ["If it is only slow, raise --timeout."] if kind == "hung" else []
-            lines = [f"the process {kind}: {summary}", *stack, *self.output.splitlines()[-5:]]
+            lines = [f"the process {kind}: {summary}", *stack, *output.splitlines()[-5:]]
             self.error = CannotJudge("\n".join(lines + fix))
         self.done = True
         self.close()
@@ -175,7 +156,7 @@ class Child:
 def wait_for_news(children: Sequence[Child]) -> None:
     """Sleep until one of the busy children has something to say, or briefly; then poll each."""
     busy = [child for child in children if not child.done]
-    wait([end for child in busy for end in (child._connection, child._output)], _POLL_SECONDS)
+    wait([child._connection for child in busy], _POLL_SECONDS)
     for child in busy:
         child.poll()
 
@@ -198,7 +179,7 @@ def _network_namespace() -> list[str]:
         if probe.returncode == 0:
             return command
         cause = probe.stderr.strip()
-    raise Skip(
+    raise NoRuntime(
         "this runtime listens on every interface, so it starts only in a network namespace "
         f"of its own, and none can be made here: {cause}"
     )

@@ -41,8 +41,13 @@ class Cases(Generic[S, C]):
     smaller: Callable[[S, C], Iterable[C]] = lambda _, __: ()
     # The cases of the laws in `needs` that this case relies on.
     premises: Callable[[S, C], Iterable[Any]] = lambda _, case: (case,)
-    # For boundary cases that are few and quick: all of them run, whatever the profile's time.
+    # For boundary cases that are few and quick: all of them are required.
     whole_boundary: bool = False
+    # The cases that a pass needs, whatever the time. They are not swept. Without this, they are
+    # the first 20 boundary cases, or with none of those the first 20 generated ones.
+    required: Callable[[S], Iterable[C]] | None = None
+    # Other laws, each with a case of its own, whose known failure would explain one on this case.
+    overlaps: Callable[[S, C], Iterable[tuple[str, Any]]] = lambda _, __: ()
 
 
 @dataclass(frozen=True)

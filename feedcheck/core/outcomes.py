@@ -24,17 +24,21 @@ _ENGINE_FOLDERS = (
 
 
 class Cell(Struct, frozen=True):
-    """One element in the picture of a stream."""
+    """One element of a timeline."""
 
     text: str
     mark: Mark = ""
+    # Words that point at it.
+    note: str = ""
 
 
 class Row(Struct, frozen=True):
-    """One stream in a picture: what was expected, what came, or what one rank read."""
+    """One line of a timeline: what one life of a pipeline, or one rank, yielded."""
 
     label: str
     cells: list[Cell]
+    # The column of its first cell.
+    start: int = 0
 
 
 class Evidence(Struct):
@@ -80,23 +84,40 @@ class SetAside(Outcome):
     """The law says nothing about this case; the search goes on.
 
     With `skips_law`, the other cases can still fail the law but are too few to pass it.
+    `unavailable` is as for `Skip`.
     """
 
-    def __init__(self, reason: str, *, skips_law: bool = False) -> None:
+    def __init__(self, reason: str, *, skips_law: bool = False, unavailable: bool = False) -> None:
         super().__init__(reason)
         self.skips_law = skips_law
+        self.unavailable = unavailable
 
 
 class Refused(SetAside):
     """The subject gave nothing to judge on this case. If it never does, that is an error."""
 
 
-class Vacuous(Refused):
+class NothingCompared(Refused):
     """The law held on this case, but only because there was nothing to compare."""
 
 
+class Outdated(Refused):
+    """The case was saved for a subject that took other arguments."""
+
+
 class Skip(Outcome):
-    """The law does not apply to this subject."""
+    """The law does not apply to this subject.
+
+    With `unavailable`, it would if this machine had something more. `--strict` refuses that.
+    """
+
+    def __init__(self, *reason: object, unavailable: bool = False) -> None:
+        super().__init__(*reason)
+        self.unavailable = unavailable
+
+
+class NoRuntime(Skip):
+    """The distributed runtime that an option asks for cannot start."""
 
 
 class CannotJudge(Outcome):

@@ -1,11 +1,12 @@
 """In a child: making sure that what `--with` put in front is what was really imported."""
 
+import functools
 import os
 import sys
 from importlib import metadata
 from pathlib import Path
 
-from feedcheck.core import CannotJudge
+from feedcheck.core.outcomes import CannotJudge
 
 OVERLAYS_VARIABLE = "FEEDCHECK_OVERLAYS"
 
@@ -13,16 +14,23 @@ OVERLAYS_VARIABLE = "FEEDCHECK_OVERLAYS"
 def overlaid_versions() -> dict[str, str]:
     """The overlaid distributions that are in use. One that lost to another copy is an error."""
     versions = {}
-    for folder in filter(None, os.environ.get(OVERLAYS_VARIABLE, "").split(os.pathsep)):
-        for distribution in metadata.distributions(path=[folder]):
-            own = {file.parts[0].partition(".")[0] for file in distribution.files or ()}
-            for name in own & sys.modules.keys():
-                file = getattr(sys.modules[name], "__file__", None)
-                if file and not Path(file).is_relative_to(folder):
-                    raise CannotJudge(
-                        f"--with gave {distribution.name} {distribution.version}, but {name} was "
-                        f"imported from {file}. Is that folder first on sys.path, or does the "
-                        f"release lack {name}/__init__.py?"
-                    )
-                versions[distribution.name] = distribution.version
+    for folder, package, version, modules in _overlays():
+        for name in modules & sys.modules.keys():
+            file = getattr(sys.modules[name], "__file__", None)
+            if file and not Path(file).is_relative_to(folder):
+                raise CannotJudge(
+                    f"--with gave {package} {version}, but {name} was imported from {file}. Is "
+                    f"that folder first on sys.path, or does the release lack {name}/__init__.py?"
+                )
+            versions[package] = version
     return versions
+
+
+@functools.cache
+def _overlays() -> list[tuple[str, str, str, set[str]]]:
+    """The folder, name, version and top-level modules of each overlaid distribution."""
+    return [
+        (folder, each.name, each.version, {f.parts[0].partition(".")[0] for f in each.files or ()})
+        for folder in filter(None, os.environ.get(OVERLAYS_VARIABLE, "").split(os.pathsep))
+        for each in metadata.distributions(path=[folder])
+    ]

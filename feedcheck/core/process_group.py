@@ -20,7 +20,7 @@ class ProcessGroup:
     def __init__(self, environments: Sequence[Mapping[str, str]]) -> None:
         self._children = [Child(environment) for environment in environments]
 
-        # For files that the group share. It goes when they do.
+        # For files that the processes share. It goes when they do.
         self.folder = self._children[0].scratch
 
     @property
@@ -30,7 +30,7 @@ class ProcessGroup:
     def attempt(
         self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
     ) -> list[Any]:
-        """Call `function` in the first group at once. Each gives its value or its outcome."""
+        """Call `function` in the first processes at once. Each gives its value or its outcome."""
         busy = self._children[: len(arguments)]
         for child, own in zip(busy, arguments, strict=True):
             child.start(timeout, function, *own)
@@ -99,7 +99,8 @@ def require_address(trial: Trial) -> str:
     if trial.address is None:
         raise Skip(
             "another process cannot import a closure, a lambda or an unnamed partial: "
-            "define the subject at the top of a module, or name it as path.py:name"
+            "define the subject at the top of a module, or name it as path.py:name",
+            unavailable=True,
         )
     return trial.address
 

@@ -1,34 +1,37 @@
 """The code under test, as a law sees it."""
 
+import contextlib
 import inspect
-import re
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 import msgspec
 from msgspec import Struct
 
 from feedcheck.core.calls import activity
+from feedcheck.core.known_failures import CaseSummary, Known, may_show
 from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import CannotJudge
 
 Options = TypeVar("Options")
 
-ANY_KIND = "any"
 
+class Coverage(Struct):
+    """What the cases of a law have shown, and what they have not."""
 
-class Known(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A violation that the caller has declared. `when` narrows it to cases shown with that text."""
-
-    law: str
-    kind: str
-    reason: str
-    when: str | None = None
-
-    def covers(self, description: Sequence[str]) -> bool:
-        return self.when is None or bool(re.search(self.when, "\n".join(description), re.DOTALL))
+    # The number of cases that a pass needs, and of all judged cases that could show a fault.
+    required: int = 0
+    telling: int = 0
+    # The sabotage that the required cases were seen to catch.
+    control: str = ""
+    # In elements. Epochs count from 0.
+    longest_stream: int = 0
+    epochs: list[int] = []
+    # For each parameter that lists its values, those that were judged.
+    values: dict[str, list[str]] = {}
+    not_reached: list[str] = []
 
 
 @dataclass(frozen=True)
@@ -47,16 +50,25 @@ class Trial:
     deadline: float = float("inf")
     # Laws that have failed on this subject, or are declared to.
     broken: Sequence[Known] = ()
+    # The law's function.
+    check: Callable[[Any, Any], None] | None = None
+    # For what this subject's laws need not find out again, while one process runs them.
+    shared: dict[Any, Any] = field(default_factory=dict)
 
 
 class Subject(Generic[Options]):
     """The user's function, with the options in force. A contract extends it with its driver."""
+
+    # The contract's control: how `sabotage` breaks the subject. No law passes without noticing.
+    control = ""
 
     def __init__(self, target: Any, options: Options, trial: Trial) -> None:
         self.target = target
         self.options = options
         self.trial = trial
         self.notes: dict[str, str] = {}
+        self.coverage = Coverage()
+        self.sabotaged = False
         self.prepare()
 
     def prepare(self) -> None:
@@ -65,6 +77,27 @@ class Subject(Generic[Options]):
     def judge(self, check: Callable[[Any, Any], None], case: Any) -> None:
         """Run a law on one case. A contract overrides this to clean up or to diagnose."""
         check(self, case)
+
+    def can_tell(self, case: Any) -> bool:
+        """Whether the case that has just held could have shown a fault."""
+        return True
+
+    @contextlib.contextmanager
+    def sabotage(self) -> Iterator[None]:
+        """Break the subject in the block, as `control` says. A driver reads `sabotaged`."""
+        self.sabotaged = True
+        try:
+            yield
+        finally:
+            self.sabotaged = False
+
+    def updated(self, case: Any) -> Sequence[Any]:
+        """A saved case as today's cases, for a subject whose parameters may have changed."""
+        return [case]
+
+    def facts(self, case: Any) -> dict[str, Any]:
+        """What a known failure can match on, beyond the case's own fields."""
+        return {}
 
     def describe(self, case: Any) -> list[str]:
         """The lines that show a case to a reader."""
@@ -79,11 +112,19 @@ class Subject(Generic[Options]):
 
     def announce(self, case: Any) -> None:
         """Tell the supervisor which case is about to run, in case it never returns."""
-        activity.announce_case((msgspec.to_builtins(case), self.describe(case)))
+        activity.announce_case(self.summary(case))
+
+    def summary(self, case: Any) -> CaseSummary:
+        return CaseSummary(msgspec.to_builtins(case), self.describe(case), self.facts(case))
 
     def note(self, topic: str, text: str) -> None:
         """Say something about how the law was judged. A later note replaces one on its topic."""
         self.notes[topic] = text
+
+    def not_reached(self, what: str) -> None:
+        """Say what a pass does not cover."""
+        if what not in self.coverage.not_reached:
+            self.coverage.not_reached.append(what)
 
     def remarks(self) -> list[str]:
         """What the report says beside a law that did not fail."""
@@ -92,7 +133,11 @@ class Subject(Generic[Options]):
     def holds(self, law: str, case: Any) -> bool:
         """Whether another law can be relied on for this case."""
         doubts = [known for known in self.trial.broken if known.law == law]
-        return not any(known.covers(self.describe(case)) for known in doubts)
+        return not (doubts and may_show(doubts, law, self.summary(case)))
+
+    def seconds_left(self) -> float:
+        """For choosing further cases. There is no end to it while the required ones run."""
+        return activity.stop_at - time.monotonic()
 
     def over_budget(self) -> bool:
         return time.monotonic() > self.trial.deadline

@@ -7,42 +7,31 @@ from typing import Literal
 import msgspec
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.core.messages import unknown
 from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import read_case, read_replay
 from feedcheck.runner.settings import Request, request
 
-Verdict = Literal["shows", "does not show", "could not be tried"]
 _HANG_SECONDS = 10.0
 
 
 @dataclass(frozen=True)
 class Fault:
     request: Request
-    kind: str
-    exception: str
     # Releases on which it has been tried, by package. They say where to look, never what is true.
     tried: dict[str, list[str]]
 
-    def recognised(self, result: Result) -> Result:
-        """The result, unless it is some other failure, which says nothing about this fault."""
-        found = result.violation
-        if result.status != "fail" or found is None or not self.kind:
-            return result
-        if found.kind == self.kind and self.exception in ("", found.exception):
-            return result
-        wanted = f"{self.kind} {self.exception}".strip()
-        lines = [
-            f"another failure than the recorded one ({wanted}): {found.summary}",
-            *found.details,
-        ]
-        return msgspec.structs.replace(
-            result, status="error", reason="\n".join(lines), violation=None
-        )
+
+def _asking_about(wanted: Request, kind: str, exception: str) -> Request:
+    fault = Known(
+        wanted.laws[0].id, kind or ANY_KIND, "it is recorded", exception=exception or None
+    )
+    return replace(wanted, expected=fault)
 
 
-def verdict(result: Result) -> Verdict:
+def verdict(result: Result) -> Literal["shows", "does not show", "could not be tried"]:
     if result.status in ("fail", "known"):
         return "shows"
     return "does not show" if result.status == "pass" else "could not be tried"
@@ -64,7 +53,10 @@ def catalogued(entry: Regression) -> Fault:
         replay=(entry.case_data, entry.host),
     )
     wanted = replace(wanted, timeout=_HANG_SECONDS) if entry.kind == "hung" else wanted
-    return Fault(wanted, entry.kind, entry.exception, {entry.package: [*entry.bad, *entry.good]})
+    return Fault(
+        _asking_about(wanted, entry.kind, entry.exception),
+        {entry.package: [*entry.bad, *entry.good]},
+    )
 
 
 def beside_it(entry: Regression) -> Request:
@@ -80,4 +72,4 @@ def find_fault(text: str) -> Fault:
         return catalogued(find_regression(text))
     saved = read_case(path)
     tried = {name: [version] for name, version in saved.versions.items()}
-    return Fault(read_replay(path), saved.kind, saved.exception, tried)
+    return Fault(_asking_about(read_replay(path), saved.kind, saved.exception), tried)

@@ -50,6 +50,8 @@ def environment_for(requirements: Sequence[str], say: Say) -> dict[str, str]:
     """Install what is not yet cached, and return the variables that put it in front."""
     sources = [_parse(text) for text in requirements]
     overlays = [_overlay(source, say) for source in sources]
+    for source, overlay in zip(sources, overlays, strict=True):
+        _require_as_asked(source, overlay)
     asked = [each for overlay in overlays for each in overlay.distributions]
     names = [canonicalize_name(each.name) for each in asked]
     if repeated := next((name for name in names if names.count(name) > 1), None):
@@ -59,6 +61,19 @@ def environment_for(requirements: Sequence[str], say: Say) -> dict[str, str]:
     behind = [str(_overlay(each, say).folder) for each in dict.fromkeys(companions)]
     path = os.pathsep.join(filter(None, [folders, *behind, os.environ.get("PYTHONPATH")]))
     return {"PYTHONPATH": path, OVERLAYS_VARIABLE: folders}
+
+
+def _require_as_asked(source: Requirement | Path, overlay: Overlay) -> None:
+    """A child checks that it imports from the overlay, so what that holds is what is judged."""
+    if isinstance(source, Path):
+        return
+    name = canonicalize_name(source.name)
+    held = [each.version for each in overlay.distributions if canonicalize_name(each.name) == name]
+    if not any(source.specifier.contains(version, prereleases=True) for version in held):
+        raise CannotJudge(
+            f"--with asked for {source}, but the cache holds {', '.join(held) or 'nothing'} under "
+            f"that name. Delete {overlay.folder}."
+        )
 
 
 def _parse(text: str) -> Requirement | Path:

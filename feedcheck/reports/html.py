@@ -5,7 +5,7 @@ from importlib import resources
 import jinja2
 from markupsafe import Markup
 
-from feedcheck.reports import text
+from feedcheck.reports import text, timelines
 from feedcheck.runner.results import Report
 
 
@@ -20,7 +20,7 @@ def render(report: Report) -> str:
     source = resources.files(__package__).joinpath("certificate.html").read_text(encoding="utf-8")
     anchors = {id(result): f"result-{number}" for number, result in enumerate(report.results)}
     return environment.from_string(source).render(
-        report=report, text=text, anchor=lambda result: anchors[id(result)]
+        report=report, text=text, layout=timelines.layout, anchor=lambda result: anchors[id(result)]
     )
 
 

@@ -24,7 +24,7 @@ def render(report: Report) -> str:
         counts = {"tests": "1", "failures": "0", "errors": "1", "skipped": "0"}
         suite = SubElement(root, "testsuite", counts, name="feedcheck")
         test = SubElement(suite, "testcase", classname="feedcheck", name="verdict")
-        SubElement(test, "error", message=text.verdict(report))
+        SubElement(test, "error", message=text.one_line(text.verdict(report)))
         root.attrib |= {"tests": str(len(report.results) + 1), "errors": "1"}
     ElementTree.indent(root)
     declaration = '<?xml version="1.0" encoding="utf-8"?>\n'

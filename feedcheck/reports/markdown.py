@@ -9,7 +9,7 @@ _CELLS = {"fail": "**FAIL**", "error": "**ERROR**"}
 
 
 def render(report: Report) -> str:
-    blocks = [f"## feedcheck: {text.verdict(report)}", text.totals(report)]
+    blocks = [f"## feedcheck: {text.verdict(report).partition(' for ')[0]}", text.totals(report)]
     for contract, subjects in text.by_subject(report).items():
         rows = [[_code(contract), *map(_code, subjects)], ["---"] * (len(subjects) + 1)]
         for law, row in text.matrix(subjects).items():
@@ -25,6 +25,7 @@ def render(report: Report) -> str:
     for subjects in text.by_subject(report).values():
         for subject, results in subjects.items():
             facts.append(f"{subject}  {text.options_text(results[0])}".rstrip())
+            facts += [f"  {line}" for line in text.shown(results)]
             for result in results:
                 skipped = [f"skipped: {result.reason}"] if result.status == "skipped" else []
                 facts += [f"  {result.law}: {line}" for line in skipped + text.remarks(result)]

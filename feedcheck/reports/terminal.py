@@ -1,7 +1,9 @@
 """The report as lines of plain text."""
 
+from collections import Counter
 from collections.abc import Iterator
 
+from feedcheck.core.messages import counted
 from feedcheck.reports import text
 from feedcheck.runner.results import Report, Result
 
@@ -32,7 +34,7 @@ def render(report: Report, *, with_matrix: bool = False) -> str:
     blocks += _problems(report)
     summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
     run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
-    blocks.append([text.one_line(run), summary])
+    blocks.append([text.one_line(run), text.one_line(summary)])
     return "".join("\n" + "\n".join(block) + "\n" for block in blocks)
 
 
@@ -57,6 +59,7 @@ def _remarks(report: Report) -> Iterator[list[str]]:
                 for remark in text.remarks(result):
                     laws_by_remark.setdefault(remark, []).append(result.law)
             lines = [f"options: {text.options_text(results[0])}"] if results[0].options else []
+            lines += text.shown(results)
             for remark, (law, *others) in laws_by_remark.items():
                 lines.append(f"{law}{f' and {len(others)} more' if others else ''}: {remark}")
             if lines:
@@ -78,6 +81,8 @@ def _matrices(report: Report) -> Iterator[list[str]]:
             reasons = [each.reason for each in results if each.status == "skipped"]
             if len(reasons) == len(results):
                 lines.append(f"      skipped: {reasons[0]}")
-            declared = {seen.declared.reason: None for each in results for seen in each.known}
-            lines += [f"      known: {reason}" for reason in declared]
+            absorbed: Counter[str] = Counter()
+            for seen in (seen for each in results for seen in each.known):
+                absorbed[seen.declared.reason] += seen.cases
+            lines += [f"      known: {id}, in {counted(n, 'case')}" for id, n in absorbed.items()]
         yield [text.one_line(line.rstrip()) for line in lines]

@@ -5,8 +5,10 @@ import shlex
 from collections import Counter
 
 from feedcheck.core.messages import counted
-from feedcheck.core.outcomes import Row
-from feedcheck.runner.results import WORST_FIRST, Report, Result
+from feedcheck.core.outcomes import Evidence
+from feedcheck.reports import timelines
+from feedcheck.runner.results import WORST_FIRST, Failure, Report, Result
+from feedcheck.runner.status import together
 
 _OUTPUT_LINES = 8
 _LINE_LIMIT = 400
@@ -39,11 +41,13 @@ def versions_text(versions: dict[str, str]) -> str:
 def gist(result: Result) -> str:
     """A result in a few words."""
     if result.status == "pass":
-        return counted(result.cases, "case")
+        required = result.coverage.required
+        return counted(result.cases, "case") + (f", {required:,} required" if required else "")
     if result.status == "fail" and result.violation:
         return result.violation.summary
     if result.status == "known" and result.violation:
-        return f"{result.violation.kind}: {result.reason}"
+        excused = sum(seen.cases for seen in result.known)
+        return f"{result.violation.kind}: {result.reason} ({excused:,} of {counted(result.cases, 'case')})"
     return result.reason.partition("\n")[0]
 
 
@@ -58,40 +62,54 @@ def remarks(result: Result) -> list[str]:
         f"stale: the known failure of kind {known.kind} is gone. Remove it ({known.reason})"
         for known in result.stale
     ]
-    return [*set_aside, *result.notes, *stale]
+    not_reached = [f"not reached: {what}" for what in result.coverage.not_reached]
+    return [*set_aside, *not_reached * (result.status != "fail"), *result.notes, *stale]
 
 
-def row_text(row: Row, width: int) -> str:
-    cells = [cell.text for cell in row.cells]
-    if not row.cells or row.cells[-1].mark == "cut":
-        cells.append("(nothing)")
-    return f"{row.label:<{width}}  {' '.join(cells)}"
+def shown(results: list[Result]) -> list[str]:
+    """What the laws that held on one subject have shown between them."""
+    held = [result for result in results if result.status in ("pass", "known")]
+    if not (coverage := together([result.coverage for result in held])).required:
+        return []
+    cases, stops = sum(result.cases for result in held), {result.stopped_by for result in held}
+    ran = "all " * all(result.complete for result in held) + f"{coverage.required:,} required"
+    ran += f" cases ran, and {cases - coverage.required:,} more"
+    ran += "".join(f" until the {limit} ended" for limit in ("budget", "time") if limit in stops)
+    lines = [f"{ran}; {coverage.telling:,} of them could have shown a fault"]
+    lines += [f"control: the laws failed, as they must, when {coverage.control}"] * bool(
+        coverage.control
+    )
+    reach = [f"longest stream: {counted(coverage.longest_stream, 'element')}"] * bool(
+        coverage.longest_stream
+    )
+    reach += [f"epochs: {', '.join(map(str, coverage.epochs))}"] * bool(coverage.epochs)
+    reach += [f"{name}: {', '.join(values)}" for name, values in coverage.values.items()]
+    return [*lines, "; ".join(reach)] if reach else lines
 
 
-def output_tail(result: Result) -> list[str]:
-    printed = result.violation.output if result.violation else ""
-    lines = [line for line in printed.split("\n") if line.strip()]
-    return [line[-_LINE_LIMIT:] for line in lines[-_OUTPUT_LINES:]]
-
-
-def replay_command(result: Result) -> str:
-    return f"feedcheck replay {shlex.quote(result.saved_as)}" if result.saved_as else ""
+def replay_command(failure: Result | Failure) -> str:
+    return f"feedcheck replay {shlex.quote(failure.saved_as)}" if failure.saved_as else ""
 
 
 def evidence_lines(result: Result) -> list[str]:
     """Everything about a failure or an error but its heading. Not yet `printable`."""
-    violation = result.violation
-    if violation is None:
+    if result.violation is None:
         return result.reason.split("\n")
-    width = max((len(row.label) for row in violation.rows), default=0)
-    lines = [result.statement, *result.description]
-    lines += [f"host: {result.host}"] if result.host else []
-    lines += [row_text(row, width) for row in violation.rows]
-    lines += violation.details
+    lines = [result.statement, *_failure_lines(result, result.violation)]
+    for other in result.other_failures:
+        lines.append(f"It also fails in another way: {other.violation.summary}")
+        lines += [f"  {line}" for line in _failure_lines(other, other.violation)]
+    return lines
+
+
+def _failure_lines(failure: Result | Failure, violation: Evidence) -> list[str]:
+    lines = [*failure.description, *[f"host: {failure.host}"] * bool(failure.host)]
+    lines += [*timelines.as_text(violation.rows), *violation.details]
     lines += [f"  at {frame}" if frame != "..." else "  ..." for frame in violation.stack]
-    if tail := output_tail(result):
-        lines += ["it last printed:", *(f"  | {line}" for line in tail)]
-    return [*lines, *filter(None, [replay_command(result)])]
+    if printed := [line for line in violation.output.split("\n") if line.strip()]:
+        lines.append("it last printed:")
+        lines += [f"  | {line[-_LINE_LIMIT:]}" for line in printed[-_OUTPUT_LINES:]]
+    return [*lines, *filter(None, [replay_command(failure)])]
 
 
 def totals(report: Report) -> str:
@@ -111,7 +129,10 @@ def verdict(report: Report) -> str:
     if report.interrupted:
         return "Interrupted"
     erred = any(result.status == "error" for result in report.results)
-    return "Could not be judged" if erred else "No law was judged"
+    if erred:
+        return "Could not be judged"
+    judged = any(result.status in ("pass", "known") for result in report.results)
+    return "No law was judged" + f" for {', '.join(report.unjudged_subjects)}" * judged
 
 
 def by_subject(report: Report) -> dict[str, dict[str, list[Result]]]:

@@ -1,29 +1,24 @@
-"""Running single cases of a law, and keeping count of how they ended."""
+"""Running single cases of a law, and noting how each ended."""
 
 import contextlib
 import json
 import time
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import msgspec
-from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Contract, Law, SetAside, Subject, Violation
+from feedcheck.core.child_main import forget_output, recent_output
+from feedcheck.core.known_failures import Known, matching
 from feedcheck.core.messages import shortened
-from feedcheck.core.outcomes import Outcome, Refused, Vacuous
-from feedcheck.core.subject import Known
+from feedcheck.core.outcomes import Evidence, NothingCompared, Outcome, Outdated, Refused
 from feedcheck.runner.job import Job
-from feedcheck.runner.results import Result, Sighting
+from feedcheck.runner.results import Failure
+from feedcheck.runner.status import Findings
 
 _REASONS_KEPT = 5
 _TRIES, _TRY_SECONDS = 20, 1.0
-
-
-class Failure(NamedTuple):
-    case: Any
-    violation: Violation
 
 
 def repeated_tries() -> Iterator[None]:
@@ -41,154 +36,145 @@ def plain(case: Any) -> Any:
     return json.loads(json.dumps(msgspec.to_builtins(case)))
 
 
-class Tally:
-    """What is known about one law on one subject so far."""
+def same_fault(one: Evidence, other: Evidence) -> bool:
+    return (one.kind, one.exception) == (other.kind, other.exception)
 
+
+class CaseRunner:
     def __init__(self, job: Job, contract: Contract, subject: Subject[Any]) -> None:
         self.job = job
         self.law = contract.law(job.law)
         self.subject = subject
-        self.judged = 0
-        self.attempted = 0
-        self.failure: Failure | None = None
-        self.stale: list[Known] = []
-        self.sightings: dict[Known, Sighting] = {}
-        self._set_aside: Counter[str] = Counter()
-        self._refusal: str | None = None
-        self._exemption: str | None = None
-        self._doubt: str | None = None
-        self._premises = contract.premises(self.law)
-        declared = {known.law for known in job.known}
-        self._known_premises = [each for each in self._premises if each.id in declared]
+        self.found = Findings(coverage=subject.coverage)
+        # The smallest case so far of the first fault, as the law takes it.
+        self.failed: tuple[Any, Violation] | None = None
+        # The required cases that held and could have shown a fault, for the control.
+        self.telling: list[Any] = []
+        self.outdated = ""
+        self._contract = contract
 
     def run(self, case: Any) -> None:
-        """Judge one case. Only a violation that nobody has declared is left in `failure`."""
         if self.job.avoid and plain(case) in self.job.avoid:
             return
         with self.recording(case):
             self.subject.judge(self.law.check, case)
-            self.judged += self.failure is None
+            self._count()
+            if not self.failed and self.subject.can_tell(case):
+                self.found.coverage.telling += 1
+                self.telling += [] if self.found.complete else [case]
 
     @contextlib.contextmanager
     def recording(self, case: Any) -> Iterator[None]:
         """Put whatever happens in the block down to this case."""
-        self.attempted += 1
+        forget_output()
         self.subject.announce(case)
         try:
             yield
         except SetAside as aside:
             self._put_aside(aside)
         except Violation as violation:
+            violation.evidence.output = violation.evidence.output or recent_output()
             self._weigh(case, violation)
         except CannotJudge as error:
-            if self.failure is None:
+            if not self.failed:
                 if not hasattr(error, "__notes__"):  # a sweep's block holds those of its cases
                     error.add_note("on the case  " + "\n".join(self.subject.describe(case)))
                 raise
 
-    def name_broken_premise(self, failure: Failure) -> None:
+    def run_control(self) -> None:
+        """The law must fail on one of its required cases once the subject is sabotaged."""
+        found, subject = self.found, self.subject
+        found.coverage.control = subject.control
+        for case in self.telling:
+            found.control = "missed"
+            if self.job.replay or not subject.control or self._notices_sabotage(case):
+                found.control = "caught"
+                return
+
+    def name_broken_premise(self) -> None:
         """Each law draws its own cases, so it can meet a fault that its premise's search missed."""
-        for premise in self._premises:
+        assert self.failed
+        case, violation = self.failed
+        for premise, relied_on in self._premises(case):
             with contextlib.suppress(Outcome, msgspec.ValidationError):
-                if any(self._violations_of(premise, failure.case)):
-                    failure.violation.evidence.details.append(
+                if self._violation_of(premise, relied_on):
+                    violation.evidence.details.append(
                         f"{premise.id}, which this law relies on, fails here too. Fix that first."
                     )
                     return
 
-    def result(self) -> Result:
-        result = self.job.result(
-            "pass",
-            cases=self.judged,
-            set_aside=dict(self._set_aside),
-            known=list(self.sightings.values()),
-            stale=[known for known in self.stale if known not in self.sightings],
-            notes=list(self.subject.notes.values())
-            if self.failure or self.job.replay
-            else self.subject.remarks(),
-        )
-        if self.failure:
-            case, violation = self.failure
-            return replace(
-                result,
-                status="fail",
-                violation=violation.evidence,
-                case=plain(case),
-                description=self.subject.describe(case),
-            )
-        if self.sightings:
-            return as_known(result)
-        if self._doubt:
-            return replace(result, status="skipped", reason=self._doubt)
-        if self.judged:
-            return result
-        if self._exemption:
-            return replace(result, status="skipped", reason=self._exemption)
-        if self._refusal:
-            return replace(result, status="error", reason=f"no case was judged: {self._refusal}")
-        return replace(result, status="skipped", reason="no case applies to this subject")
+    def declared(self, law: str, kind: str, exception: str, case: Any) -> Known | None:
+        return matching(self.job.known, law, kind, exception, self.subject.summary(case))
+
+    def _notices_sabotage(self, case: Any) -> bool:
+        self.subject.announce(case)
+        with self.subject.sabotage():
+            return self._violation_of(self.law, case) is not None
+
+    def _count(self) -> None:
+        if not self.failed:
+            self.found.judged += 1
+            self.found.coverage.required += not self.found.complete
 
     def _put_aside(self, aside: SetAside) -> None:
-        reason = shortened(str(aside), 300)
-        if isinstance(aside, Refused):
-            self._refusal = self._refusal or reason
-            if isinstance(aside, Vacuous):
-                return
-            reason = reason.partition(":")[0]
-        else:
-            self._exemption = self._exemption or reason
+        found, reason = self.found, shortened(str(aside), 300)
+        if isinstance(aside, Outdated):
+            self.outdated = reason
+        if not found.complete and isinstance(aside, Refused):
+            found.refusal = found.refusal or reason
+        elif not found.complete:
+            found.exemption = found.exemption or reason
+            found.wants = "something" if aside.unavailable else found.wants
         if aside.skips_law:
-            self._doubt = reason
-        if reason not in self._set_aside and len(self._set_aside) >= _REASONS_KEPT:
+            found.skip, found.wants = reason, "something" if aside.unavailable else ""
+        if self.failed or isinstance(aside, NothingCompared):
+            return
+        reason = reason.partition(":")[0] if isinstance(aside, Refused) else reason
+        if reason not in found.set_aside and len(found.set_aside) >= _REASONS_KEPT:
             reason = "other reasons"
-        self._set_aside[reason] += self.failure is None
+        found.set_aside[reason] = found.set_aside.get(reason, 0) + 1
 
     def _weigh(self, case: Any, violation: Violation) -> None:
-        description = self.subject.describe(case)
-        if known := self.job.declared(self.law.id, violation.kind, description):
-            self.judged += self.failure is None
-            host = self.job.host.name if self.job.host else ""
-            sighting = Sighting(known, violation.evidence, plain(case), description, host)
-            self.sightings.setdefault(known, sighting)
-        elif premise := self._premise_known_to_fail(case):
-            self._put_aside(SetAside(f"blocked by the known failure of {premise}"))
-        else:
-            self.judged += self.failure is None
-            self.failure = Failure(case, violation)
+        evidence, failures = violation.evidence, self.found.failures
+        failure = Failure(evidence, plain(case), self.subject.describe(case), self.job.host_name)
+        if known := self.declared(self.law.id, evidence.kind, evidence.exception, case):
+            self._count()
+            self.found.excuse(known, failure)
+        elif other := self._other_law_known_to_fail(case):
+            self._put_aside(SetAside(f"blocked by the known failure of {other}"))
+        elif not failures or same_fault(failures[0].violation, evidence):
+            self._count()
+            self.failed, failures[:1] = (case, violation), [failure]
+        elif not any(same_fault(each.violation, evidence) for each in failures):
+            failures.append(failure)
 
-    def _premise_known_to_fail(self, case: Any) -> str | None:
-        """Where a declaration covers the case, the premise gets more tries: it may be a race."""
-        premises = self._known_premises
+    def _other_law_known_to_fail(self, case: Any) -> str | None:
+        """Where a declaration covers the case, that law gets more tries: it may be a race."""
+        if not (declared := {known.law for known in self.job.known}):
+            return None
+        overlaps = self.law.cases.overlaps(self.subject, case)
+        others = [*self._premises(case), *((self._contract.law(id), c) for id, c in overlaps)]
+        others = [(law, each) for law, each in others if law.id in declared]
         for _ in repeated_tries():
-            for premise in premises:
-                for violation, relied_on in self._violations_of(premise, case):
-                    description = self.subject.describe(relied_on)
-                    if self.job.declared(premise.id, violation.kind, description):
-                        return premise.id
-            premises = [each for each in premises if not self.subject.holds(each.id, case)]
+            for law, each in others:
+                own = msgspec.convert(plain(each), law.case_type)
+                found = self._violation_of(law, own)
+                if found and self.declared(law.id, found.kind, found.exception, own):
+                    return law.id
+            others = [(law, each) for law, each in others if not self.subject.holds(law.id, case)]
         return None
 
-    def _violations_of(self, premise: Law, case: Any) -> Iterator[tuple[Violation, Any]]:
-        """How a premise fails on those of its own cases that `case` relies on."""
-        for each in self.law.cases.premises(self.subject, case):
-            relied_on = msgspec.convert(plain(each), premise.case_type)
-            try:
-                self.subject.judge(premise.check, relied_on)
-            except SetAside:
-                continue
-            except Violation as violation:
-                yield violation, relied_on
+    def _premises(self, case: Any) -> Iterator[tuple[Law, Any]]:
+        """Each law that this one needs, with each of its cases that `case` relies on."""
+        for premise in self._contract.premises(self.law):
+            with contextlib.suppress(SetAside, Violation):
+                yield from ((premise, each) for each in self.law.cases.premises(self.subject, case))
 
-
-def as_known(result: Result) -> Result:
-    """A result whose only violations are its declared ones."""
-    first = result.known[0]
-    reasons = dict.fromkeys(sighting.declared.reason for sighting in result.known)
-    return replace(
-        result,
-        status="known",
-        reason="; ".join(reasons),
-        violation=first.violation,
-        case=first.case,
-        description=first.description,
-    )
+    def _violation_of(self, law: Law, case: Any) -> Evidence | None:
+        try:
+            self.subject.judge(law.check, msgspec.convert(plain(case), law.case_type))
+        except Violation as violation:
+            return violation.evidence
+        except SetAside:
+            pass
+        return None

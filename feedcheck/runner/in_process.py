@@ -13,7 +13,7 @@ from feedcheck.core.calls import Overdue, Stopwatch, activity
 from feedcheck.core.process_group import close_groups
 from feedcheck.runner import job_runner
 from feedcheck.runner.job import Job
-from feedcheck.runner.results import Result
+from feedcheck.runner.status import Findings
 from feedcheck.toolkit.seeds import GlobalGenerators
 
 _DEBUGGERS = {"bdb", "pdb"}
@@ -29,14 +29,14 @@ class InProcess:
         self._target = target
         self.violation: Violation | None = None
 
-    def run(self, job: Job, on_update: Callable[[Result], None]) -> Result:
+    def run(self, job: Job, on_update: Callable[[Findings], None]) -> Findings:
         generators = GlobalGenerators.capture()
         try:
             with _watchdog(job.timeout):
-                result, self.violation = job_runner.judge(job, self._target, on_update)
+                found, self.violation = job_runner.judge(job, self._target, on_update)
         finally:
             generators.restore()
-        return result
+        return found
 
     def close(self) -> None:
         close_groups()

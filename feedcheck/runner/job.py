@@ -5,18 +5,20 @@ from typing import Any
 from msgspec import Struct
 
 from feedcheck.core import Host
-from feedcheck.core.subject import ANY_KIND, Known
-from feedcheck.runner.results import Result, Status
+from feedcheck.core.known_failures import Known
 
-NO_BUDGET = "the budget ran out before this law's first case. Raise --budget."
+NO_BUDGET = "the budget ran out before this law's required cases had run. Raise --budget."
 
 
 class EarlierCase(Struct):
-    """A saved case, with the kind of violation that it showed."""
+    """A saved case, with the violation that it showed."""
 
     case: Any
-    kind: str
-    description: list[str]
+    kind: str = ""
+    exception: str = ""
+    file: str = ""
+    # Its subject's address, if that is spelt otherwise than the job's. It may be another subject.
+    subject: str | None = None
 
 
 class Job(Struct, kw_only=True):
@@ -27,12 +29,16 @@ class Job(Struct, kw_only=True):
     options: dict[str, Any]
     # None in the caller's own process, which is whatever it is.
     host: Host | None
+    # Tells the jobs of one subject in one run, which may share what they find out.
+    plan: str
     seed: int
+    # The limits on the cases beyond the required ones.
     generated: int
-    essential: int
     seconds: float
     timeout: float
+    # What is left of the subject's budget, and this law's share of that.
     budget: float
+    share: float
     known: list[Known]
     broken: list[Known]
     saved: list[EarlierCase]
@@ -40,20 +46,6 @@ class Job(Struct, kw_only=True):
     # Cases that have killed a process in a way that is declared, and are not run again.
     avoid: list[Any] = []
 
-    def result(self, status: Status, reason: str = "", **fields: Any) -> Result:
-        return Result(
-            subject=self.subject,
-            law=self.law,
-            status=status,
-            reason=reason,
-            options=self.options,
-            host=self.host.name if self.host else "",
-            **fields,
-        )
-
-    def declared(self, law: str, kind: str, description: list[str]) -> Known | None:
-        """The known failure that covers this violation, if there is one."""
-        for known in self.known:
-            if known.law == law and known.kind in (kind, ANY_KIND) and known.covers(description):
-                return known
-        return None
+    @property
+    def host_name(self) -> str:
+        return self.host.name if self.host else ""

@@ -1,4 +1,4 @@
-"""One job, from loading the subject to its result, in whichever process this is."""
+"""One job, from loading the subject to its findings, in whichever process this is."""
 
 import functools
 import gc
@@ -12,35 +12,31 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
 from feedcheck.core.addresses import load
-from feedcheck.core.child_main import forget_output, send_update
-from feedcheck.core.outcomes import MissingModule, cannot_judge
-from feedcheck.core.overlay_check import overlaid_versions
+from feedcheck.core.child_main import send_update
+from feedcheck.core.outcomes import MissingModule, NoRuntime, cannot_judge
 from feedcheck.core.subject import Trial
-from feedcheck.runner.case_runner import Tally
+from feedcheck.runner.case_runner import CaseRunner
 from feedcheck.runner.job import Job
-from feedcheck.runner.results import Result
 from feedcheck.runner.search import Search
 from feedcheck.runner.settings import find_contract
+from feedcheck.runner.status import Findings
 from feedcheck.toolkit.frameworks import advice_on_missing, imported_versions
 
 # While importing. At Python's own rate, collecting takes a tenth of a framework's import.
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 100_000
 
 
-def judge_by_address(job: Job) -> Result:
+def judge_by_address(job: Job) -> Findings:
     """What a child is asked to do."""
     assert job.address is not None
     target = _load_for_good(job.address)
-    overlaid = overlaid_versions()
 
-    def update(so_far: Result) -> None:
+    def update(so_far: Findings) -> None:
         """With the versions, which a process that goes on to hang or crash cannot give later."""
-        send_update(replace(so_far, versions=imported_versions(target) | overlaid))
+        send_update(replace(so_far, versions=imported_versions(target)))
 
-    update(job.result("error"))
-    result = judge(job, target, update)[0]
-    result.versions |= overlaid_versions()
-    return result
+    update(Findings())
+    return judge(job, target, update)[0]
 
 
 @functools.cache
@@ -60,39 +56,54 @@ def _load_for_good(address: str) -> Any:
 def script_by_address(job: Job) -> str:
     assert job.address is not None
     law = find_contract(job.contract).law(job.law)
+    subject = _bind(job, load(job.address))
     case = msgspec.convert(job.saved[0].case, law.case_type)
-    return _bind(job, load(job.address)).script(job.law, case)
+    return subject.script(job.law, subject.updated(case)[0])
 
 
 def judge(
-    job: Job, target: Any, on_update: Callable[[Result], None]
-) -> tuple[Result, Violation | None]:
-    """The result, and for a debugger the violation behind it."""
-    tally = None
+    job: Job, target: Any, on_update: Callable[[Findings], None]
+) -> tuple[Findings, Violation | None]:
+    """The findings, and for a debugger the violation behind them."""
+    runner, found = None, Findings()
     try:
-        subject = _bind(job, target)
-        forget_output()
-        tally = Tally(job, find_contract(job.contract), subject)
-        result = Search(tally, on_update).run()
+        runner = CaseRunner(job, find_contract(job.contract), _bind(job, target))
+        found = runner.found
+        Search(runner, on_update).run()
     except Exception as error:
-        # What went wrong later does not undo a violation that was found first.
-        result = tally.result() if tally and tally.failure else unjudged(job, error)
-    result.versions = imported_versions(target)
-    return result, tally.failure.violation if tally and tally.failure else None
+        note_ending(found, error)
+    if runner:
+        subject, failed = runner.subject, runner.failed or job.replay
+        found.notes = list(subject.notes.values()) if failed else subject.remarks()
+        found.stale = [k for k in found.stale if all(k != seen.declared for seen in found.known)]
+        if found.stopped_by == "cases" and found.coverage.not_reached:
+            found.stopped_by = "limit"
+    found.versions = imported_versions(target)
+    return found, runner.failed[1] if runner and runner.failed else None
 
 
-def unjudged(job: Job, error: Exception) -> Result:
-    """The result of a job that ended in an exception."""
-    if isinstance(error, Skip):
-        return job.result("skipped", str(error))
+def note_ending(found: Findings, error: Exception) -> Findings:
+    """Add the exception that ended a job. It does not undo a violation that was found first."""
     if isinstance(error, ModuleNotFoundError):
         error = cannot_judge("a module is missing", error)
-    if isinstance(error, MissingModule):
-        return job.result("error", f"{error}\n{advice_on_missing(error.module)}")
-    if isinstance(error, CannotJudge | Violation):
-        return job.result("error", "\n".join([str(error), *getattr(error, "__notes__", ())]))
-    trace = "".join(traceback.format_exception(error, limit=-6))
-    return job.result("error", f"the law itself failed, which is a fault to report:\n{trace}")
+    if isinstance(error, Skip):
+        found.skip = str(error) or "it does not apply"
+        found.wants = (
+            "runtime" if isinstance(error, NoRuntime) else "something" if error.unavailable else ""
+        )
+    elif isinstance(error, MissingModule):
+        found.error = f"{error}\n{advice_on_missing(error.module)}"
+    elif isinstance(error, CannotJudge | Violation):
+        found.error = "\n".join([str(error), *getattr(error, "__notes__", ())]) or "cannot judge"
+    else:
+        trace = "".join(traceback.format_exception(error, limit=-6))
+        found.error = f"the law itself failed, which is a fault to report:\n{trace}"
+    return found
+
+
+@functools.lru_cache(maxsize=4)
+def _shared_by(plan: str) -> dict[Any, Any]:
+    return {}
 
 
 def _bind(job: Job, target: Any) -> Subject[Any]:
@@ -106,6 +117,8 @@ def _bind(job: Job, target: Any) -> Subject[Any]:
         seconds=job.seconds,
         deadline=time.monotonic() + job.budget,
         broken=job.broken,
+        check=contract.law(job.law).check,
+        shared=_shared_by(job.plan),
     )
     with calling(f"setting up {contract.name}", judged=False):
         return contract.subject(target, msgspec.convert(job.options, contract.options), trial)

@@ -2,16 +2,18 @@
 
 import math
 import time
+import uuid
 from dataclasses import dataclass
 
 import msgspec
 
 from feedcheck.core import CannotJudge, Host, Law
-from feedcheck.core.subject import ANY_KIND, Known
+from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
-from feedcheck.runner.results import Result, merged
+from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import PROFILES, Request, Settings
+from feedcheck.runner.status import Findings, Policy, merged, result_of
 
 # When so many laws have hung in the same place, the rest are not made to wait for it too.
 _HANGS_PAID_FOR = 2
@@ -24,6 +26,9 @@ class Task:
     host: Host | None
     saved: list[EarlierCase]
     result: Result | None = None
+    # Why the law could not be judged, which then holds for the laws that need it.
+    error: str = ""
+    seconds: float = 0.0
 
 
 class Plan:
@@ -37,7 +42,8 @@ class Plan:
         self._store = store
         self._in_process = in_process
         self._deadline: float | None = None
-        self._unloadable: dict[str, Result] = {}
+        self._unloadable: dict[str, str] = {}
+        self._id = uuid.uuid4().hex
         tasks = [
             Task(self, law, host, self._saved(law, host))
             for law in wanted.laws
@@ -70,46 +76,51 @@ class Plan:
             address=str(wanted.address) if wanted.address else None,
             options=wanted.options,
             host=task.host,
+            plan=self._id,
             seed=settings.seed,
             generated=profile.generated,
-            essential=profile.essential,
-            seconds=min(profile.seconds, budget / (unfinished + 1)),
+            seconds=profile.seconds,
             timeout=min(settings.timeout, wanted.timeout),
             budget=budget,
+            share=budget / (unfinished + 1),
             known=list(wanted.known),
             broken=[*wanted.known, *failed],
             saved=task.saved,
             replay=wanted.replay is not None,
         )
 
-    def without_running(self, task: Task, job: Job) -> Result | None:
-        """The result of a task that need not, or cannot, be run."""
+    def without_running(self, task: Task, job: Job) -> Findings | None:
+        """The findings of a task that need not, or cannot, be run."""
         if self.request.skip:
-            return job.result("skipped", self.request.skip)
+            return Findings(skip=self.request.skip, wants="something")
         if unloadable := self._unloadable.get(repr(task.host)):
-            return job.result("error", unloadable.reason)
-        earlier = [other.result for other in self._before(task) if other.result]
+            return Findings(error=unloadable)
         if not self.request.named:
-            for premise in (each for each in earlier if each.law in self._premise_ids(task)):
-                if premise.status == "fail":
-                    return job.result("skipped", f"blocked by {premise.law}")
-                if premise.status == "error":
-                    return job.result("error", premise.reason)
-            if hung := _hung_in_one_place(earlier):
-                return job.result("skipped", f"blocked by {' and '.join(hung)}, which hung")
+            earlier = self._before(task)
+            for premise in (each for each in earlier if each.law.id in self._premise_ids(task)):
+                if premise.result and premise.result.status == "fail":
+                    return Findings(skip=f"blocked by {premise.law.id}")
+                if premise.error and job.budget > 0:
+                    return Findings(error=premise.error)
+            if hung := _hung_in_one_place([each.result for each in earlier if each.result]):
+                return Findings(skip=f"blocked by {' and '.join(hung)}, which hung")
         if job.budget <= 0:
-            return job.result("error", NO_BUDGET)
+            return Findings(error=NO_BUDGET, stopped_by="budget")
         return None
 
-    def give_up(self, task: Task, result: Result) -> None:
+    def give_up(self, task: Task, reason: str) -> None:
         """Note that the subject does not load on this task's host."""
-        self._unloadable[repr(task.host)] = result
+        self._unloadable[repr(task.host)] = reason
 
-    def finish(self, task: Task, result: Result) -> Result | None:
-        """Take a task's result. Once all hosts of its law are in, return the law's."""
-        result.statement = task.law.statement
+    def finish(self, task: Task, found: Findings) -> Result | None:
+        """Take a task's findings. Once all hosts of its law are in, return the law's result."""
+        wanted, host = self.request, task.host.name if task.host else ""
+        policy = Policy(self._settings.strict, self._settings.survey, wanted.expected)
+        result = result_of(found, policy, wanted.name, task.law.id, host)
+        result.statement, result.options = task.law.statement, wanted.options
+        result.seconds, task.error = task.seconds, found.error
         if self._store:
-            self._store.keep(self.request, result)
+            self._store.keep(wanted, result)
         task.result = result
         done = all(other.result for other in self.tasks if other.law is task.law)
         return self.result(task.law) if done else None
@@ -142,7 +153,7 @@ class Plan:
 
     def _saved(self, law: Law, host: Host | None) -> list[EarlierCase]:
         if self.request.replay:
-            return [EarlierCase(self.request.replay[0], "", [])]
+            return [EarlierCase(self.request.replay[0])]
         return (
             self._store.earlier(self.request, law.id, host.name if host else None)
             if self._store

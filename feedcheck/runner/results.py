@@ -1,22 +1,32 @@
 """The report: the one result that every front end presents."""
 
-from collections.abc import Sequence
 from typing import Any, Literal
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec import Struct, field
 
+from feedcheck.core.known_failures import Known
 from feedcheck.core.outcomes import Evidence
-from feedcheck.core.subject import Known
+from feedcheck.core.subject import Coverage
 
 Status = Literal["pass", "fail", "known", "skipped", "error"]
+StoppedBy = Literal["cases", "time", "budget", "limit"]
 
 # A host that was skipped outranks one that passed: the law has not been shown to hold.
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "known", "skipped", "pass")
 
 
+class Failure(Struct):
+    """A violation, with the case that shows it."""
+
+    violation: Evidence
+    case: Any
+    description: list[str]
+    host: str = ""
+    saved_as: str | None = None
+
+
 class Sighting(Struct):
-    """A declared violation, as it was first met."""
+    """A declared violation as it was first met, and the number of cases that it excused."""
 
     declared: Known
     violation: Evidence
@@ -24,6 +34,7 @@ class Sighting(Struct):
     description: list[str]
     host: str = ""
     saved_as: str | None = None
+    cases: int = 1
 
 
 class Result(Struct, kw_only=True):
@@ -39,10 +50,16 @@ class Result(Struct, kw_only=True):
     case: Any = None
     description: list[str] = []
     saved_as: str | None = None
+    # Faults of other kinds that were met on the way.
+    other_failures: list[Failure] = []
     # The host of the violation or the reason, and all hosts that were tried.
     host: str = ""
     hosts: list[str] = []
     cases: int = 0
+    # Whether every required case was judged, and what ended the search.
+    complete: bool = False
+    stopped_by: StoppedBy = "cases"
+    coverage: Coverage = field(default_factory=Coverage)
     set_aside: dict[str, int] = {}
     known: list[Sighting] = []
     stale: list[Known] = []
@@ -53,7 +70,7 @@ class Result(Struct, kw_only=True):
 
 
 class Report(Struct, kw_only=True):
-    """Everything that one run found."""
+    """Everything that one run found. It is true only if it passed."""
 
     format: Literal[1] = 1
     results: list[Result]
@@ -63,44 +80,30 @@ class Report(Struct, kw_only=True):
     started: str = ""
     seconds: float = 0.0
     interrupted: bool = False
+    # Its subjects are the bundled ones, of which only those that can run here are judged.
+    survey: bool = False
+
+    @property
+    def unjudged_subjects(self) -> list[str]:
+        """Those whose laws, of one contract, were all skipped."""
+        skipped: dict[tuple[str, str], bool] = {}
+        for result in self.results:
+            key = (result.subject, result.law.partition(".")[0])
+            skipped[key] = skipped.get(key, True) and result.status == "skipped"
+        return [] if self.survey else [subject for (subject, _), all_ in skipped.items() if all_]
 
     @property
     def exit_code(self) -> int:
-        """0 if a law was judged and nothing failed or erred, 1 if a law failed, else 2."""
+        """0 if each subject was judged and nothing failed or erred, 1 if a law failed, else 2."""
         statuses = {result.status for result in self.results}
         if "fail" in statuses:
             return 1
-        judged = bool(statuses & {"pass", "known"})
+        judged = bool(statuses & {"pass", "known"}) and not self.unjudged_subjects
         return 0 if judged and "error" not in statuses and not self.interrupted else 2
 
     @property
     def passed(self) -> bool:
         return self.exit_code == 0
 
-
-def merged(results: Sequence[Result]) -> Result:
-    """One result for a law that ran on several hosts: the worst, with the totals of all."""
-    worst = min(results, key=lambda result: WORST_FIRST.index(result.status))
-    known = [sighting for result in results for sighting in result.known]
-    stale = {each: None for result in results for each in result.stale}
-    set_aside: dict[str, int] = {}
-    for result in results:
-        for reason, number in result.set_aside.items():
-            set_aside[reason] = set_aside.get(reason, 0) + number
-    others = [
-        f"{result.status} on {result.host}" + (f": {result.reason}" if result.reason else "")
-        for result in results
-        if result.host and (result.status, result.reason) != (worst.status, worst.reason)
-    ]
-    return replace(
-        worst,
-        host="" if worst.status == "pass" else worst.host,
-        hosts=list(dict.fromkeys(result.host for result in results if result.host)),
-        cases=sum(result.cases for result in results),
-        set_aside=set_aside,
-        known=known,
-        stale=[each for each in stale if all(each != seen.declared for seen in known)],
-        notes=list(dict.fromkeys([note for result in results for note in result.notes] + others)),
-        versions={name: v for result in results for name, v in result.versions.items()},
-        seconds=round(sum(result.seconds for result in results), 3),
-    )
+    def __bool__(self) -> bool:
+        return self.passed

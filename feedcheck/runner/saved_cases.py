@@ -15,7 +15,7 @@ from feedcheck.core import CannotJudge
 from feedcheck.core.addresses import Address
 from feedcheck.runner.files import converted, read_json, write_atomically
 from feedcheck.runner.job import EarlierCase
-from feedcheck.runner.results import Result, Sighting
+from feedcheck.runner.results import Failure, Result, Sighting
 from feedcheck.runner.settings import Request, find_contract, project_root, request
 
 FORMAT = 1
@@ -97,18 +97,23 @@ class CaseStore:
         """The cases of a law on a host; for None, on any."""
         found = []
         for path, saved in self._saved.items():
-            if (saved.subject, saved.law) == (self._subject(wanted), law) and (
-                host is None or saved.host in ("", host)
-            ):
+            if saved.law != law or (host is not None and saved.host not in ("", host)):
+                continue
+            earlier = EarlierCase(saved.case, saved.kind, saved.exception, os.path.relpath(path))
+            if saved.subject == self._subject(wanted):
                 converted(saved.case, wanted.contract.law(law).case_type, path)
-                found.append(EarlierCase(saved.case, saved.kind, saved.description))
+                found.append(earlier)
+            elif saved.importable:
+                # Only the process that has imported the subject can tell what else names it.
+                earlier.subject = str(Address.parse(saved.subject).absolute(self._root))
+                found.append(earlier)
         return found
 
     def keep(self, wanted: Request, result: Result) -> None:
         """Save each violation of a result, and write where into it."""
-        findings: list[Result | Sighting] = [*result.known] if wanted.keeps_known else []
+        findings: list[Result | Sighting | Failure] = [*result.known] if wanted.keeps_known else []
         if result.status == "fail":
-            findings.append(result)
+            findings += [result, *result.other_failures]
         for finding in findings:
             try:
                 finding.saved_as = self._write(wanted, result, finding)
@@ -119,7 +124,7 @@ class CaseStore:
         if result.status == "known":
             result.saved_as = result.known[0].saved_as
 
-    def _write(self, wanted: Request, result: Result, finding: Result | Sighting) -> str:
+    def _write(self, wanted: Request, result: Result, finding: Result | Sighting | Failure) -> str:
         saved = SavedCase(
             format=FORMAT,
             contract=str(Address.parse(wanted.contract_name).relative(self._root)),

@@ -15,6 +15,7 @@ from feedcheck.runner.plan import Plan, Task
 from feedcheck.runner.results import Report, Result
 from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import Request, Settings
+from feedcheck.runner.status import Findings
 from feedcheck.runner.supervised import Supervised, Unloadable, pool_key
 
 
@@ -23,7 +24,7 @@ class Worker(Protocol):
     in_process: bool
     key: str
 
-    def run(self, job: Job, on_update: Callable[[Result], None]) -> Result: ...
+    def run(self, job: Job, on_update: Callable[[Findings], None]) -> Findings: ...
 
     def close(self) -> None: ...
 
@@ -79,22 +80,23 @@ def run(
         started=started.isoformat(timespec="seconds"),
         seconds=round(time.monotonic() - clock, 3),
         interrupted=stop.is_set(),
+        survey=settings.survey,
     )
 
 
-def perform(task: Task, job: Job, worker: Worker, observer: Observer) -> Result:
-    """One task's result, timed."""
+def perform(task: Task, job: Job, worker: Worker, observer: Observer) -> Findings:
+    """One task's findings. It is timed."""
     clock = time.monotonic()
-    result = task.plan.without_running(task, job)
-    if result is None:
+    found = task.plan.without_running(task, job)
+    if found is None:
         observer.working(job, 0)
         try:
-            result = worker.run(job, lambda so_far: observer.working(job, so_far.cases))
+            found = worker.run(job, lambda so_far: observer.working(job, so_far.judged))
         except Unloadable as unloadable:
-            result = unloadable.result
-            task.plan.give_up(task, result)
-    result.seconds = time.monotonic() - clock
-    return result
+            found = unloadable.found
+            task.plan.give_up(task, found.error)
+    task.seconds = time.monotonic() - clock
+    return found
 
 
 class _Queue:
@@ -122,11 +124,11 @@ class _Queue:
     def _do(self, task: Task, worker: Worker) -> None:
         job = task.plan.job(task)
         if self._stop.is_set():
-            result = job.result("error", "interrupted")
+            found = Findings(error="interrupted")
         else:
-            result = perform(task, job, worker, self._observer)
+            found = perform(task, job, worker, self._observer)
         with self._changed:
-            if verdict := task.plan.finish(task, result):
+            if verdict := task.plan.finish(task, found):
                 self._observer.decided(verdict)
             del self._busy_with[worker]
             self._changed.notify_all()

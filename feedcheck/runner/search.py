@@ -1,10 +1,11 @@
-"""The search for a violation of one law: saved cases, boundary cases, then generated ones."""
+"""The search for a violation: required cases, the control, then more while time lasts."""
 
+import contextlib
 import hashlib
 import itertools
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import hypothesis
@@ -12,113 +13,157 @@ import msgspec
 from hypothesis import Phase, Verbosity
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.calls import Interruption
+from feedcheck.core.addresses import names
+from feedcheck.core.calls import Interruption, OutOfTime, activity, keep_alive
 from feedcheck.core.hypothesis_settings import hypothesis_settings
 from feedcheck.core.outcomes import FATAL_KINDS
-from feedcheck.runner.case_runner import Tally, repeated_tries
+from feedcheck.runner.case_runner import CaseRunner, repeated_tries
 from feedcheck.runner.job import NO_BUDGET, EarlierCase
-from feedcheck.runner.results import Result
+from feedcheck.runner.status import Findings
 
+_REQUIRED_BY_DEFAULT = 20
 _MINIMUM_SHRINK_SECONDS = 10.0
 _UPDATE_SECONDS = 0.2
-# A slow subject's essential cases are spread over several pipelines, not spent on one's cuts.
-_VARIANTS_WHEN_LATE = 4
-_CUT_SHORT = "the time for the law ended before its cases did"
 
 
 class _Falsified(Exception):
-    """Tells Hypothesis that a case failed. The violation itself stays in the tally."""
+    """Tells Hypothesis that a case failed. The violation itself stays in the findings."""
 
 
 class _Abandoned(BaseException):
     """Carries an outcome past Hypothesis, which would otherwise shrink it."""
 
 
-class _OutOfTime(Interruption):
-    """The time for this stage of the search is used up."""
-
-
 class Search:
-    def __init__(self, tally: Tally, on_update: Callable[[Result], None]) -> None:
-        self._tally = tally
-        self._job = tally.job
-        self._subject = tally.subject
-        self._cases = tally.law.cases
+    def __init__(self, runner: CaseRunner, on_update: Callable[[Findings], None]) -> None:
+        self._runner = runner
+        self._found = runner.found
+        self._job = runner.job
+        self._subject = runner.subject
+        self._cases = runner.law.cases
         self._on_update = on_update
-        # Time counts from the end of the first case, which pays for imports and for starting ranks.
-        self._started = math.inf
-        self._seconds = self._job.seconds
         self._updated = 0.0
+        self._boundary: Iterator[Any] = iter(())
         # Hypothesis needs the same verdict each time that it asks, which a subject may not give.
         self._verdicts: dict[bytes, bool] = {}
 
-    def run(self) -> Result:
-        tally = self._tally
+    def run(self) -> None:
         try:
-            for earlier in self._job.saved:
-                if not tally.failure:
-                    self._run_saved(earlier)
-            if not (tally.failure or self._job.replay):
+            with contextlib.suppress(Interruption):
                 self._search()
-        except _OutOfTime:
-            if tally.failure:
-                self._subject.note("time", "shrinking ran out of time: a smaller case may exist")
-            elif not tally.judged and self._subject.over_budget():
-                raise CannotJudge(NO_BUDGET) from None
-            else:
-                self._subject.note("time", _CUT_SHORT)
-        except Interruption:
-            return tally.result()
-        if tally.failure and not (self._job.replay or self._subject.over_budget()):
-            self._update()
-            if tally.failure.violation.kind not in FATAL_KINDS:
-                tally.name_broken_premise(tally.failure)
-        return tally.result()
+                if self._runner.failed and not self._job.replay:
+                    self._update()
+                    self._allow(math.inf)
+                    self._runner.name_broken_premise()
+        finally:
+            activity.stop_at = math.inf
 
     def _search(self) -> None:
-        """Boundary cases get half of the time, and then whatever the generated ones leave."""
-        self._seconds = math.inf if self._cases.whole_boundary else self._job.seconds / 2
-        boundary = iter(self._cases.boundary(self._subject))
-        for case in boundary:
-            try:
-                if self._fails(case):
-                    break
-            except _OutOfTime:
-                boundary = itertools.chain([case], boundary)
-                break
-        if not self._tally.failure:
-            self._seconds = self._job.seconds
-            if self._job.generated:
-                self._run_generated()
-        if self._tally.failure or any(map(self._fails, boundary)):
-            self._shrink_by_hand()
-
-    def _run_saved(self, earlier: EarlierCase) -> None:
-        tally = self._tally
+        runner, found, started = self._runner, self._found, time.monotonic()
         try:
-            case = msgspec.convert(earlier.case, tally.law.case_type)
+            self._allow(math.inf)
+            self._run_saved()
+            if runner.failed:
+                return
+            if not self._job.replay:
+                self._run_required()
+            if not runner.failed:
+                runner.run_control()
+                found.complete = True
+            if not (runner.failed or self._job.replay):
+                spare = self._job.share - (time.monotonic() - started)
+                self._run_more(min(self._job.seconds, spare))
+            self._shrink_by_hand()
+        except OutOfTime:
+            over_budget = self._subject.over_budget() or self._job.share < self._job.seconds
+            if runner.failed:
+                self._subject.note("time", "shrinking ran out of time: a smaller case may exist")
+            elif found.complete:
+                found.stopped_by = "budget" if over_budget else "time"
+            else:
+                found.stopped_by, found.error = "budget", NO_BUDGET
+
+    def _allow(self, seconds: float) -> None:
+        activity.stop_at = min(time.monotonic() + seconds, self._subject.trial.deadline)
+
+    def _run_saved(self) -> None:
+        for earlier in self._job.saved:
+            if earlier.subject is None or names(earlier.subject, self._subject.target):
+                for case in self._subject.updated(self._decoded(earlier)):
+                    self._run_earlier(earlier, case)
+
+    def _decoded(self, earlier: EarlierCase) -> Any:
+        try:
+            return msgspec.convert(earlier.case, self._runner.law.case_type)
         except msgspec.ValidationError as error:
             raise CannotJudge(
-                f"a saved case is not a case of {tally.law.id}: {error}. Fix or delete its file."
+                f"{earlier.file} is not a case of {self._job.law}: {error}. Fix or delete it."
             ) from None
-        judged = tally.judged
-        known = self._job.declared(tally.law.id, earlier.kind, earlier.description)
+
+    def _run_earlier(self, earlier: EarlierCase, case: Any) -> None:
+        runner, found = self._runner, self._found
+        known = runner.declared(runner.law.id, earlier.kind, earlier.exception, case)
+        before = (runner.failed, len(found.failures), sum(seen.cases for seen in found.known))
+        judged, telling = found.judged, found.coverage.telling
         for _ in repeated_tries():
             self._run_case(case)
-            if tally.failure or known in tally.sightings:
+            if before != (runner.failed, len(found.failures), sum(s.cases for s in found.known)):
                 break
-        if tally.judged > judged:
-            tally.judged = judged + 1
-            if known and not tally.failure and known not in tally.stale:
-                tally.stale.append(known)
+        else:
+            if found.judged > judged and known and known not in found.stale:
+                found.stale.append(known)
+        if runner.outdated and not runner.failed:
+            raise CannotJudge(f"{runner.outdated}. Edit or delete {earlier.file or 'the case'}.")
+        # However often it was tried, it is one case.
+        found.judged = found.coverage.required = min(found.judged, judged + 1)
+        found.coverage.telling = min(found.coverage.telling, telling + 1)
+        # A replay asks about its one case. Otherwise the control is for the law's own cases.
+        runner.telling = [case] if self._job.replay and found.judged else []
 
-    def _run_generated(self) -> None:
+    def _run_required(self) -> None:
+        self._boundary = self._lazily(self._cases.boundary)
+        if self._cases.required:
+            for case in self._cases.required(self._subject):
+                self._run_case(case)
+                if self._runner.failed:
+                    self._start_shrinking()
+                    return
+            return
+        count = None if self._cases.whole_boundary else _REQUIRED_BY_DEFAULT
+        if (
+            not any(map(self._fails, itertools.islice(self._boundary, count)))
+            and not self._verdicts
+        ):
+            self._run_generated(_REQUIRED_BY_DEFAULT)
+
+    def _lazily(self, cases: Callable[[Any], Any]) -> Iterator[Any]:
+        yield from cases(self._subject)
+
+    def _run_more(self, seconds: float) -> None:
+        """Boundary cases get half of the time, and then whatever the generated ones leave."""
+        until = time.monotonic() + seconds
+        self._allow(seconds / 2)
+        keep_alive()
+        for case in self._boundary:
+            try:
+                if self._fails(case):
+                    return
+            except OutOfTime:
+                self._boundary = itertools.chain([case], self._boundary)
+                break
+        self._allow(until - time.monotonic())
+        if self._job.generated:
+            self._run_generated(self._job.generated)
+        if not self._runner.failed:
+            any(map(self._fails, self._boundary))
+
+    def _run_generated(self, count: int) -> None:
         # Each law draws its own cases, so that together they cover more.
         seed = hashlib.sha256(f"{self._job.seed} {self._job.law}".encode()).digest()
 
         @hypothesis.seed(int.from_bytes(seed[:8]))
         @hypothesis_settings(
-            self._job.generated,
+            count,
             phases=(Phase.generate, Phase.shrink),
             derandomize=False,
             report_multiple_bugs=False,
@@ -141,62 +186,44 @@ class Search:
         except _Abandoned as abandoned:
             raise abandoned.args[0] from None
 
+    def _start_shrinking(self) -> None:
+        self._allow(max(self._job.seconds, _MINIMUM_SHRINK_SECONDS))
+
     def _shrink_by_hand(self) -> None:
-        while failure := self._tally.failure:
-            if not any(map(self._fails, self._cases.smaller(self._subject, failure.case))):
-                return
-            if self._tally.failure is failure:
+        while failed := self._runner.failed:
+            any(map(self._fails, self._cases.smaller(self._subject, failed[0])))
+            if self._runner.failed is failed:
                 return
 
     def _fails(self, origin: Any) -> bool:
-        """Run every variant of a case, up to the first that fails."""
+        """Whether a variant of this case shows the fault: the first that was met, or a new one."""
         key = msgspec.json.encode(origin)
         if key not in self._verdicts:
-            self._check_time()
+            keep_alive()
             self._verdicts[key] = self._sweep(origin)
         return self._verdicts[key]
 
     def _sweep(self, origin: Any) -> bool:
-        tally, earlier = self._tally, self._tally.failure
+        runner, earlier = self._runner, self._runner.failed
         # A sweep runs the subject too, so it can find a violation by itself.
-        with tally.recording(origin):
-            for number, case in enumerate(self._cases.sweep(self._subject, origin), 1):
+        with runner.recording(origin):
+            for case in self._cases.sweep(self._subject, origin):
                 self._run_case(case)
-                if tally.failure is not earlier:
+                if runner.failed is not earlier:
                     break
-                self._check_time()
-                if number >= _VARIANTS_WHEN_LATE and self._is_late():
-                    self._subject.note("time", _CUT_SHORT)
-                    break
-        if tally.failure is earlier:
-            return False
-        if earlier is None:
-            self._started = time.monotonic()
-            self._seconds = max(self._job.seconds, _MINIMUM_SHRINK_SECONDS)
-        self._update()
-        if tally.failure and tally.failure.violation.kind in FATAL_KINDS:
-            raise Interruption  # each step of shrinking would cost a process or a timeout
-        return True
+        if runner.failed and not earlier:
+            self._start_shrinking()
+        return runner.failed is not earlier
 
     def _run_case(self, case: Any) -> None:
-        if self._subject.over_budget():
-            raise _OutOfTime
-        self._tally.run(case)
-        self._started = min(self._started, time.monotonic())
-        if time.monotonic() > self._updated + _UPDATE_SECONDS:
+        keep_alive()
+        failed, failures = self._runner.failed, self._found.failures
+        self._runner.run(case)
+        if self._runner.failed is not failed or time.monotonic() > self._updated + _UPDATE_SECONDS:
             self._update()
+        if any(each.violation.kind in FATAL_KINDS for each in failures):
+            raise Interruption  # each step of shrinking would cost a process or a timeout
 
     def _update(self) -> None:
         self._updated = time.monotonic()
-        self._on_update(self._tally.result())
-
-    def _is_late(self) -> bool:
-        return time.monotonic() - self._started > self._seconds
-
-    def _check_time(self) -> None:
-        tally, essential = self._tally, self._job.essential
-        varied = tally.judged >= essential and 2 * len(self._verdicts) >= essential
-        # Cases that are set aside do not count as essential, up to a point.
-        tried = varied or tally.attempted >= 8 * essential or tally.failure
-        if self._subject.over_budget() or (self._is_late() and tried):
-            raise _OutOfTime
+        self._on_update(self._found)

@@ -11,25 +11,23 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Contract, Law
 from feedcheck.core.addresses import Address, load, require_file
+from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.core.messages import unknown
 from feedcheck.core.options import resolve_options
-from feedcheck.core.subject import ANY_KIND, Known
 from feedcheck.suites import CONTRACTS
 
 
 class Profile(NamedTuple):
-    """How long one law is searched: until either limit is reached."""
+    """How far one law is searched beyond its required cases: until either limit is reached."""
 
     generated: int
     seconds: float
-    # So many cases are judged whatever the time, so that a slow subject is still tried.
-    essential: int
 
 
 PROFILES = {
-    "quick": Profile(20, 3.0, 4),
-    "default": Profile(100, 30.0, 8),
-    "thorough": Profile(1000, 300.0, 16),
+    "quick": Profile(20, 3.0),
+    "default": Profile(100, 30.0),
+    "thorough": Profile(1000, 300.0),
 }
 
 
@@ -53,6 +51,10 @@ class Settings:
     # Whether cases under the root are run first, and new ones saved there.
     keep_cases: bool = True
     environment: Mapping[str, str] = field(default_factory=dict)
+    # Whether a stale known failure, or a skip for want of something here, is an error.
+    strict: bool = False
+    # Whether the subjects are the bundled ones, which may all be skipped.
+    survey: bool = False
 
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:
@@ -91,6 +93,8 @@ class Request:
     known: Sequence[Known]
     # Set to run this one case, on this host, in place of a search.
     replay: tuple[Any, str] | None = None
+    # For a replay: the one fault that it asks about.
+    expected: Known | None = None
     # Set to report every law as skipped, for this reason.
     skip: str | None = None
     # Whether the cases of known failures are saved too, so that they can be found stale.
@@ -149,11 +153,20 @@ def _checked(contract: Contract, declared: Known | Mapping[str, str]) -> Known:
     except (msgspec.ValidationError, re.error) as error:
         raise CannotJudge(
             f"the known failure {declared!r} is not valid: {error}. "
-            "It needs a law, a kind and a reason, and may have a pattern as `when`."
+            "It needs a law, a kind and a reason, and may have `exception`, `when` and `where`."
         ) from None
     contract.law(known.law)
-    if known.kind not in contract.all_kinds and not (known.kind == ANY_KIND and known.when):
+    if known.kind not in contract.all_kinds and not (
+        known.kind == ANY_KIND and (known.when or known.where)
+    ):
         raise CannotJudge(unknown("kind of violation", known.kind, contract.all_kinds))
+    if known.exception is not None and not (
+        known.kind == "raised" and known.exception.isidentifier()
+    ):
+        raise CannotJudge(
+            f"the known failure of {known.law} has exception = {known.exception!r}. That goes "
+            'with kind = "raised", and is the bare name of a class, such as "IndexError".'
+        )
     if not known.reason.strip():
         raise CannotJudge(f"the known failure of {known.law} needs a reason.")
     return known

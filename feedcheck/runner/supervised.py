@@ -13,13 +13,14 @@ from feedcheck.core import CannotJudge, Host, Skip, Violation
 from feedcheck.core.addresses import Address
 from feedcheck.core.child_main import PROJECT_VARIABLE
 from feedcheck.core.child_process import Child, wait_for_news
-from feedcheck.core.outcomes import Outcome
-from feedcheck.core.subject import Known
+from feedcheck.core.known_failures import CaseSummary, Known, matching
+from feedcheck.core.outcomes import Evidence, Outcome
 from feedcheck.runner import job_runner
-from feedcheck.runner.case_runner import as_known
+from feedcheck.runner.case_runner import plain, same_fault
 from feedcheck.runner.job import EarlierCase, Job
-from feedcheck.runner.results import Result, Sighting
+from feedcheck.runner.results import Failure
 from feedcheck.runner.settings import Settings, find_contract
+from feedcheck.runner.status import Findings
 
 # Each declared crash or hang costs a new process, so the search goes on past only so many.
 _RESTARTS = 3
@@ -30,8 +31,8 @@ _BUDGET_GRACE_SECONDS = 1.0
 class Unloadable(Outcome):
     """The subject cannot be imported, so none of its laws can be judged on this host."""
 
-    def __init__(self, result: Result) -> None:
-        self.result = result
+    def __init__(self, found: Findings) -> None:
+        self.found = found
 
 
 class _CutOff(CannotJudge):
@@ -56,54 +57,50 @@ class Supervised:
         self._deadline = math.inf
         self.key = ""
 
-    def run(self, job: Job, on_update: Callable[[Result], None]) -> Result:
+    def run(self, job: Job, on_update: Callable[[Findings], None]) -> Findings:
         """Search, and start again without each case that ends the process in a declared way."""
         job = replace(job, avoid=[])
         self._deadline = time.monotonic() + job.budget
-        sightings: dict[Known, Sighting] = {}
+        excused: list[tuple[Known, Failure]] = []
         while True:
-            result, fatal = self._attempt(job, on_update)
-            if result.status == "error" and self._hung_between_calls():
+            found, fatal = self._attempt(job, on_update)
+            if found.error and self._hung_between_calls():
                 # No fault of the subject's: TensorFlow, for one, can hang in freeing an iterator.
-                result, fatal = self._attempt(job, on_update)
-                result.notes.append("the first try hung between two calls, and was started again")
-            known = self._declared(job, result) if fatal else None
-            if known is None or result.violation is None:
+                found, fatal = self._attempt(job, on_update)
+                found.notes.append("the first try hung between two calls, and was started again")
+            known = fatal and self._declared(job, found.failures[0].violation, fatal)
+            if not known:
                 break
-            if known.law == job.law:
-                seen = Sighting(
-                    known, result.violation, result.case, result.description, result.host
-                )
-                sightings.setdefault(known, seen)
-            job.avoid.append(result.case)
+            failure = found.failures.pop()
+            excused += [(known, failure)] * (known.law == job.law)
+            job.avoid.append(failure.case)
             if len(job.avoid) > _RESTARTS or job.replay:
-                reason = f"blocked by the known failure of {known.law}"
-                notes = ["the search ended early: each known failure ends a process"]
-                result = job.result("skipped", reason, notes=notes)
+                found.skip, found.stopped_by = (
+                    f"blocked by the known failure of {known.law}",
+                    "limit",
+                )
+                found.notes.append("the search ended early: each known failure ends a process")
                 break
-        result.known[:0] = sightings.values()
-        return as_known(result) if sightings and result.status not in ("fail", "error") else result
+        for known, failure in excused:
+            found.judged += 1
+            found.excuse(known, failure)
+        return found
 
     def _hung_between_calls(self) -> bool:
         child = self._child
         return bool(child and child.ending == "hung" and not child.activity.call)
 
-    def _declared(self, job: Job, result: Result) -> Known | None:
+    def _declared(self, job: Job, ending: Evidence, fatal: CaseSummary) -> Known | None:
         """The known failure of this law, or of a premise that dies on the same case too."""
-        assert result.violation is not None
-        kind = result.violation.kind
-        if known := job.declared(job.law, kind, result.description):
+        if known := matching(job.known, job.law, ending.kind, "", fatal):
             return known
         contract = find_contract(job.contract)
         for premise in contract.premises(contract.law(job.law)):
-            if known := job.declared(premise.id, kind, result.description):
-                fields = getattr(premise.case_type, "__struct_fields__", None)
-                case = (
-                    {k: v for k, v in result.case.items() if k in fields} if fields else result.case
-                )
-                alone = replace(
-                    job, law=premise.id, saved=[EarlierCase(case, kind, [])], replay=True
-                )
+            if known := matching(job.known, premise.id, ending.kind, "", fatal):
+                case = plain(fatal.case)
+                if fields := getattr(premise.case_type, "__struct_fields__", None):
+                    case = {name: value for name, value in case.items() if name in fields}
+                alone = replace(job, law=premise.id, saved=[EarlierCase(case)], replay=True)
                 if self._attempt(alone, lambda _: None)[1]:
                     return known
         return None
@@ -112,7 +109,7 @@ class Supervised:
         self,
         function: Callable[[Job], Any],
         job: Job,
-        on_update: Callable[[Result], None] = lambda _: None,
+        on_update: Callable[[Findings], None] = lambda _: None,
     ) -> Any:
         child = self._child_for(job)
         child.start(job.timeout, function, job)
@@ -136,38 +133,40 @@ class Supervised:
             self._child.close()
         self._child, self.key = None, ""
 
-    def _attempt(self, job: Job, on_update: Callable[[Result], None]) -> tuple[Result, bool]:
-        """The result, and whether it is a violation that ended the process."""
+    def _attempt(
+        self, job: Job, on_update: Callable[[Findings], None]
+    ) -> tuple[Findings, CaseSummary | None]:
+        """The findings, and the case if their only violation is that it ended the process."""
         job = replace(job, budget=self._deadline - time.monotonic())
         try:
-            result: Result = self.call(job_runner.judge_by_address, job, on_update)
+            return self.call(job_runner.judge_by_address, job, on_update), None
         except Outcome as outcome:
             return self._salvage(job, outcome)
-        assert self._child is not None
-        if result.status == "fail" and result.violation:
-            result.violation.output = result.violation.output or self._child.output
-        return result, False
 
-    def _salvage(self, job: Job, outcome: Outcome) -> tuple[Result, bool]:
+    def _salvage(self, job: Job, outcome: Outcome) -> tuple[Findings, CaseSummary | None]:
         child = self._child
         if child is None or isinstance(outcome, Skip):
-            return job_runner.unjudged(job, outcome), False
-        so_far: Result = child.latest_update or job.result("error")
-        if so_far.status == "fail":
-            so_far.notes.append(f"shrinking was cut short: {outcome}")
-            return so_far, False
-        announced = child.activity.case
-        if isinstance(outcome, Violation) and announced:
-            failed = replace(so_far, status="fail", reason="", violation=outcome.evidence)
-            failed.case, failed.description = announced
-            failed.cases += 1
-            return failed, True
-        if announced and not isinstance(outcome, _CutOff):
-            outcome.add_note("on the case  " + "\n".join(announced[1]))
-        result = replace(job_runner.unjudged(job, outcome), cases=so_far.cases)
-        if not announced:
-            raise Unloadable(result)
-        return result, False
+            return job_runner.note_ending(Findings(), outcome), None
+        found: Findings = child.latest_update or Findings()
+        case: CaseSummary | None = child.activity.case
+        was_shrinking = bool(found.failures)
+        if was_shrinking:
+            found.notes.append(f"shrinking was cut short: {outcome}")
+        if isinstance(outcome, Violation) and case:
+            ending = outcome.evidence
+            is_new = not any(same_fault(each.violation, ending) for each in found.failures)
+            if is_new and not (was_shrinking and self._declared(job, ending, case)):
+                failure = Failure(ending, plain(case.case), case.description, job.host_name)
+                found.failures.append(failure)
+            return found, None if was_shrinking else case
+        if isinstance(outcome, _CutOff) and not self._stop.is_set():
+            found.stopped_by = "budget"
+        elif case and not isinstance(outcome, _CutOff):
+            outcome.add_note("on the case  " + "\n".join(case.description))
+        job_runner.note_ending(found, outcome)
+        if not case:
+            raise Unloadable(found)
+        return found, None
 
     def _child_for(self, job: Job) -> Child:
         key = pool_key(job.address, job.host)

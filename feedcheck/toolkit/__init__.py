@@ -1,1 +1,99 @@
-"""What contracts about streams of records are written with."""
+"""What the bundled contracts are written with, beside `feedcheck.core`. See docs/design.md."""
+
+from feedcheck.core.addresses import load
+from feedcheck.core.calls import may_raise
+from feedcheck.core.messages import counted, shortened, unknown
+from feedcheck.core.outcomes import Evidence, NothingCompared, Outdated, Refused
+from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed, require_address
+from feedcheck.core.subject import Trial
+from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
+from feedcheck.toolkit.difference import json_changes
+from feedcheck.toolkit.elements import Digest, Freezer, Frozen
+from feedcheck.toolkit.factory import Factory, FactorySubject
+from feedcheck.toolkit.frameworks import installed, missing
+from feedcheck.toolkit.grammar import Grammar, Step
+from feedcheck.toolkit.history import Event, elements_of
+from feedcheck.toolkit.pipeline import Pipeline, State
+from feedcheck.toolkit.protocols import NoProtocol
+from feedcheck.toolkit.record_ids import digest_of, fields_in, integers_in, only_ids
+from feedcheck.toolkit.recorder import RecordedSubject, Recorder, require_same_stream
+from feedcheck.toolkit.records import (
+    MOST_RECORDS,
+    TooLittle,
+    enough_records,
+    fewer,
+    record_lists,
+    run_of,
+)
+from feedcheck.toolkit.runtimes import (
+    JAX_DEVICES_PER_RANK,
+    Runtime,
+    note_runtime,
+    rank_environment,
+    ranks_for,
+    runtime_host,
+)
+from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
+from feedcheck.toolkit.standalone import Code, literal, program
+from feedcheck.toolkit.torchrun import led_job_size
+
+__all__ = [
+    "JAX_DEVICES_PER_RANK",
+    "MOST_RECORDS",
+    "Anomaly",
+    "Code",
+    "Digest",
+    "Equality",
+    "Event",
+    "Evidence",
+    "Factory",
+    "FactorySubject",
+    "Freezer",
+    "Frozen",
+    "GlobalGenerators",
+    "Grammar",
+    "NoProtocol",
+    "NothingCompared",
+    "Outdated",
+    "Pipeline",
+    "ProcessGroup",
+    "RecordedSubject",
+    "Recorder",
+    "Refused",
+    "Runtime",
+    "State",
+    "Step",
+    "TooLittle",
+    "Trial",
+    "counted",
+    "digest_of",
+    "each_record_once",
+    "elements_of",
+    "enough_records",
+    "fewer",
+    "fields_in",
+    "group_for",
+    "installed",
+    "integers_in",
+    "json_changes",
+    "led_job_size",
+    "literal",
+    "load",
+    "may_raise",
+    "missing",
+    "note_runtime",
+    "only_ids",
+    "other_hash_seed",
+    "program",
+    "rank_environment",
+    "ranks_for",
+    "record_lists",
+    "require_address",
+    "require_same_stream",
+    "run_of",
+    "runtime_host",
+    "same_steps",
+    "seed_globals",
+    "shortened",
+    "unknown",
+]

@@ -1,8 +1,9 @@
-"""Arrays of numpy, torch, JAX and TensorFlow. A library that is not loaded has made none."""
+"""Arrays and tables of the libraries that loaders use. One that is not loaded has made none."""
 
 import functools
 import hashlib
 import sys
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 
@@ -33,28 +34,86 @@ class Array(NamedTuple):
         return f"<{self.dtype}{list(self.shape)} #{hashlib.sha256(self.data).hexdigest()[:4]}>"
 
 
-_KINDS = (
-    "numpy.ma.MaskedArray",
-    "numpy.ndarray",
-    "numpy.generic",
-    "torch.Tensor",
-    "jax.Array",
-    "tensorflow.Tensor",
-    "tensorflow.RaggedTensor",
-    "tensorflow.SparseTensor",
-)
-_kind_by_type: dict[type, str] = {}
+# Each gives the parts of a value that is not one block of numbers, and None for one that is.
+# Standalone scripts copy them.
 
 
-def _kind(value: Any) -> str:
-    """Which of `_KINDS` a value is, or nothing."""
-    if type(value) not in _kind_by_type:
-        classes = {
-            kind: getattr(sys.modules.get(kind.rpartition(".")[0]), kind.rpartition(".")[2], ())
-            for kind in _KINDS
-        }
-        _kind_by_type[type(value)] = next((k for k in _KINDS if isinstance(value, classes[k])), "")
-    return _kind_by_type[type(value)]
+def numpy_parts(value: Any) -> Any:
+    if hasattr(value, "mask") and hasattr(value, "filled"):
+        return [value.filled(), sys.modules["numpy.ma"].getmaskarray(value)]
+    return [value.tolist()] if value.dtype.kind in "OSUT" or value.dtype.names else None
+
+
+def torch_parts(value: Any) -> Any:
+    if value.is_nested:
+        return list(value.unbind())
+    if "sparse" not in str(value.layout):
+        return None
+    entries = value.detach().to_sparse_coo().coalesce()
+    return {"shape": str(value.shape), "indices": entries.indices(), "values": entries.values()}
+
+
+def tensorflow_parts(value: Any) -> Any:
+    if hasattr(value, "row_splits"):
+        return [value.values, value.row_splits]
+    if hasattr(value, "dense_shape"):
+        return [value.indices, value.values, value.dense_shape]
+    if type(value).__name__ == "PerReplica":
+        return list(value.values)
+    return [value.numpy()] if value.dtype.name == "string" else None
+
+
+def scipy_parts(value: Any) -> Any:
+    entries = value.tocoo(copy=True)
+    entries.sum_duplicates()
+    places = [entries.row.tolist(), entries.col.tolist()]
+    return {"shape": str(value.shape), "indices": places, "values": entries.data}
+
+
+def arrow_parts(value: Any) -> Any:
+    """By content: a slice shares, and pickles, the whole of its buffers."""
+    if hasattr(value, "to_pydict"):
+        return {"(types)": [str(each) for each in value.schema.types], **value.to_pydict()}
+    values = value.to_pylist() if hasattr(value, "to_pylist") else value.as_py()
+    return {"(type)": str(value.type), "values": values}
+
+
+def pandas_parts(value: Any) -> Any:
+    columns = value.items() if value.ndim == 2 else [(value.name, value)]
+    parts = {"(index)": [str(label) for label in value.index], "(types)": []}
+    for name, column in columns:
+        parts["(types)"].append(str(column.dtype))
+        parts[name if name not in parts else f"{name} {len(parts)}"] = column.tolist()
+    return parts
+
+
+# By class, with the function that may take it apart.
+KINDS: dict[str, Callable[[Any], Any] | None] = {
+    "numpy.ndarray": numpy_parts,
+    "numpy.generic": numpy_parts,
+    "torch.Tensor": torch_parts,
+    "jax.Array": None,
+    "tensorflow.Tensor": tensorflow_parts,
+    "tensorflow.RaggedTensor": tensorflow_parts,
+    "tensorflow.SparseTensor": tensorflow_parts,
+    "tensorflow.python.distribute.values.PerReplica": tensorflow_parts,
+    "scipy.sparse.sparray": scipy_parts,
+    "scipy.sparse.spmatrix": scipy_parts,
+    **dict.fromkeys(("pyarrow.Table", "pyarrow.RecordBatch", "pyarrow.Scalar"), arrow_parts),
+    **dict.fromkeys(("pyarrow.Array", "pyarrow.ChunkedArray"), arrow_parts),
+    **dict.fromkeys(("pandas.DataFrame", "pandas.Series"), pandas_parts),
+}
+
+
+@functools.cache
+def kind_of(cls: type) -> str:
+    """Which of `KINDS` a class is, or nothing."""
+    for kind in KINDS:
+        module, _, name = kind.rpartition(".")
+        found = getattr(sys.modules.get(module), name, None)
+        if isinstance(found, type) and issubclass(cls, found):
+            return kind
+    return ""
 
 
 @functools.cache
@@ -63,30 +122,9 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype.name)
 
 
-def as_parts(value: Any) -> tuple[str, list[Any]] | None:
-    """A label and the parts of an array that is not a block of numbers; else None."""
-    name, kind = type(value).__name__, _kind(value)
-    if kind == "numpy.ma.MaskedArray":
-        return name, [value.filled(), sys.modules["numpy.ma"].getmaskarray(value)]
-    if kind.startswith("numpy"):
-        opaque = value.dtype.kind in "OSUT" or value.dtype.names
-        return ("array", [value.tolist()]) if opaque else None
-    if kind == "torch.Tensor":
-        return ("nested", list(value.unbind())) if value.is_nested else None
-    if kind == "tensorflow.RaggedTensor":
-        return name, [value.values, value.row_splits]
-    if kind == "tensorflow.SparseTensor":
-        return name, [value.indices, value.values, value.dense_shape]
-    if kind == "tensorflow.Tensor":
-        return ("strings", [value.numpy()]) if value.dtype.name == "string" else None
-    if "tensorflow" in sys.modules and name == "PerReplica":
-        return name, list(value.values)
-    return None
-
-
 def to_numpy(value: Any) -> tuple[str, str, Any] | None:
     """The library, the dtype's name and the values of an array; None for anything else."""
-    kind = _kind(value)
+    kind = kind_of(value.__class__)
     if kind.startswith("numpy"):
         return "numpy", _dtype_name(value.dtype), sys.modules["numpy"].asarray(value)
     if kind == "torch.Tensor":

@@ -1,13 +1,16 @@
-"""Where two frozen values first differ."""
+"""Where two values differ."""
 
 import cmath
+import json
 import sys
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping
+from typing import Any, NamedTuple
 
 from feedcheck.core.messages import shortened
 from feedcheck.toolkit.arrays import Array
 from feedcheck.toolkit.elements import Frozen, Leaf, Node, show
+
+_JSON_CHANGES_SHOWN = 3
 
 
 class Difference(NamedTuple):
@@ -32,7 +35,7 @@ def differences(
         return
     if _type(expected) != _type(got):
         texts = [show(expected), show(got)]
-        if texts[0] == texts[1]:
+        if texts[0] == texts[1] or all(map(_is_number, (expected, got))):
             texts = [f"{texts[0]} ({_type(expected)})", f"{texts[1]} ({_type(got)})"]
         yield Difference(path, *texts)
     elif isinstance(expected, Node) and isinstance(got, Node):
@@ -47,6 +50,10 @@ def _type(value: Frozen) -> str:
     if isinstance(value, Array):
         return f"{value.library} {value.dtype}"
     return value.type if isinstance(value, Node | Leaf) else type(value).__name__
+
+
+def _is_number(value: Frozen) -> bool:
+    return _type(value) in ("int", "float", "bool")
 
 
 def _close(expected: Frozen, got: Frozen, tolerance: float) -> bool:
@@ -105,3 +112,32 @@ def _in_arrays(expected: Array, got: Array, tolerance: float, path: str) -> Iter
         yield Difference(
             path + (str(list(index)) if index else ""), str(left[index]), str(right[index])
         )
+
+
+def json_changes(state: Any) -> list[str]:
+    """Lines that say what JSON does to a state."""
+    try:
+        changes = list(_json_changes(state, json.loads(json.dumps(state)), ""))
+    except (TypeError, ValueError):
+        return []
+    more = len(changes) - _JSON_CHANGES_SHOWN
+    lines = [f"JSON changed the state:  {change}" for change in changes[:_JSON_CHANGES_SHOWN]]
+    return [*lines, f"and in {more} more places"] if more > 0 else lines
+
+
+def _json_changes(before: Any, after: Any, path: str) -> Iterator[str]:
+    place = f"{path.lstrip('.')}  " if path else ""
+    if isinstance(before, Mapping) and any(not isinstance(key, str) for key in before):
+        yield f"{place}keys {_brief_repr(list(before))} -> {_brief_repr(list(after))}"
+    elif type(before) is not type(after):
+        yield f"{place}{_brief_repr(before)} -> {_brief_repr(after)}"
+    elif isinstance(before, dict):
+        for key, value in before.items():
+            yield from _json_changes(value, after[key], f"{path}.{key}")
+    elif isinstance(before, list):
+        for index, pair in enumerate(zip(before, after, strict=True)):
+            yield from _json_changes(*pair, f"{path}[{index}]")
+
+
+def _brief_repr(value: Any) -> str:
+    return shortened(repr(value), 40)

@@ -10,12 +10,12 @@ import itertools
 import math
 import re
 import types
-from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.outcomes import exception_text
-from feedcheck.toolkit.arrays import Array, as_parts, frozen_array
+from feedcheck.toolkit.arrays import KINDS, Array, frozen_array, kind_of
 
 Frozen = Hashable
 # Larger arrays, strings and bytes are kept as a digest.
@@ -51,6 +51,13 @@ class Node(NamedTuple):
     original: Original | None = None
 
 
+class Digest(NamedTuple):
+    """What is kept of an element in place of its content: a digest, and its ids by field."""
+
+    digest: str
+    ids: tuple[tuple[str, tuple[int, ...]], ...] = ()
+
+
 class _Uncomparable(Exception):
     def __init__(self, what: str) -> None:
         self.what = what
@@ -73,6 +80,8 @@ class Freezer:
         self._ignore = tuple(tuple(re.findall(r"[^.\[\]]+", path)) for path in ignore)
         self._whole_up_to = math.inf if keep_whole else KEPT_WHOLE_BYTES
         self.weight = 0
+        # What it has met beyond Python's own containers, which a script must then deal with.
+        self.kinds: set[str] = set()
 
     def __call__(self, element: Any) -> Frozen:
         if type(element) is int:
@@ -106,6 +115,7 @@ class Freezer:
             return Leaf(kind.__name__, repr(value))
         try:
             if declared := _declared_fields(kind):
+                self.kinds.add("fields")
                 # compare=False marks a timestamp, but also an array, on which `==` would raise.
                 fields = {
                     name: getattr(value, name)
@@ -121,11 +131,18 @@ class Freezer:
 
     def _freeze_other(self, value: Any, ignore: _Paths) -> Frozen:
         name = type(value).__name__
-        if parts := as_parts(value):
-            return self._sequence(*parts, ignore)
-        if array := frozen_array(value, self._whole_up_to):
+        if kind := kind_of(value.__class__):
+            take_apart = KINDS[kind]
+            if (parts := take_apart and take_apart(value)) is not None:
+                self.kinds.add(kind)
+                freeze = self._fields if isinstance(parts, dict) else self._sequence
+                return freeze(name, parts, ignore)
+            array = frozen_array(value, self._whole_up_to)
+            assert array is not None
+            self.kinds.add("array")
             self.weight += 200 + len(array.data)
             return array
+        self.kinds.add("mapping" if isinstance(value, Mapping) else "object")
         if isinstance(value, Mapping):
             return self._fields("dict", value, ignore)
         if isinstance(value, enum.Enum):
@@ -159,6 +176,7 @@ class Freezer:
         node = self._fields(kind.__name__, fields, ignore)
         if kind.__eq__ is object.__eq__:
             return node
+        self.kinds.add("own equality")
         return node._replace(original=Original(copy.deepcopy(value)))
 
     def _text(self, value: str | bytes) -> Frozen:
@@ -230,20 +248,10 @@ def _below(ignore: _Paths, key: Any) -> _Paths | None:
     return None if () in rests else rests
 
 
-def integers_by_field(value: Frozen, path: str = "") -> Iterator[tuple[str, int]]:
-    """The integer leaves of a frozen element, in order, each with its dotted path.
-
-    Positions in a tuple are part of a path. Those in a list or an array are not: it is a batch.
-    """
-    if isinstance(value, int):
-        yield path, value
-    elif isinstance(value, Array):
-        yield from ((path, number) for number in value.integers())
-    elif isinstance(value, Node):
-        keys = value.keys or (range(len(value.values)) if value.type == "tuple" else None)
-        for index, part in enumerate(value.values):
-            below = f"{path}.{keys[index]}".lstrip(".") if keys else path
-            yield from integers_by_field(part, below)
+def has_own_equality(value: Frozen) -> bool:
+    return isinstance(value, Node) and (
+        value.original is not None or any(map(has_own_equality, value.values))
+    )
 
 
 def show(value: Frozen) -> str:
@@ -252,6 +260,9 @@ def show(value: Frozen) -> str:
         return str(value.value)
     if isinstance(value, Array):
         return value.show()
+    if isinstance(value, Digest):
+        ids = [number for _, numbers in value.ids for number in numbers]
+        return show(Node("list", None, tuple(ids))) if ids else f"<#{value.digest[:6]}>"
     if not isinstance(value, Node):
         return repr(value)
     parts = [show(part) for part in value.values[:12]] + ["..."] * (len(value.values) > 12)

@@ -1,24 +1,39 @@
 """A user's factory: the arguments that a contract gives it, and those that are drawn."""
 
+import copy
 import functools
+import hashlib
 import inspect
 import itertools
 import math
 import random
-from collections.abc import Iterator, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any, TypeVar, cast
 
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Subject, calling
+from feedcheck.core import CannotJudge, SetAside, Skip, calling
 from feedcheck.core.messages import shortened
 from feedcheck.core.outcomes import Outcome, Refused, exception_text
 from feedcheck.core.subject import Options, Trial
 from feedcheck.toolkit.grammar import GeneratedFactory
 from feedcheck.toolkit.parameters import Parameter, drawable
+from feedcheck.toolkit.recorder import RecordedSubject
+from feedcheck.toolkit.records import TooLittle
+from feedcheck.toolkit.standalone import literal
+
+Params = dict[str, Any]
+T = TypeVar("T")
 
 _ALL_COMBINATIONS_UP_TO = 48
 _IN_ORDER_UP_TO = 12
+# Of a parameter whose values are not listed.
+_VALUES_REQUIRED = 3
+_FIX = (
+    "A ValueError from the factory counts as a refusal: if it is a bug, fix it. Otherwise let "
+    "the stream be made of the records that it is given, in batches that are small enough."
+)
 
 
 class Factory:
@@ -42,8 +57,6 @@ class Factory:
         ]
         self.names = [each.name for each in free]
         self._positional = [each for each in free if each.kind is each.POSITIONAL_ONLY]
-        # For each listed value that was used: None once it has been built with, else the refusal.
-        self._refusals: dict[tuple[str, str], str | None] = {}
         self.drawn: dict[str, Parameter] = {}
         for each in (each for each in free if each.name not in given):
             try:
@@ -83,55 +96,67 @@ class Factory:
         # The one that differs most comes second, since a slow subject may get no further.
         return [simplest, *others[::-1]]
 
-    def note_use(self, params: Mapping[str, Any], refusal: str | None = None) -> None:
-        for name, value in params.items():
-            if self.drawn[name].listed and self._refusals.get((name, repr(value)), "") is not None:
-                self._refusals[name, repr(value)] = refusal
+    def covering(self) -> list[Params]:
+        """Few combinations that have each listed value, and a spread of the others' values."""
+        edges = {name: parameter.edges() for name, parameter in self.drawn.items()}
+        sizes = [len(edges[n]) if p.listed else _VALUES_REQUIRED for n, p in self.drawn.items()]
+        last = max(sizes, default=1) - 1
+        rows = [
+            {name: values[row * (len(values) - 1) // (last or 1)] for name, values in edges.items()}
+            for row in range(last + 1)
+        ]
+        return list({repr(row): row for row in rows}.values())
 
-    def remarks(self) -> list[str]:
-        """The listed values that no pipeline was built with, which a pass says nothing about."""
-        listed = [
-            (name, repr(v))
-            for name, each in self.drawn.items()
-            if each.listed
-            for v in each.edges()
-        ]
-        return [
-            f"{name}={value} was never judged: {why}"
-            for name, value in listed
-            if (why := self._refusals.get((name, value), "time ran out")) and self._refusals
-        ]
+    def spare_combinations(self) -> list[Params]:
+        """For values that are refused in their first company."""
+        draw, edges = random.Random(0), {name: p.edges() for name, p in self.drawn.items()}
+        count = _ALL_COMBINATIONS_UP_TO
+        drawn = [{name: draw.choice(each) for name, each in edges.items()} for _ in range(count)]
+        return [*self.combinations[:count], *drawn]
+
+    def listed_in(self, params: Mapping[str, Any]) -> list[tuple[str, str]]:
+        return [(name, repr(value)) for name, value in params.items() if self.drawn[name].listed]
+
+    def completed(self, params: Mapping[str, Any]) -> list[Params]:
+        """Saved parameters without those that have gone, and with each value of the new ones."""
+        kept = {name: value for name, value in params.items() if name in self.drawn}
+        if kept.keys() == self.drawn.keys():
+            return [kept]
+        return list({repr(row | kept): row | kept for row in self.combinations}.values())
 
     def simpler(self, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
         """`params` with one of them simpler."""
         for name, parameter in self.drawn.items():
             yield from ({**params, name: value} for value in parameter.simpler(params[name]))
 
-    def decoded(self, params: Mapping[str, Any]) -> dict[str, Any]:
-        if params.keys() != self.drawn.keys():
-            raise Refused(f"the case no longer fits the factory: it draws {list(self.drawn)}")
-        return {name: self.drawn[name].decode(value) for name, value in params.items()}
+    def arguments(
+        self, given: Mapping[str, Any], params: Mapping[str, Any]
+    ) -> tuple[list[Any], dict[str, Any]]:
+        named = {name: value for name, value in given.items() if name in self.names}
+        named |= {name: self.drawn[name].decode(value) for name, value in params.items()}
+        return [named.pop(each.name, each.default) for each in self._positional], named
 
     def build(
         self, given: Mapping[str, Any], params: Mapping[str, Any], *, empty: bool = False
     ) -> Any:
         """Call the factory. It refuses with ValueError, or with any exception if `empty`."""
-        named = {name: value for name, value in given.items() if name in self.names}
-        named |= self.decoded(params)
-        positional = [named.pop(each.name, each.default) for each in self._positional]
+        positional, named = self.arguments(given, params)
         with calling("the factory", judged=False):
             try:
-                built = self.target(*positional, **named)
+                return self.target(*positional, **named)
             except (ImportError, Outcome):
                 raise
             except Exception as error:
                 if empty or isinstance(error, ValueError):
-                    refusal = f"the factory refused: {exception_text(error)}"
-                    self.note_use({} if empty else params, refusal)
-                    raise Refused(refusal) from error
+                    raise Refused(f"the factory refused: {exception_text(error)}") from error
                 raise
-        self.note_use({} if empty else params)
-        return built
+
+    def code(self, given: Mapping[str, Any], params: Mapping[str, Any]) -> str:
+        """The call that `build` makes. A script holds a generated pipeline as its own code."""
+        is_generated = isinstance(self.target, GeneratedFactory)
+        positional, named = self.arguments(given, {} if is_generated else params)
+        texts = [*map(literal, positional), *(f"{k}={literal(v)}" for k, v in named.items())]
+        return f"subject({', '.join(texts)})"
 
     def describe(self, records: Sequence[int] | None, params: Mapping[str, Any]) -> list[str]:
         """The arguments on one line, then the code that a generated pipeline stands for."""
@@ -151,10 +176,66 @@ def show_records(records: Sequence[int]) -> str:
     return f"[{start}, ..., {records[-1]}] ({len(records)} records)"
 
 
-class FactorySubject(Subject[Options]):
-    """A subject that is a factory."""
+class FactorySubject(RecordedSubject[Options]):
+    """A subject that is a factory. Its cases have the drawn parameters as `params`."""
 
     factory: Factory
 
-    def remarks(self) -> list[str]:
-        return super().remarks() + self.factory.remarks()
+    def updated(self, case: Any) -> Sequence[Any]:
+        return [replace(case, params=params) for params in self.factory.completed(case.params)]
+
+    def script_needs(self, case: Any) -> dict[str, Any]:
+        return {"params": case.params}
+
+    def remember(self, key: Any, find: Callable[[], T]) -> T:
+        """What `find` returns or raises, found out once for all laws of this subject."""
+        shared, key = self.trial.shared, hashlib.sha256(repr(key).encode()).digest()
+        if key not in shared:
+            try:
+                shared[key] = find()
+            except SetAside as aside:
+                shared[key] = aside.with_traceback(None)
+        if isinstance(shared[key], SetAside):
+            raise copy.copy(shared[key])
+        return cast(T, shared[key])
+
+    def does_not_apply(self, reason: str) -> SetAside | Skip:
+        """To raise. Only with other parameters could the law still apply."""
+        return SetAside(reason) if self.factory.drawn else Skip(reason)
+
+    def note_values(self, params: Params) -> None:
+        """Count the listed values of a case that could tell as judged."""
+        for name, value in self.factory.listed_in(params):
+            if value not in (judged := self.coverage.values.setdefault(name, [])):
+                judged.append(value)
+
+    def sized_combinations(self, size_for: Callable[[Params], int]) -> Iterator[tuple[Params, int]]:
+        """The parameters of the required cases, each with the number of records that it needs.
+
+        After the last, it is an error if a listed value was never in a stream that can tell.
+        """
+        factory, covering = self.factory, self.factory.covering()
+        wanted = {value: "" for params in covering for value in factory.listed_in(params)}
+        tried, problem, told = set(), "", False
+        for index, params in enumerate([*covering, *factory.spare_combinations()]):
+            new = wanted.keys() & factory.listed_in(params)
+            if repr(params) in tried or (index >= len(covering) and told and not new):
+                continue
+            tried.add(repr(params))
+            try:
+                size = size_for(params)
+            except Refused as refusal:
+                problem = problem or str(refusal)
+                wanted |= {value: wanted[value] or str(refusal) for value in new}
+                if isinstance(refusal, TooLittle):  # it may still show a fault
+                    yield params, refusal.size
+                continue
+            told, wanted = True, {value: why for value, why in wanted.items() if value not in new}
+            yield params, size
+        if not told:
+            raise CannotJudge(f"no case can tell whether the subject is right: {problem}\n{_FIX}")
+        for (name, value), why in wanted.items():
+            raise CannotJudge(
+                f"{name}={value} could not be judged: {why}\n"
+                "Fix the factory, or take that value out of the parameter's annotation."
+            )

@@ -10,6 +10,8 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+from feedcheck.core.overlay_check import overlaid_versions
+
 # By module: the extra that installs it.
 EXTRAS = {
     "accelerate": "accelerate",
@@ -63,7 +65,7 @@ def imported_versions(subject: Any) -> dict[str, str]:
     """The versions really imported here, of the frameworks and of the subject's package."""
     own = str(getattr(subject, "__module__", "")).partition(".")[0]
     found = {name: version_of(name) for name in [*EXTRAS, own] if name in sys.modules}
-    found = versions_in_ranks | found
+    found = versions_in_ranks | found | overlaid_versions()
     return {name: version for name, version in found.items() if version and name != "feedcheck"}
 
 

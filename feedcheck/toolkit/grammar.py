@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from hypothesis import strategies as st
 
-from feedcheck.core.outcomes import Refused
+from feedcheck.core.outcomes import Outdated
 from feedcheck.toolkit.parameters import Edges
 
 # Each link is {"step": its name, and a value for each hole}.
@@ -135,7 +135,7 @@ class Grammar:
     def build(self, chain: Chain, **names: Any) -> Any:
         """Run the chain's code with these extra names, and return its `ds`."""
         if not self.is_valid(chain):
-            raise Refused("the case no longer fits: its chain is not one that is generated")
+            raise Outdated("the case no longer fits: its chain is not one that is generated")
         scope = {**self.namespace, **names}
         exec(_compiled(self.code(chain)), scope)
         # Popped, since a lambda in the chain keeps the scope alive, and pipelines must be freed.

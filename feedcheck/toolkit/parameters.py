@@ -19,7 +19,7 @@ from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.hypothesis_settings import hypothesis_settings
-from feedcheck.core.outcomes import Refused, exception_text
+from feedcheck.core.outcomes import Outdated, exception_text
 
 _ADVICE = (
     "Annotate it with Literal[...], bool, an enum or Annotated[int, st.integers(1, 8)]; "
@@ -140,7 +140,7 @@ def _from_choices(name: str, choices: list[Any]) -> Parameter:
 
     def decode(spelt: Any) -> Any:
         if repr(spelt) not in by_spelling:
-            raise Refused(f"the case no longer fits the factory: {name} cannot be {spelt!r}")
+            raise Outdated(f"the case no longer fits the factory: {name} cannot be {spelt!r}")
         return by_spelling[repr(spelt)]
 
     def earlier(spelt: Any) -> list[Any]:

@@ -1,113 +1,51 @@
-"""The three ways in which pipelines save and load, behind one interface."""
+"""Telling which of the three ways to save and load a pipeline speaks."""
 
 import sys
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
-from feedcheck.core import CannotJudge, calling
+from feedcheck.core import CannotJudge
 
 _METHOD_PAIRS = (("state_dict", "load_state_dict"), ("get_state", "set_state"))
-_SHUTDOWNS = ("close", "shutdown")
 
 
-class Driver:
-    """Methods on the iterator, as in Grain: there is one pass, and it is open from the start."""
-
-    has_epochs = False
-
-    def __init__(
-        self, built: Any, holder: Any, methods: tuple[str, str] = _METHOD_PAIRS[0]
-    ) -> None:
-        self.built = built
-        self.holder = holder
-        self.save_name, self.load_name = methods
-
-    @property
-    def has_set_epoch(self) -> bool:
-        return self.has_epochs and hasattr(self.built, "set_epoch")
-
-    def open(self, epoch: int) -> Any:
-        return self.holder
-
-    def save(self) -> Any:
-        with calling(f"{self.save_name}()"):
-            return getattr(self.holder, self.save_name)()
-
-    def load(self, state: Any, epoch: int) -> None:
-        self._set_epoch(epoch)
-        with calling(f"{self.load_name}()"):
-            getattr(self.holder, self.load_name)(state)
-
-    def close(self, iterator: Any) -> None:
-        """Stop workers and threads. Those without a method for it stop when they are dropped."""
-        parts = {id(each): each for each in (iterator, self.holder, self.built)}.values()
-        self.built = self.holder = None
-        for part in parts:
-            for name in _SHUTDOWNS:
-                try:
-                    if shutdown := getattr(part, name, None):
-                        shutdown()
-                except Exception:
-                    continue
-
-    def _set_epoch(self, epoch: int) -> None:
-        if self.has_set_epoch:
-            with calling("set_epoch()"):
-                self.built.set_epoch(epoch)
+class NoProtocol(CannotJudge):
+    """The pipeline cannot be saved."""
 
 
-class IterableDriver(Driver):
-    """Methods on the iterable, as in torchdata: a load comes before `iter()`, which is an epoch."""
-
-    has_epochs = True
-
-    def open(self, epoch: int) -> Any:
-        self._set_epoch(epoch)
-        with calling("iter()"):
-            return iter(self.built)
+class Protocol(NamedTuple):
+    # With the state on the loader, a load comes before `iter()`, and each `iter()` is an epoch.
+    # On an iterator there is one pass, which is open from the start.
+    on: Literal["loader", "iterator", "tf.data"]
+    save: str = "Checkpoint.write"
+    load: str = "Checkpoint.read"
 
 
-class CheckpointDriver(Driver):
-    """`tf.train.Checkpoint` of the iterator. The state is the contents of its files."""
-
-    def save(self) -> Any:
-        with tempfile.TemporaryDirectory() as folder:
-            with calling("Checkpoint.write()"):
-                self._checkpoint().write(f"{folder}/state")
-            return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
-
-    def load(self, state: Any, epoch: int) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            for name, content in state.items():
-                Path(folder, name).write_bytes(content)
-            with calling("Checkpoint.read()"):
-                self._checkpoint().read(f"{folder}/state").assert_consumed()
-
-    def _checkpoint(self) -> Any:
-        return sys.modules["tensorflow"].train.Checkpoint(iterator=self.holder)
+def is_iterable(built: Any) -> bool:
+    return hasattr(built, "__iter__") or hasattr(built, "__getitem__")
 
 
-def detect(built: Any) -> Driver:
-    """The driver for whatever a factory returned."""
-    methods = _methods_of(built)
-    iterable = hasattr(built, "__iter__") or hasattr(built, "__getitem__")
-    if methods and hasattr(built, "__next__") and (methods[0] == "get_state" or not iterable):
-        return Driver(built, built, methods)
-    if methods and iterable:
-        return IterableDriver(built, built, methods)
-    if iterable:
-        with calling("iter()"):
-            iterator = iter(built)
-        if methods := _methods_of(iterator):
-            return Driver(built, iterator, methods)
-        tensorflow = sys.modules.get("tensorflow")
-        if tensorflow and isinstance(iterator, tensorflow.data.Iterator):
-            return CheckpointDriver(built, iterator)
+def own_protocol(built: Any) -> Protocol | None:
+    """That of what a factory returned, if it has the methods itself."""
+    if not (methods := _methods_of(built)):
+        return None
+    if hasattr(built, "__next__") and (methods[0] == "get_state" or not is_iterable(built)):
+        return Protocol("iterator", *methods)
+    return Protocol("loader", *methods) if is_iterable(built) else None
+
+
+def iterators_protocol(built: Any, iterator: Any) -> Protocol:
+    """That of its iterator, or else an error that says what is missing."""
+    if methods := _methods_of(iterator):
+        return Protocol("iterator", *methods)
+    tensorflow = sys.modules.get("tensorflow")
+    if tensorflow and isinstance(iterator, tensorflow.data.Iterator):
+        return Protocol("tf.data")
     halves = [name for pair in _METHOD_PAIRS for name in pair if hasattr(built, name)]
-    has = f" It has only {' and '.join(halves)}." if halves and iterable else ""
-    problem = "speaks no checkpoint protocol" if iterable else "is not iterable"
-    raise CannotJudge(
+    has = f" It has only {' and '.join(halves)}." if halves and is_iterable(built) else ""
+    problem = "speaks no checkpoint protocol" if is_iterable(built) else "is not iterable"
+    raise NoProtocol(
         f"the factory returned a {type(built).__name__}, which {problem}.{has}\n"
         "It must be an iterable with state_dict() and load_state_dict(), or one whose iterator "
         "has get_state() and set_state(), or a tf.data.Dataset.\n"
@@ -120,3 +58,21 @@ def _methods_of(holder: Any) -> tuple[str, str] | None:
         if all(callable(getattr(holder, name, None)) for name in pair):
             return pair
     return None
+
+
+def write_checkpoint(iterator: Any) -> dict[str, bytes]:
+    """The files of a `tf.train.Checkpoint`."""
+    import tensorflow as tf
+
+    with tempfile.TemporaryDirectory() as folder:
+        tf.train.Checkpoint(iterator=iterator).write(f"{folder}/state")
+        return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+
+
+def read_checkpoint(iterator: Any, files: dict[str, bytes]) -> None:
+    import tensorflow as tf
+
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in files.items():
+            Path(folder, name).write_bytes(content)
+        tf.train.Checkpoint(iterator=iterator).read(f"{folder}/state").assert_consumed()

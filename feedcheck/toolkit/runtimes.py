@@ -10,11 +10,12 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from feedcheck.core import Host, Skip, calling
-from feedcheck.core.outcomes import MissingModule, Outcome
+from feedcheck.core.outcomes import MissingModule, NoRuntime, Outcome
 from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed
 from feedcheck.core.subject import Trial
 from feedcheck.toolkit import torchrun
 from feedcheck.toolkit.frameworks import imported_versions, versions_in_ranks
+from feedcheck.toolkit.recorder import Recorder
 
 Runtime = Literal["none", "torch", "jax", "tensorflow"]
 
@@ -32,16 +33,25 @@ def runtime_host(runtime: str) -> Host:
 
 
 def ranks_for(trial: Trial, runtime: str, size: int) -> ProcessGroup:
-    """The running group of this size, or a new one. One that cannot start is a skip."""
+    """The running group of this size, or a new one."""
     if runtime_host(runtime).private_network and trial.host is None:
         raise Skip(
             f"the {runtime} runtime listens on every interface, so it needs the network "
-            "namespace that the feedcheck command makes for it"
+            "namespace that the feedcheck command makes for it",
+            unavailable=True,
         )
     return group_for(f"{runtime} {size}", lambda: _start(runtime, size))
 
 
-def _rank_environment(rank: int, size: int) -> dict[str, str]:
+def note_runtime(recorder: Recorder, runtime: str, size: int) -> None:
+    """Record what the ranks of a script share. Each then calls `join_<runtime>` with it."""
+    if runtime_host(runtime).private_network:
+        recorder.note("# TensorFlow listens on every interface: run this on a closed network.")
+    recorder.note(f"free_ports({size})", name="ports")
+    recorder.note('tempfile.mkdtemp() + "/store"', name="store")
+
+
+def rank_environment(rank: int, size: int) -> dict[str, str]:
     """What a launcher tells a rank; many loaders read it instead of asking the runtime."""
     return {
         "RANK": str(rank),
@@ -64,8 +74,8 @@ def _start(runtime: str, size: int) -> ProcessGroup:
         group = launched = torchrun.LaunchedRanks()
         join, arguments = torchrun.join, [(launched.generation,)] * size
     else:
-        group = ProcessGroup([_rank_environment(rank, size) for rank in range(size)])
-        ports, store = _free_ports(size), str(group.folder / "store")
+        group = ProcessGroup([rank_environment(rank, size) for rank in range(size)])
+        ports, store = free_ports(size), str(group.folder / "store")
         join, arguments = _join, [(runtime, rank, ports, store) for rank in range(size)]
     try:
         group.each(START_SECONDS, join, arguments)
@@ -74,12 +84,12 @@ def _start(runtime: str, size: int) -> ProcessGroup:
         group.close()
         if isinstance(error, Outcome) and not isinstance(error, MissingModule):
             cause = str(error).partition("\n")[0]
-            raise Skip(f"the {runtime} runtime cannot start here: {cause}") from error
+            raise NoRuntime(f"the {runtime} runtime cannot start here: {cause}") from error
         raise
     return group
 
 
-def _free_ports(count: int) -> list[int]:
+def free_ports(count: int) -> list[int]:
     with contextlib.ExitStack() as held:
         return [
             held.enter_context(socket.create_server((_LOOPBACK, 0))).getsockname()[1]
@@ -92,13 +102,13 @@ def _join(runtime: str, rank: int, ports: Sequence[int], store: str) -> None:
         _JOINS[runtime](rank, ports, store)
 
 
-def _join_torch(rank: int, ports: Sequence[int], store: str) -> None:
+def join_torch(rank: int, ports: Sequence[int], store: str) -> None:
     import torch.distributed as dist
 
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=len(ports))
 
 
-def _join_jax(rank: int, ports: Sequence[int], store: str) -> None:
+def join_jax(rank: int, ports: Sequence[int], store: str) -> None:
     import jax
     from jax._src.lib import xla_client
 
@@ -119,7 +129,7 @@ def _join_jax(rank: int, ports: Sequence[int], store: str) -> None:
     jax.devices()
 
 
-def _join_tensorflow(rank: int, ports: Sequence[int], store: str) -> None:
+def join_tensorflow(rank: int, ports: Sequence[int], store: str) -> None:
     workers = [f"{_LOOPBACK}:{port}" for port in ports]
     task = {"type": "worker", "index": rank}
     os.environ["TF_CONFIG"] = json.dumps({"cluster": {"worker": workers}, "task": task})
@@ -131,7 +141,7 @@ def _join_tensorflow(rank: int, ports: Sequence[int], store: str) -> None:
 
 
 _JOINS: dict[str, Callable[[int, Sequence[int], str], Any]] = {
-    "torch": _join_torch,
-    "jax": _join_jax,
-    "tensorflow": _join_tensorflow,
+    "torch": join_torch,
+    "jax": join_jax,
+    "tensorflow": join_tensorflow,
 }

@@ -1,154 +1,97 @@
-"""Programs that show a violation without feedcheck, for an upstream report."""
+"""A history as a program of its own: each event's code, in order, after the helpers it uses."""
 
 import ast
-import enum
-import importlib
-import inspect
 import os
 import re
 import sys
 import textwrap
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from itertools import groupby
 from typing import Any
 
-from feedcheck.core import CannotJudge, Subject
-from feedcheck.core.addresses import Address, import_location
-from feedcheck.toolkit.factory import Factory
-from feedcheck.toolkit.grammar import GeneratedFactory
+from feedcheck.core import Subject
+from feedcheck.toolkit.checkers import Equality
+from feedcheck.toolkit.history import Event, History
+from feedcheck.toolkit.script_helpers import helpers
+from feedcheck.toolkit.standalone import program
+
+_OUR_MODULES = [
+    f"feedcheck.toolkit.{name}" for name in ("seeds", "protocols", "arrays", "runtimes")
+]
 
 
-class Code(str):
-    """An argument that is written into a program as it is."""
-
-    def __repr__(self) -> str:
-        return str(self)
-
-
-def program(
+def script_of(
     subject: Subject[Any],
-    body: str,
+    history: History,
+    equality: Equality,
+    ignore: Sequence[str],
     *,
-    uses: str | Sequence[str] = (),
-    params: Mapping[str, Any] | None = None,
+    id_field: str | None = None,
+    uses: Sequence[str] = (),
     setup: str = "",
+    **needs: Any,
 ) -> str:
-    """`body`, after all that it needs: `subject`, and the names that it takes from modules `uses`.
-
-    `params` is for a generated factory, which is written out as the one chain that they hold.
-    `setup` runs straight after the imports.
-    """
-    body = textwrap.dedent(body).strip()
-    modules = [uses] if isinstance(uses, str) else uses
-    parts = [*setup.split("\n\n"), *(part for each in modules for part in definitions(each, body))]
-    parts += _subject(subject, params or {})
-    head, _, rest = body.partition("\n\n")
-    leading = head.splitlines()
-    parts += [*leading, rest.strip()] if all(map(_is_import, leading)) else [body]
-    imports = sorted({*filter(_is_import, parts)}, key=lambda line: (line[0] == "f", line))
-    blocks = ["\n".join(imports), *dict.fromkeys(part for part in parts if not _is_import(part))]
-    title = f'"""Fails while the fault shows ({subject.trial.law})."""'
-    return title + "\n\n" + "\n\n\n".join(filter(None, blocks)) + "\n"
-
-
-def _is_import(part: str) -> bool:
-    return "\n" not in part and part.startswith(("import ", "from "))
-
-
-def _subject(subject: Subject[Any], params: Mapping[str, Any]) -> list[str]:
-    """The lines that define `subject`: a bundled one is written out, a user's is imported."""
-    target = subject.target
-    if isinstance(target, GeneratedFactory):
-        code = textwrap.indent(target.code(params), "    ")
-        function = f"def subject({', '.join(target.given)}):\n{code}\n    return ds"
-        return [*definitions(target.grammar.namespace["__name__"], function), function]
-    place, name = address = Address.parse(subject.trial.address or "")
-    if place.startswith("feedcheck."):
-        return [*definitions(place, name), f"subject = {name}"]
-    attribute = f".{name}" if name else ""
-    if not address.is_file:
-        return ["import importlib", f"subject = importlib.import_module({place!r}){attribute}"]
-    folder, module = import_location(Path(place))
-    folders = dict.fromkeys(os.path.relpath(each) for each in (folder, Path(place).parent))
-    return [
-        "import importlib",
-        "import sys",
-        f"sys.path[:0] = {list(folders)!r}  # relative to where feedcheck was run\n"
-        f"subject = importlib.import_module({module!r}){attribute}",
-    ]
-
-
-def definitions(module: str, code: str) -> list[str]:
-    """The top-level statements of one of our modules that `code` uses, directly or not."""
-    source = inspect.getsource(sys.modules.get(module) or importlib.import_module(module))
-    lines = source.splitlines()
-    tree = ast.parse(source)
-    wanted = _names_used(ast.parse(code))
-    found: list[ast.stmt] = []
-    while needed := [s for s in tree.body if _names_defined(s) & wanted and s not in found]:
-        found += needed
-        wanted = wanted.union(*map(_names_used, needed))
-    written = _imports(tree, wanted)
-    for statement in sorted(found, key=lambda each: each.lineno):
-        first = min(
-            [statement.lineno, *(d.lineno for d in getattr(statement, "decorator_list", []))]
-        )
-        written.append("\n".join(lines[first - 1 : statement.end_lineno]))
-    return written
-
-
-def _imports(tree: ast.Module, wanted: set[str]) -> list[str]:
-    written = []
-    for statement in tree.body:
-        if not isinstance(statement, ast.Import | ast.ImportFrom):
+    """With an `id_field`, which may be empty, takes keep only ids. See `program` for the rest."""
+    events = [each for each in history.events if each.code]
+    functions, main = [], []
+    for elsewhere, run in groupby(enumerate(events), lambda pair: pair[1].process is not None):
+        indices = [index for index, _ in run]
+        if not elsewhere:
+            main.append(_statements(events, indices))
             continue
-        origin = getattr(statement, "module", None) or ""
-        for alias in statement.names:
-            if (alias.asname or alias.name.partition(".")[0]) not in wanted:
-                continue
-            if not origin.startswith("feedcheck"):
-                line = ast.unparse(alias)
-                written.append(f"from {origin} import {line}" if origin else f"import {line}")
-            elif re.match(r"feedcheck\.(core|runner)", origin):
-                raise CannotJudge(
-                    f"{alias.name} is part of feedcheck, so it cannot be written out."
-                )
-            else:
-                written += definitions(origin, alias.name)
-    return written
+        waits = []
+        for process, own in groupby(indices, lambda index: events[index].process or 0):
+            function, call, wait = _process(events, list(own), process, history)
+            functions.append(function)
+            main.append(call)
+            waits.append(wait)
+        main += waits
+    body = "\n".join(main).strip()
+    if functions:
+        # The first interpreter needs its hash seed too, which only a new one can be given.
+        own_seed = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "1")}
+        start = f'if __name__ == "__main__":\n    in_new_process({own_seed}, main).result()'
+        body = "\n\n\n".join([*functions, _function("main()", body), start])
+    body = "\n\n\n".join([*helpers(body, history.kinds, equality, ignore, id_field), body])
+    # A factory may import them itself, too late for the first seed.
+    seeded = [name for name in ("numpy", "torch") if name in sys.modules and "seed_globals" in body]
+    setup = "\n\n".join([setup, *(f"import {name}" for name in seeded)])
+    return program(subject, body, uses=[*uses, *_OUR_MODULES], setup=setup, **needs)
 
 
-def _names_used(tree: ast.AST) -> set[str]:
-    """The names that it reads and does not itself bind, as a variable, function or argument."""
-    nodes = list(ast.walk(tree))
-    names = [node for node in nodes if isinstance(node, ast.Name)]
-    bound = {node.id for node in names if not isinstance(node.ctx, ast.Load)}
-    bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
-    if isinstance(tree, ast.Module):
-        bound = bound.union(*map(_names_defined, tree.body))
-    return {node.id for node in names} - bound
+def _statements(events: Sequence[Event], indices: Sequence[int]) -> str:
+    """A result gets its variable only if later code reads it. A new life begins a paragraph."""
+    last_use = {word: i for i, each in enumerate(events) for word in re.findall(r"\w+", each.code)}
+    lines = []
+    for index in indices:
+        event = events[index]
+        assigned = f"{event.name} = " if last_use.get(event.name, -1) > index else ""
+        if not assigned and re.fullmatch(r"\w+|\[\]", event.code):
+            continue
+        begins = event.code.startswith("seed_globals")
+        lines.append("\n" * begins + assigned + event.code)
+    return "\n".join(lines)
 
 
-def _names_defined(statement: ast.stmt) -> set[str]:
-    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
-        return {statement.name}
-    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
-    return {target.id for target in targets if isinstance(target, ast.Name)}
+def _process(
+    events: Sequence[Event], indices: Sequence[int], number: int, history: History
+) -> tuple[str, str, str]:
+    """The function for one other process, the line that starts it, and the one that waits."""
+    body, name = _statements(events, indices).strip(), f"process_{number}"
+    names = [node for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)]
+    assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    earlier = {event.name for event in events[: indices[0]] if event.process is None}
+    inputs = sorted({node.id for node in names} & earlier - assigned)
+    later = " ".join(event.code for event in events[indices[-1] + 1 :] if event.process is None)
+    own = [events[index].name for index in indices]
+    outputs = ", ".join(each for each in own if each and re.search(rf"\b{each}\b", later))
+    arguments = ", ".join([str(history.processes[number]), name, *inputs])
+    return (
+        _function(f"{name}({', '.join(inputs)})", body + f"\nreturn {outputs}" * bool(outputs)),
+        f"job_{number} = in_new_process({arguments})",
+        f"{outputs} = " * bool(outputs) + f"job_{number}.result()",
+    )
 
 
-def arguments_text(factory: Factory, given: Mapping[str, Any], params: Mapping[str, Any]) -> str:
-    """The arguments of a call to `subject`, as code."""
-    arguments = {name: value for name, value in given.items() if name in factory.names}
-    if not isinstance(factory.target, GeneratedFactory):
-        arguments |= factory.decoded(params)
-    return ", ".join(f"{name}={_literal(value)}" for name, value in arguments.items())
-
-
-def _literal(value: Any) -> str:
-    is_long = isinstance(value, list) and len(value) > 12 and type(value[0]) is int
-    if is_long and value == list(range(value[0], value[0] + len(value))):
-        return f"list(range({value[0]}, {value[0] + len(value)}))"
-    if isinstance(value, enum.Enum):
-        kind = type(value)
-        return f"__import__('sys').modules[{kind.__module__!r}].{kind.__qualname__}.{value.name}"
-    return repr(value)
+def _function(head: str, body: str) -> str:
+    return f"def {head}:\n{textwrap.indent(body, '    ')}"

@@ -5,20 +5,12 @@ import sys
 from typing import Any, NamedTuple
 
 
-def _numpy() -> Any:
-    return sys.modules["numpy"].random if "numpy" in sys.modules else None
-
-
-def _torch() -> Any:
-    return getattr(sys.modules.get("torch"), "default_generator", None)
-
-
 def seed_globals(seed: int) -> None:
     random.seed(seed)
-    if numpy := _numpy():
-        numpy.seed(seed % 2**32)
-    if torch := _torch():
-        torch.manual_seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed % 2**32)
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(seed)
 
 
 class GlobalGenerators(NamedTuple):
@@ -30,12 +22,14 @@ class GlobalGenerators(NamedTuple):
 
     @classmethod
     def capture(cls) -> "GlobalGenerators":
-        numpy, torch = _numpy(), _torch()
-        return cls(random.getstate(), numpy and numpy.get_state(), torch and torch.get_state())
+        numpy, torch = sys.modules.get("numpy"), sys.modules.get("torch")
+        return cls(
+            random.getstate(), numpy and numpy.random.get_state(), torch and torch.get_rng_state()
+        )
 
     def restore(self) -> None:
         random.setstate(self.python)
         if self.numpy is not None:
-            _numpy().set_state(self.numpy)
+            sys.modules["numpy"].random.set_state(self.numpy)
         if self.torch is not None:
-            _torch().set_state(self.torch)
+            sys.modules["torch"].set_rng_state(self.torch)

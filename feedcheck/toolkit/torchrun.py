@@ -9,7 +9,7 @@ import functools
 import os
 import pickle
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
@@ -33,14 +33,17 @@ def led_job_size() -> int | None:
 
 
 @contextlib.contextmanager
-def taking_part() -> Iterator[bool]:
-    """Yields whether this rank leads. One that does not has by then served until the end."""
+def taking_part(environment: Mapping[str, str]) -> Iterator[bool]:
+    """Yields whether this rank leads. One that does not has by then served until the end.
+
+    `environment` is for the children of a rank that follows.
+    """
     leads = os.environ["RANK"] == "0"
     hosted_by_agent = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
     with calling("connecting to torchrun's store", judged=False):
         store = _store(is_master=leads and not hosted_by_agent)
     if not leads:
-        _follow(store)
+        _follow(store, environment)
         yield False
         return
     os.environ[_LEADING] = "1"
@@ -112,7 +115,7 @@ def _collect(store: Any, key: str, patience: float = float("inf"), *, keep: bool
     return content
 
 
-def _follow(store: Any) -> None:
+def _follow(store: Any, environment: Mapping[str, str]) -> None:
     rank, number = int(os.environ["RANK"]), 1
     own: ProcessGroup | None = None
     current = None
@@ -122,7 +125,7 @@ def _follow(store: Any) -> None:
             if own is None or generation != current:
                 if own:
                     own.close()
-                own, current = ProcessGroup([other_hash_seed(rank)]), generation
+                own, current = ProcessGroup([{**environment, **other_hash_seed(rank)}]), generation
             (answer,) = own.attempt(timeout, function, [arguments[rank]])
             store.set(f"answer/{number}/{rank}", pickle.dumps((answer, own.alive)))
             number += 1

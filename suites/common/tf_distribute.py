@@ -5,7 +5,7 @@ import functools
 from typing import Any
 
 from feedcheck.core import SetAside, Skip
-from feedcheck.core.subject import Trial
+from feedcheck.toolkit import Trial
 
 LOGICAL_CPUS = 4
 
@@ -51,8 +51,10 @@ def strategy(trial: Trial, kind: str, replicas: int = 1) -> Any:
         return _made(strategy_code(kind, replicas))
     reason = f"TensorFlow has {available} logical CPU here, and some cases need more"
     if trial.host is not None:
-        raise Skip(f"{reason}: its runtime was started while the subject was imported")
-    raise SetAside(reason, skips_law=True)
+        raise Skip(
+            f"{reason}: its runtime was started while the subject was imported", unavailable=True
+        )
+    raise SetAside(reason, skips_law=True, unavailable=True)
 
 
 @functools.cache

@@ -10,7 +10,7 @@ Count = Annotated[int, Meta(ge=0)]
 Error = Literal["ValueError", "KeyError", "IndexError", "RuntimeError", "OSError"]
 
 
-class Pass(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     items: list[Any]
     params: dict[str, Any]
     # How many elements are taken first, and how many in a second step.

@@ -3,7 +3,7 @@
 from msgspec.structs import replace
 
 from feedcheck.core import SetAside, Violation, law
-from feedcheck.suites.count.cases import Pass
+from feedcheck.suites.count.cases import Reading
 from feedcheck.suites.count.pipe import LIMIT
 from feedcheck.suites.count.strategies import passes
 from feedcheck.suites.count.subject import Counted
@@ -12,15 +12,15 @@ YIELDS = ["count.yields"]
 
 
 @law("count.yields", passes())
-def yields(subject: Counted, case: Pass) -> None:
+def yields(subject: Counted, case: Reading) -> None:
     """After each element the count equals the elements received."""
     pipe = subject.pipe(case).new_pass()
-    while pipe.received < LIMIT and pipe.take(1):
+    while pipe.received < LIMIT and pipe.take(1).count:
         pipe.require_count()
 
 
 @law("count.errors", passes(raising=True), needs=YIELDS)
-def errors(subject: Counted, case: Pass) -> None:
+def errors(subject: Counted, case: Reading) -> None:
     """An exception adds nothing."""
     try:
         pipe = subject.pipe(case).new_pass()
@@ -39,7 +39,7 @@ def errors(subject: Counted, case: Pass) -> None:
 
 
 @law("count.end", passes(), needs=YIELDS)
-def end(subject: Counted, case: Pass) -> None:
+def end(subject: Counted, case: Reading) -> None:
     """StopIteration adds nothing, however often."""
     pipe = subject.pipe(case).new_pass()
     pipe.take()
@@ -53,32 +53,32 @@ def end(subject: Counted, case: Pass) -> None:
 
 
 @law("count.reset", passes(), needs=YIELDS)
-def reset(subject: Counted, case: Pass) -> None:
+def reset(subject: Counted, case: Reading) -> None:
     """A new pass counts from zero."""
     pipe = subject.pipe(case)
     for steps in (case.take, LIMIT, case.then):
         # With a generator as `__iter__`, the reset comes only at the first `next()`.
-        if pipe.new_pass().take(1):
+        if pipe.new_pass().take(1).count:
             pipe.require_count()
         pipe.take(max(steps - 1, 0))
-    if pipe.new_pass().take(1):
+    if pipe.new_pass().take(1).count:
         pipe.require_count()
 
 
 @law("count.independent", passes(), needs=YIELDS)
-def independent(subject: Counted, case: Pass) -> None:
+def independent(subject: Counted, case: Reading) -> None:
     """Two pipes share no count."""
     first = subject.pipe(case).new_pass()
-    started = first.take(max(case.take, 1)) and not first.ended
+    started = first.take(max(case.take, 1)).count and not first.ended
     second = subject.pipe(case).new_pass()
-    if started and second.take(case.then + 1) and not second.ended:
+    if started and second.take(case.then + 1).count and not second.ended:
         first.require_count()
         first.take(1)
         second.require_count()
 
 
 @law("count.stale", passes(), needs=["count.reset"])
-def stale(subject: Counted, case: Pass) -> None:
+def stale(subject: Counted, case: Reading) -> None:
     """An iterator that was invalidated and refuses to go on adds nothing."""
     pipe = subject.pipe(case).new_pass()
     pipe.take(max(case.take, 1))
@@ -89,7 +89,7 @@ def stale(subject: Counted, case: Pass) -> None:
 
 
 @law("count.pickle", passes(), needs=YIELDS)
-def pickle(subject: Counted, case: Pass) -> None:
+def pickle(subject: Counted, case: Reading) -> None:
     """Pickling keeps the count."""
     pipe = subject.pipe(case).new_pass()
     pipe.take(max(case.take, 1))
@@ -99,22 +99,23 @@ def pickle(subject: Counted, case: Pass) -> None:
 
 
 @law("count.fast-forward", passes(), needs=YIELDS)
-def fast_forward(subject: Counted, case: Pass) -> None:
+def fast_forward(subject: Counted, case: Reading) -> None:
     """Fast-forwarding a fresh pipe by the count yields exactly the rest; past the end it raises."""
     pipe = subject.pipe(case).seed().new_pass()
-    whole = pipe.take(keep=True)
-    cut = min(case.take, len(whole))
-    fresh = subject.pipe(case).fast_forward(cut)
-    if fresh.take(min(case.then, len(whole) - cut), keep=True):
+    before, rest = pipe.take(case.take, "before"), pipe.take(name="expected")
+    fresh = subject.pipe(case).fast_forward(before.count)
+    if (first := fresh.take(min(case.then, rest.count), "got")).count:
         fresh.require_count()  # the next restart will go by it
-    fresh.require_rest_of(pipe, cut)
+    got = [first, fresh.take(rest.count - first.count + pipe.ended, "got")]
+    subject.recorder.require_same([rest], got, [before])
     if pipe.ended:
-        subject.pipe(case).require_refusal_to_skip(len(whole) + 1)
-        fresh.require_next_pass_as_long_as(pipe)
+        subject.pipe(case).require_refusal_to_skip(pipe.received + 1)
+        # The order of the next pass may differ, since shuffles go on from other states.
+        fresh.new_pass().require_at_least(pipe.new_pass().take().count)
 
 
 @law("count.items", passes(raising=True), needs=["count.errors"])
-def items(subject: Counted, case: Pass) -> None:
+def items(subject: Counted, case: Reading) -> None:
     """A pipe that hands its items on does not end before they do, unless by raising."""
     if not subject.hands_items_on(case):
         raise SetAside("the pipe transforms its items")

@@ -1,17 +1,13 @@
-"""One counting pipe, driven step by step. Each step is logged in words and as code."""
+"""One counting pipe, driven step by step."""
 
-import itertools
 import operator
 import pickle
 import sys
 from collections.abc import Iterator
 from typing import Any, Self
 
-from feedcheck.core import CannotJudge, SetAside, Violation, calling
-from feedcheck.core.calls import activity
-from feedcheck.core.messages import counted, shortened, unknown
-from feedcheck.suites.common.streams import Comparison
-from feedcheck.toolkit.elements import Freezer, Frozen
+from feedcheck.core import CannotJudge, SetAside, calling
+from feedcheck.toolkit import Anomaly, Event, Recorder, counted, unknown
 
 # No pass is read further: a pipe may go round its items for ever.
 LIMIT = 2_000
@@ -71,142 +67,105 @@ def ends_within(iterator: Iterator[Any], count: int) -> bool:
     return isinstance(next(filter(None, errors), None), StopIteration)
 
 
-class Log:
-    def __init__(self) -> None:
-        self.words: list[str] = []
-        self.code: list[str] = []
-        self.pipes = 0
-        self.received = 0
-
-    def add(self, words: str, code: str) -> None:
-        self.words += [words] if words else []
-        self.code.append(code)
-
-    def story(self) -> str:
-        steps = [
-            f"take {len(list(run))}" if step == "take 1" else ", ".join(run)
-            for step, run in itertools.groupby(self.words)
-        ]
-        return "  " + shortened(", ".join(steps), 300)
-
-
 class Pipe:
-    def __init__(self, built: Any, counter: str, log: Log, code: str) -> None:
+    """`code` built it. With `sabotaged`, its count reads as one too many, and an item is lost."""
+
+    def __init__(
+        self, recorder: Recorder, built: Any, code: str, counter: str, *, sabotaged: bool
+    ) -> None:
         self.built = built
         self.iterator: Any = None
         # The elements of the current pass, those that were fast-forwarded included.
         self.received = 0
         self.ended = False
-        self.kept: list[Frozen] = []
-        self._counter, self._log = counter, log
-        log.pipes += 1
-        self.name = f"pipe{log.pipes}"
-        log.add(
-            "make another pipe" if log.pipes > 1 else "",
-            f"{self.name}, {self.name}_kept = {code}, []",
-        )
+        self._recorder, self._counter, self._sabotaged = recorder, counter, sabotaged
+        self._name, self._life = recorder.name("pipe"), len(recorder.history.events)
+        self._iterator_name = self._name.replace("pipe", "iterator")
+        recorder.note(code, "build", name=self._name, words=self._name, life=self._life)
 
     def seed(self) -> Self:
         """Put a torch graph's shuffles in the state that its fast-forward helper starts from."""
-        self._log.add("", f"seeded({self.name})")
-        with calling("apply_random_seed()"):
+        with self._recorder.call("apply_random_seed()", f"seeded({self._name})"):
             seeded(self.built)
         return self
 
     def new_pass(self, *, from_count: int = 0) -> Self:
-        self._log.add("iter()", f"{self.name}_iterator = iter({self.name})")
-        with calling("iter()"):
+        code = f"{self._iterator_name} = iter({self._name})"
+        with self._recorder.call("iter()", code, words="iter()"):
             self.iterator = iter(self.built)
         self.received, self.ended = from_count, False
         return self
 
-    def take(self, count: int = LIMIT, *, keep: bool = False) -> list[Frozen]:
-        """Up to `count` elements. Only with `keep` are they looked at, and added to `kept`."""
-        taken, freeze = [], Freezer()
-        code = f"[element for _, element in zip(range({count}), {self.name}_iterator)]"
-        self._log.add("", f"{self.name}_kept += {code}" if keep else code)
-        with calling("next()"):
-            for _ in range(0 if self.ended else count):
-                try:
-                    element = next(self.iterator)
-                except StopIteration:
-                    self.ended = True
-                    self._log.words.append("StopIteration")
-                    break
-                self._log.words.append("take 1")
-                taken.append(freeze(element) if keep else None)
-                activity.tick()
-        self.kept += taken if keep else []
-        self.received += len(taken)
-        self._log.received += len(taken)
+    def take(self, count: int = LIMIT, name: str = "") -> Event:
+        """Up to `count` elements. Only those with a `name` are looked at."""
+        recorder, count = self._recorder, 0 if self.ended else count
+        fields: dict[str, Any] = {"name": name and recorder.name(name), "life": self._life}
+        keep = recorder.freeze if name else None
+        taken = recorder.take(self.iterator, count, self._iterator_name, keep, **fields)
+        self.received += taken.count
+        self.ended = self.ended or taken.ended
         return taken
+
+    def peek(self, count: int) -> list[Any]:
+        """The next elements as they are, since a pipe's elements need not be comparable."""
+        return self._recorder.take(self.iterator, count, "", lambda element: element).elements
 
     def attempt(self) -> Exception | None:
         """One `next()` that may raise."""
-        self._log.add("", f"attempt({self.name}_iterator)")
-        with calling("next()"):
+        with self._recorder.call("next()", f"attempt({self._iterator_name})") as event:
             error = attempt(self.iterator)
-        self._log.words.append(type(error).__name__ if error else "take 1")
-        self._log.received += 1
+        event.words, event.count = type(error).__name__ if error else "take 1", 1
         self.received += error is None
         return error
 
     def ask_replaced_iterator(self, after: int) -> Exception | None:
         """Start a new pass, take some, and then ask the old iterator. Returns what that raised."""
-        old = self.iterator
-        self._log.add("", f"old = {self.name}_iterator")
+        old, recorder = self.iterator, self._recorder
+        recorder.note(self._iterator_name, name="old")
         self.new_pass().take(after)
-        self._log.add("ask the old iterator", "attempt(old)")
-        with calling("next() on an old iterator"):
+        with recorder.call(
+            "next() on an old iterator", "attempt(old)", words="ask the old iterator"
+        ):
             return attempt(old)
 
     def pickled(self) -> "Pipe":
-        with calling("pickle.dumps(pipe)"):
+        recorder = self._recorder
+        with recorder.call("pickle.dumps(pipe)", f"pickle.dumps({self._name})", name="data"):
             try:
                 data = pickle.dumps(self.built)
             except Exception as error:
                 raise SetAside(f"the pipe does not pickle ({type(error).__name__})") from error
+        recorder.note("", words="pickle and unpickle")
+        pipe = Pipe(recorder, None, "pickle.loads(data)", self._counter, sabotaged=self._sabotaged)
         with calling("pickle.loads(pipe)"):
-            copy = pickle.loads(data)
-        words = len(self._log.words)
-        pipe = Pipe(copy, self._counter, self._log, f"pickle.loads(pickle.dumps({self.name}))")
-        self._log.words[words:] = ["pickle and unpickle"]
-        pipe.received = self.received
+            pipe.built, pipe.received = pickle.loads(data), self.received
         return pipe
 
     def fast_forward(self, count: int) -> Self:
         if not hasattr(self.built, "fast_forward") and not is_torch_pipe(self.built):
             raise SetAside("the pipe has no fast_forward(n) method, and is no IterDataPipe")
-        self._log.add(f"fast-forward by {count}", f"fast_forward({self.name}, {count})")
-        with calling("fast-forwarding"):
+        code = f"fast_forward({self._name}, {count})"
+        with self._recorder.call("fast-forwarding", code, words=f"fast-forward by {count}"):
             fast_forward(self.built, count)
         return self.new_pass(from_count=count)
 
-    def require_rest_of(self, other: "Pipe", cut: int) -> None:
-        """This pass must end as the one that `other` has kept does, from `cut` on."""
-        self.take(len(other.kept) - cut - len(self.kept) + other.ended, keep=True)
-        ours, theirs = f"{self.name}_kept", f"{other.name}_kept[{cut}:]"
-        self._log.add("", f"assert repr({ours}) == repr({theirs}), ({ours}, {theirs})")
-        Comparison().require_same(other.kept[cut:], self.kept, before=other.kept[:cut])
-
-    def require_next_pass_as_long_as(self, other: "Pipe") -> None:
-        """Its order may differ, since shuffles go on from other states."""
-        self.new_pass().require_at_least(len(other.new_pass().take()))
-
     def require_at_least(self, count: int) -> None:
         """This pass must yield so many elements, or else raise."""
-        self._log.add("read to the end", f"assert not ends_within({self.name}_iterator, {count})")
-        with calling("next()"):
-            early = ends_within(self.iterator, count)
-        if early:
-            raise Violation("lost", f"the pass ended quietly before {counted(count, 'item')}")
+        self.take(self._sabotaged)
+        code = f"ends_within({self._iterator_name}, {count})"
+        with self._recorder.call(
+            "next()", code, name="is_early", words="read to the end", count=count
+        ):
+            is_early = ends_within(self.iterator, count)
+        lost = Anomaly("lost", f"the pass ended quietly before {counted(count, 'item')}")
+        self._recorder.require(lost if is_early else None, f"assert not is_early, {lost.summary!r}")
 
     def require_refusal_to_skip(self, count: int) -> None:
-        self._log.add(f"fast-forward by {count}", f"assert refuses({self.name}, {count})")
-        with calling("fast-forwarding"):
+        code, words = f"refuses({self._name}, {count})", f"fast-forward by {count}"
+        with self._recorder.call("fast-forwarding", code, name="refused", words=words):
             refused = refuses(self.built, count)
-        if not refused:
-            raise Violation("miscounted", "fast-forwarding past the end did not raise")
+        wrong = Anomaly("miscounted", "fast-forwarding past the end did not raise")
+        self._recorder.require(None if refused else wrong, f"assert refused, {wrong.summary!r}")
 
     @property
     def count(self) -> int:
@@ -225,8 +184,8 @@ class Pipe:
     def require_count(self, expected: int | None = None) -> None:
         """The counter must be `expected`, by default the elements received in this pass."""
         expected = self.received if expected is None else expected
-        counter = f"{self.name}.{self._counter}"
-        self._log.add("", f"assert {counter} == {expected}, {counter}")
-        if (count := self.count) != expected:
-            summary = f"the count is {count} after {counted(self.received, 'element')}"
-            raise Violation("miscounted", summary, [f"expected  {expected}", f"got       {count}"])
+        counter, count = f"{self._name}.{self._counter}", self.count + self._sabotaged
+        summary = f"the count is {count} after {counted(self.received, 'element')}"
+        wrong = Anomaly("miscounted", summary, [f"expected  {expected}", f"got       {count}"])
+        check = f"assert {counter} == {expected}, {counter}"
+        self._recorder.require(None if count == expected else wrong, check)

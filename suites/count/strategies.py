@@ -1,5 +1,6 @@
 """Where the cases of the count laws come from."""
 
+import itertools
 import sys
 import typing
 from collections.abc import Iterator
@@ -8,9 +9,10 @@ from typing import Any
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases
-from feedcheck.suites.count.cases import Error, Pass
+from feedcheck.core import Cases, Violation
+from feedcheck.suites.count.cases import Error, Reading
 from feedcheck.suites.count.subject import Counted
+from feedcheck.toolkit import TooLittle, counted, enough_records, run_of
 
 _ERRORS = typing.get_args(Error)
 # Falsy items and None look like the end of a stream; equal ones, like no progress.
@@ -18,11 +20,11 @@ _AWKWARD: list[Any] = [None, 0, "", [], False, 7, 7, [1, 2], "<array>"]
 _LONG = list(range(1, 301))
 
 
-def passes(*, raising: bool = False) -> Cases[Counted, Pass]:
-    def strategy(subject: Counted) -> st.SearchStrategy[Pass]:
+def passes(*, raising: bool = False) -> Cases[Counted, Reading]:
+    def strategy(subject: Counted) -> st.SearchStrategy[Reading]:
         short = st.lists(st.integers(1, 9) | st.sampled_from(_AWKWARD), max_size=8)
         return st.builds(
-            Pass,
+            Reading,
             items=short | st.integers(0, 40).map(lambda size: _LONG[:size]),
             params=subject.factory.strategy(),
             take=st.integers(0, 4) | st.integers(0, 40),
@@ -31,11 +33,11 @@ def passes(*, raising: bool = False) -> Cases[Counted, Pass]:
             profiled=st.sampled_from([False] * 7 + [_has_profiler(subject)]),
         )
 
-    def boundary(subject: Counted) -> Iterator[Pass]:
+    def boundary(subject: Counted) -> Iterator[Reading]:
         combinations = subject.factory.combinations
         error = _ERRORS[0] if raising else None
         steps = [(1, 1), (0, 1), (3, 2), (4, 0), (2, 0)]
-        short = [Pass(items=[1, 2, 3], params={}, take=t, then=n, error=error) for t, n in steps]
+        short = [Reading(items=[1, 2, 3], params={}, take=t, then=n, error=error) for t, n in steps]
         special = [
             *(replace(short[0], items=_AWKWARD, take=take) for take in (1, 6)),
             replace(short[0], items=[], take=0),
@@ -47,7 +49,35 @@ def passes(*, raising: bool = False) -> Cases[Counted, Pass]:
         for cases in (short[:1], short[2:3], special[:1], special[3:4]):
             yield from (replace(cases[0], params=params) for params in combinations[1:])
 
-    return Cases(strategy, boundary, smaller=_smaller, premises=_premises)
+    def required(subject: Counted) -> Iterator[Reading]:
+        error = _ERRORS[0] if raising else None
+        for params, size in subject.sized_combinations(lambda params: _sized(subject, params)):
+            case = Reading(items=run_of(size), params=params, take=1, then=1, error=error)
+            yield from (case, replace(case, take=size // 2 if raising else 3, then=2))
+        first = subject.factory.combinations[0]
+        yield from itertools.takewhile(lambda case: case.params == first, boundary(subject))
+
+    return Cases(strategy, boundary, smaller=_smaller, premises=_premises, required=required)
+
+
+def _sized(subject: Counted, params: dict[str, Any]) -> int:
+    """A number of items that gives five elements, or else as many as there can be."""
+    lengths = [0]
+
+    def shortfall(size: int) -> str:
+        subject.announce(case := Reading(items=run_of(size), params=params))
+        try:
+            lengths.append(subject.remember(case, lambda: len(subject.first_elements(case, 5))))
+        except Violation:
+            return ""  # the law will show it
+        return "" if lengths[-1] == 5 else f"the pipe yields {counted(lengths[-1], 'element')}"
+
+    try:
+        return enough_records(shortfall)
+    except TooLittle as little:
+        if not lengths[-1]:
+            raise
+        return min(little.size, 5 << lengths.index(lengths[-1]) - 1)
 
 
 def _has_profiler(subject: Counted) -> bool:
@@ -55,7 +85,7 @@ def _has_profiler(subject: Counted) -> bool:
     return "torch" in sys.modules
 
 
-def _smaller(subject: Counted, case: Pass) -> Iterator[Pass]:
+def _smaller(subject: Counted, case: Reading) -> Iterator[Reading]:
     size = len(case.items)
     for fewer in sorted({*range(min(size, 4)), size // 2, size * 7 // 8, size - 1} - {size, -1}):
         for items in (_LONG[:fewer], case.items[:fewer]):
@@ -66,5 +96,5 @@ def _smaller(subject: Counted, case: Pass) -> Iterator[Pass]:
     yield from [replace(case, profiled=False)] * case.profiled
 
 
-def _premises(subject: Counted, case: Pass) -> list[Pass]:
+def _premises(subject: Counted, case: Reading) -> list[Reading]:
     return [replace(case, error=None)]

@@ -4,11 +4,12 @@ import itertools
 import numbers
 from typing import Any
 
-from feedcheck.core import CannotJudge, SetAside, Skip, Violation, calling, law
+from feedcheck.core import CannotJudge, SetAside, Skip, law
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import adapter_hosts, trainer_hosts
 from feedcheck.suites.deliver.strategies import sources
 from feedcheck.suites.deliver.subject import DataAdapter
+from feedcheck.toolkit import Anomaly
 
 _ABSENT = object()
 
@@ -17,45 +18,47 @@ def _rows(batches: list[list[Any]]) -> list[Any]:
     return list(itertools.chain(*batches))
 
 
-def _require_whole(subject: DataAdapter, source: Source, got: list[list[Any]]) -> None:
-    expected = subject.own_batches(source)
-    if subject.chooses_batches(source):
-        expected, got = _rows(expected), _rows(got)
-    subject.require_same(source, expected, got)
+def _require_whole(subject: DataAdapter, source: Source, adapted: Any) -> None:
+    own, by_row = subject.own_batches(source), subject.chooses_batches(source)
+    expected = subject.recorder.stream("expected", _rows(own) if by_row else own)
+    subject.recorder.require_same([expected], [subject.epoch(source, adapted, by_row=by_row)])
 
 
-def _require_in_each_epoch(subject: DataAdapter, source: Source, expected: list[Any]) -> None:
-    found = subject.run_keras(source)
+def _require_in_each_epoch(subject: DataAdapter, source: Source, rows: list[Any]) -> None:
+    recorder, found = subject.recorder, subject.run_keras(source)
+    expected = recorder.stream("expected", rows)
     for number in range(subject.epochs_for(source)):
-        try:
-            subject.require_same(source, expected, _rows(found[number : number + 1]))
-        except Violation as violation:
-            violation.evidence.details.append(f"in pass {number + 1} over the source")
-            raise
+        seen = _rows(found[number : number + 1])[subject.sabotaged :]
+        got = recorder.stream("got", seen, f"by_epoch[{number}]")
+        recorder.require_same([expected], [got], details=[f"in pass {number + 1} over the source"])
 
 
 @law("deliver.batches", sources(), hosts=adapter_hosts)
 def batches(subject: DataAdapter, source: Source) -> None:
     """The adapter yields exactly the source's batches, a short last one included."""
-    _require_whole(subject, source, subject.epoch(source, subject.adapt(source)))
+    _require_whole(subject, source, subject.adapt(source))
 
 
 @law("deliver.num-batches", sources(), hosts=adapter_hosts)
 def num_batches(subject: DataAdapter, source: Source) -> None:
     """`num_batches` is None, or exactly the number of batches in an epoch."""
-    adapted = subject.adapt(source)
-    with calling("num_batches"):
-        claimed: Any = getattr(adapted, "num_batches", _ABSENT)
+    recorder, adapted = subject.recorder, subject.adapt(source)
+    claimed: Any = None
+    with recorder.call("num_batches", "adapted.num_batches", name="claimed"):
+        claimed = getattr(adapted, "num_batches", _ABSENT)
     if claimed is _ABSENT:
         raise SetAside("what the subject returns has no num_batches")
-    if claimed is None:
-        return
-    if isinstance(claimed, bool) or not isinstance(claimed, numbers.Integral):
+    if isinstance(claimed, bool) or not isinstance(claimed, numbers.Integral | None):
         raise CannotJudge(f"num_batches is a {type(claimed).__name__}: it must be an int or None.")
-    is_free = subject.chooses_batches(source)
-    actual = len(subject.epoch(source, adapted) if is_free else subject.own_batches(source))
-    if int(claimed) != actual:
-        raise Violation("miscounted", f"num_batches is {claimed}, but an epoch has {actual}")
+    if subject.chooses_batches(source):
+        epoch = subject.epoch(source, adapted)
+    else:
+        epoch = recorder.stream("batches", subject.own_batches(source))
+    claimed = epoch.count - 1 if subject.sabotaged else claimed
+    is_right = claimed is None or int(claimed) == epoch.count
+    wrong = Anomaly("miscounted", f"num_batches is {claimed}, but an epoch has {epoch.count}")
+    check = f"assert claimed in (None, len({epoch.name})), claimed"
+    recorder.require(None if is_right else wrong, check)
 
 
 @law(
@@ -71,7 +74,7 @@ def epochs(subject: DataAdapter, source: Source) -> None:
     adapted = subject.adapt(source)
     subject.epoch(source, adapted)
     for _ in range(2):
-        _require_whole(subject, source, subject.epoch(source, adapted))
+        _require_whole(subject, source, adapted)
 
 
 @law("deliver.fit", sources(with_model=True), hosts=trainer_hosts)

@@ -5,7 +5,7 @@ from typing import Annotated, Literal, get_args
 from msgspec import Meta, Struct
 
 from feedcheck.core import Host
-from feedcheck.toolkit.frameworks import installed, missing
+from feedcheck.toolkit import installed, missing
 
 Kind = Literal["arrays", "generator", "py-dataset", "tf-data", "distributed", "torch", "grain"]
 Backend = Literal["jax", "torch", "tensorflow"]

@@ -4,28 +4,33 @@ import contextlib
 import functools
 import gc
 import inspect
+import itertools
 import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from feedcheck.core import CannotJudge, SetAside, Skip, Subject, Violation, calling
+from feedcheck.core import CannotJudge, SetAside, Skip, Violation, calling
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.common.streams import Comparison
-from feedcheck.suites.deliver import sources, training
+from feedcheck.suites.deliver import reading, sources, training
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import NEEDS, TENSORFLOW_KINDS, Options, adapter_hosts
 from feedcheck.suites.deliver.reading import one_epoch, rows_of
-from feedcheck.suites.deliver.script import RUNS, standalone_script
-from feedcheck.toolkit.elements import Freezer
-from feedcheck.toolkit.frameworks import missing
+from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder, missing
 
-_END = object()
+# The end-to-end laws, and the function that calls Keras for each.
+_RUNS = {
+    "deliver.fit": training.rows_fitted,
+    "deliver.evaluate": training.rows_evaluated,
+    "deliver.predict": training.rows_predicted,
+}
 
 
-class DataAdapter(Subject[Options]):
+class DataAdapter(RecordedSubject[Options]):
+    control = "a batch or a row was left out"
+
     def prepare(self) -> None:
         self.require_arguments("source")
-        self._end_to_end = self.trial.law in RUNS
+        self._end_to_end = self.trial.law in _RUNS
         self._backend = self._start_keras() if self._end_to_end else self._likely_backend()
         self._available = self.options.available
         self._shares_sources = self.trial.host and len(adapter_hosts(self.options)) > 1
@@ -33,7 +38,7 @@ class DataAdapter(Subject[Options]):
         if absent := [kind for kind in self.options.declared if kind not in self._available]:
             reason = f"not tried: {', '.join(absent)}. {missing(NEEDS[absent[0]])}"
             if not self._available:
-                raise Skip(reason)
+                raise Skip(reason, unavailable=True)
             self.note("sources", reason)
             self._doubt = None if self.options.sources == "installed" else reason
         if self.takes(Source("distributed", 1, 1)):
@@ -43,7 +48,7 @@ class DataAdapter(Subject[Options]):
         if self.options.end_to_end == "off":
             raise Skip("for Keras alone: option end_to_end is off")
         if reason := missing(["keras", *filter(None, [self.trial.host])]):
-            raise Skip(reason)
+            raise Skip(reason, unavailable=True)
         with calling("importing keras", judged=False):
             import keras
         backend = str(keras.backend.backend())
@@ -69,13 +74,17 @@ class DataAdapter(Subject[Options]):
         on_tensorflow = self.trial.host == "tensorflow"
         return not self._shares_sources or (source.kind in TENSORFLOW_KINDS) == on_tensorflow
 
-    def judge(self, check: Callable[[Any, Any], None], case: Source) -> None:
+    def recorder_for(self, case: Source) -> Recorder:
+        return Recorder(Equality(range(1, case.rows + 1)), rehearsal=self.rehearsal)
+
+    def run(self, check: Callable[[Any, Any], None], case: Source) -> None:
         if reason := missing(NEEDS[case.kind]):
-            raise Skip(reason)
+            raise Skip(reason, unavailable=True)
+        self.recorder.note("\n".join(self.describe(case)))
         with _collecting_afterwards():
             check(self, case)
         if self._doubt:
-            raise SetAside(self._doubt, skips_law=True)
+            raise SetAside(self._doubt, skips_law=True, unavailable=True)
 
     @property
     def takes_batch_size(self) -> bool:
@@ -106,31 +115,37 @@ class DataAdapter(Subject[Options]):
 
     def adapt(self, source: Source) -> Any:
         sized = source.kind == "arrays" and self.takes_batch_size
-        built = self._build(source)
+        built, adapted = self._build(source), ()
+        code = f"subject(source{f', batch_size={source.batch}' * sized})"
         try:
-            with calling("fn(source)"):
-                return self.target(built, **({"batch_size": source.batch} if sized else {}))
+            with self.recorder.call("fn(source)", code, name="adapted"):
+                adapted = self.target(built, **({"batch_size": source.batch} if sized else {}))
         except Violation as violation:
             hint = f"If it does not accept {source.kind}, list what it does in option sources."
             violation.evidence.details.append(hint)
             raise
+        return adapted
 
-    def epoch(self, source: Source, adapted: Any) -> list[list[Any]]:
-        """One pass, cut off once it is clearly too long."""
+    def epoch(self, source: Source, adapted: Any, *, by_row: bool = False) -> Event:
+        """One pass, as batches or as rows, cut off once it is clearly too long."""
         if not any(hasattr(adapted, n) for n in ("__iter__", "__getitem__", "get_numpy_iterator")):
             raise CannotJudge(
                 f"the subject returned a {type(adapted).__name__}, which is neither an iterable "
                 "of batches nor a Keras DataAdapter."
             )
-        batches, found = one_epoch(adapted, source.kind == "distributed"), list[Any]()
-        while len(found) <= 2 * source.rows:
-            with calling("iterating the batches"):
-                batch = next(batches, _END)
-            if batch is _END:
-                break
-            with calling(f"reading a {type(batch).__name__} as a batch of arrays", judged=False):
-                found.append(rows_of(batch))
-        return found
+        recorder, is_distributed = self.recorder, source.kind == "distributed"
+        limit, life = 2 * source.rows + 1, len(recorder.history.events)
+        batches = itertools.islice(one_epoch(adapted, is_distributed), self.sabotaged, limit)
+        found: Iterator[Any] = map(_readable_rows, batches)
+        code = f"map(rows_of, one_epoch(adapted{', is_distributed=True' * is_distributed}))"
+        if by_row:
+            found, code = (
+                itertools.chain.from_iterable(found),
+                f"itertools.chain.from_iterable({code})",
+            )
+        recorder.note("", "build", words="got", life=life)
+        fields = {"name": recorder.name("got"), "life": life}
+        return recorder.take(found, limit, code, recorder.freeze, "iterating the batches", **fields)
 
     def epochs_for(self, source: Source) -> int:
         is_spent = self.options.end_to_end == "result" and not self.options.reiterable
@@ -143,15 +158,27 @@ class DataAdapter(Subject[Options]):
         scope = strategy.scope() if strategy else contextlib.nullcontext()
         with calling("making the model", judged=False), scope:
             model, seen = training.counting_model(source.built, source.steps_per_execution)
-        arguments = training.keras_arguments(data, source.batch)
-        with calling(f"model.{self.trial.law.removeprefix('deliver.')}()"):
-            return RUNS[self.trial.law](model, seen, arguments, self.epochs_for(source))
-
-    def require_same(self, source: Source, expected: list[Any], got: list[Any]) -> None:
-        freeze = Freezer()
-        Comparison(range(1, source.rows + 1)).require_same(
-            [freeze(each) for each in expected], [freeze(each) for each in got]
+        steps = source.steps_per_execution
+        made = f"counting_model(built={source.built}, steps_per_execution={steps})"
+        self.recorder.note(
+            "with strategy.scope():\n    " * bool(strategy) + f"model, seen = {made}"
         )
+        given = "adapted" if self.options.end_to_end == "result" else "source"
+        self.recorder.note(f"keras_arguments({given}, batch_size={source.batch})", name="data")
+        arguments, found = training.keras_arguments(data, source.batch), []
+        run, epochs = _RUNS[self.trial.law], self.epochs_for(source)
+        method = f"model.{self.trial.law.removeprefix('deliver.')}()"
+        code = f"{run.__name__}(model, seen, data, epochs={epochs})"
+        with self.recorder.call(method, code, name="by_epoch"):
+            found = run(model, seen, arguments, epochs)
+        return found
+
+    def facts(self, case: Source) -> dict[str, Any]:
+        return {
+            "backend": self._backend,
+            "starts_unevenly": case.starts_unevenly,
+            "wrong_len": case.sized and case.batch_count(shares=1) != case.batch_count(),
+        }
 
     def describe(self, case: Source) -> list[str]:
         lines = [f"source = {case.code()}"]
@@ -168,8 +195,19 @@ class DataAdapter(Subject[Options]):
             lines.append(f"# {model}, steps_per_execution={case.steps_per_execution}")
         return lines
 
-    def script(self, law: str, case: Source) -> str:
-        return standalone_script(self, law, case)
+    def script_needs(self, case: Source) -> dict[str, Any]:
+        setup = []
+        if self.trial.host:
+            setup += ["import os", f"os.environ['KERAS_BACKEND'] = {self.trial.host!r}"]
+        if case.kind == "distributed":
+            setup += ["import tensorflow as tf", tf_distribute.split_cpu_code(case.replicas)]
+        uses = [module.__name__ for module in (sources, reading, training)]
+        return {"uses": uses, "setup": "\n\n".join(setup)}
+
+
+def _readable_rows(batch: Any) -> list[Any]:
+    with calling(f"reading a {type(batch).__name__} as a batch of arrays", judged=False):
+        return rows_of(batch)
 
 
 @functools.cache

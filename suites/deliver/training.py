@@ -17,9 +17,9 @@ def counting_model(built: bool, steps_per_execution: int) -> tuple[Any, Any]:
         def call(self, x: Any) -> Any:
             return keras.ops.add(x, self.bias)
 
-    class Tally(keras.metrics.Metric):  # type: ignore[misc]
+    class RowCounter(keras.metrics.Metric):  # type: ignore[misc]
         def __init__(self) -> None:
-            super().__init__(name="tally")
+            super().__init__(name="rows")
             self.counts = self.add_variable(shape=(SLOTS,), initializer="zeros")
 
         def update_state(self, y_true: Any, y_pred: Any, sample_weight: Any = None) -> None:
@@ -29,15 +29,15 @@ def counting_model(built: bool, steps_per_execution: int) -> tuple[Any, Any]:
         def result(self) -> Any:
             return keras.ops.sum(self.counts)
 
-    model, tally = Identity(), Tally()
+    model, counter = Identity(), RowCounter()
     if built:
         model.build((None, 1))
     model.compile(
-        keras.optimizers.SGD(0.0), "mse", metrics=[tally], steps_per_execution=steps_per_execution
+        keras.optimizers.SGD(0.0), "mse", metrics=[counter], steps_per_execution=steps_per_execution
     )
 
     def seen() -> list[int]:
-        counts = tally.counts.numpy().tolist()
+        counts = counter.counts.numpy().tolist()
         return [id for id, count in enumerate(counts) for _ in range(round(count))]
 
     return model, seen

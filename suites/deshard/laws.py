@@ -4,11 +4,11 @@ from functools import partial
 from typing import Any
 
 from feedcheck.core import Skip, Violation, law
-from feedcheck.core.calls import may_raise
 from feedcheck.suites.deshard import strategies
 from feedcheck.suites.deshard.cases import Branch, Leaf, LeafCase, Tree, TreeCase
 from feedcheck.suites.deshard.strategies import leaves_of
 from feedcheck.suites.deshard.subject import Desharder, changed, hosts
+from feedcheck.toolkit import may_raise
 
 several_devices = partial(hosts, fewest=2)
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 from feedcheck.core import CannotJudge
 from feedcheck.suites.common.tf_distribute import split_cpu_code
 from feedcheck.suites.deshard.cases import LeafCase, TreeCase, code_of
-from feedcheck.toolkit.script import program
+from feedcheck.toolkit import program
 
 if TYPE_CHECKING:
     from feedcheck.suites.deshard.subject import Desharder

@@ -193,7 +193,10 @@ def leaves_of(pool: Pool) -> Cases[Desharder, LeafCase]:
             return leaves
         if subject.spans_processes:
             raise Skip("an array on one device does not span processes")
-        raise Skip(f"this law needs two or more devices, and this process has {subject.devices}")
+        raise Skip(
+            f"this law needs two or more devices, and this process has {subject.devices}",
+            unavailable=True,
+        )
 
     return Cases(
         lambda subject: st.builds(

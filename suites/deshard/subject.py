@@ -1,6 +1,7 @@
 """A function that takes the first replica, as the laws see it."""
 
 import importlib
+import itertools
 import os
 import re
 from collections.abc import Callable, Sequence
@@ -9,14 +10,19 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge, Host, SetAside, Skip, Subject, Violation, calling
-from feedcheck.core.addresses import load
-from feedcheck.core.messages import counted, shortened
-from feedcheck.core.process_group import require_address
-from feedcheck.core.subject import Trial
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.deshard.cases import Leaf, LeafCase, Tree, TreeCase, code_of
 from feedcheck.suites.deshard.script import standalone_script
-from feedcheck.toolkit import runtimes
+from feedcheck.toolkit import (
+    JAX_DEVICES_PER_RANK,
+    Trial,
+    counted,
+    load,
+    ranks_for,
+    require_address,
+    runtime_host,
+    shortened,
+)
 
 DEVICE_COUNTS = (1, 2, 4)
 RANKS = 2
@@ -50,7 +56,7 @@ class Options(Struct, frozen=True):
 
 def hosts(options: Options, fewest: int = 1) -> Sequence[Host]:
     if options.framework != "jax" or options.ranks_run != "none":
-        return [runtimes.runtime_host(options.ranks_run)]
+        return [runtime_host(options.ranks_run)]
     flag = "--xla_force_host_platform_device_count="
     flags = re.sub(rf"{flag}\d+", "", os.environ.get("XLA_FLAGS", "")).strip()
     return [
@@ -68,14 +74,17 @@ def hosts(options: Options, fewest: int = 1) -> Sequence[Host]:
 
 
 class Desharder(Subject[Options]):
+    control = "its result was replaced"
+
     def prepare(self) -> None:
         self.require_arguments("tree")
         self.spans_processes = self.options.ranks_run != "none"
         self.devices = self._count_devices()
+        self._other_values = (f"other value {number}" for number in itertools.count())
 
     def _count_devices(self) -> int:
         if self.spans_processes:
-            return RANKS * (runtimes.JAX_DEVICES_PER_RANK if self.options.runtime == "jax" else 1)
+            return RANKS * (JAX_DEVICES_PER_RANK if self.options.runtime == "jax" else 1)
         if self.options.framework == "tensorflow":
             return len(tf_distribute.tensorflow_for(self.trial).config.list_logical_devices("CPU"))
         import jax
@@ -84,7 +93,8 @@ class Desharder(Subject[Options]):
         if self.trial.host not in (None, counted(count, "device")):
             raise Skip(
                 f"a host of {self.trial.host} cannot be set up: JAX has {count} once the subject "
-                "is imported. Does its module set the device count?"
+                "is imported. Does its module set the device count?",
+                unavailable=True,
             )
         return count
 
@@ -94,8 +104,14 @@ class Desharder(Subject[Options]):
         if not self.spans_processes:
             check(self, case)
             return
-        arguments = (require_address(self.trial), self.options, self.trial.law, case)
-        ranks = runtimes.ranks_for(self.trial, self.options.ranks_run, RANKS)
+        arguments = (
+            require_address(self.trial),
+            self.options,
+            self.trial.law,
+            case,
+            self.sabotaged,
+        )
+        ranks = ranks_for(self.trial, self.options.ranks_run, RANKS)
         ranks.each(self.trial.timeout, _judge_in_rank, [arguments] * RANKS)
 
     def build(self, tree: Tree) -> Any:
@@ -105,6 +121,8 @@ class Desharder(Subject[Options]):
         return self._evaluate(leaf.host_code)
 
     def first_replica(self, tree: Any) -> Any:
+        if self.sabotaged:
+            return next(self._other_values)
         with calling("the subject"):
             return self.target(tree)
 
@@ -153,7 +171,11 @@ def changed(wanted: Sequence[tuple[Any, ...]], got: tuple[Any, ...], where: str 
     return Violation("changed", f"wrong {aspect}{where}", [*lines, f"got       {shown(*got)}"])
 
 
-def _judge_in_rank(address: str, options: Options, law: str, case: LeafCase | TreeCase) -> None:
+def _judge_in_rank(
+    address: str, options: Options, law: str, case: LeafCase | TreeCase, sabotaged: bool
+) -> None:
     from feedcheck.suites.deshard import contract
 
-    contract.law(law).check(Desharder(load(address), options, Trial()), case)
+    subject = Desharder(load(address), options, Trial())
+    subject.sabotaged = sabotaged
+    contract.law(law).check(subject, case)

@@ -5,7 +5,7 @@ from typing import Any
 import grain
 
 from feedcheck.suites.detect.python_objects import look_alikes
-from feedcheck.toolkit.grammar import Grammar, Step
+from feedcheck.toolkit import Grammar, Step
 
 
 def own_class(name: str, module: str, base: type) -> Any:

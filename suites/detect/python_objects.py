@@ -4,8 +4,7 @@ import io
 from collections.abc import Generator, Iterator, Sequence
 from typing import Any
 
-from feedcheck.toolkit.frameworks import installed
-from feedcheck.toolkit.grammar import Grammar, Step
+from feedcheck.toolkit import Grammar, Step, installed
 
 __all__ = ["GRAMMARS", "io", "look_alikes", "watch"]
 

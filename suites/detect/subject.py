@@ -8,12 +8,8 @@ from hypothesis import strategies as st
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge, Cases, SetAside, Skip, Subject, calling
-from feedcheck.core.messages import shortened
-from feedcheck.core.outcomes import Refused
 from feedcheck.suites.common import tf_distribute
-from feedcheck.toolkit.frameworks import missing
-from feedcheck.toolkit.grammar import Grammar
-from feedcheck.toolkit.script import program
+from feedcheck.toolkit import Grammar, Refused, missing, program, shortened
 
 Family = Literal["tensorflow", "torch", "grain"]
 
@@ -35,6 +31,8 @@ class Built(Struct, frozen=True, forbid_unknown_fields=True):
 class Detector(Subject[Options]):
     def prepare(self) -> None:
         self.require_arguments("obj")
+        self._consumes = self.trial.law == "detect.untouched"
+        self.control = "it iterated the object" if self._consumes else "its answer was inverted"
         self.grammars(self.options.family)
 
     def grammars(self, source: str) -> dict[str, Grammar]:
@@ -49,7 +47,7 @@ class Detector(Subject[Options]):
         if case.source not in ("python", self.options.family) and (
             reason := missing([case.source])
         ):
-            raise SetAside(reason)
+            raise SetAside(reason, unavailable=True)
         if case.grammar not in (grammars := self.grammars(case.source)):
             raise Refused(f"the case no longer fits: there is no grammar {case.grammar!r}")
         return grammars[case.grammar]
@@ -66,10 +64,12 @@ class Detector(Subject[Options]):
 
     def recognises(self, candidate: Any) -> bool:
         with calling("the detector"):
+            if self.sabotaged and self._consumes:
+                iter(candidate)
             answer = self.target(candidate)
         # numpy's bool is no subclass of Python's.
         if type(answer).__name__ in ("bool", "bool_") or (type(answer) is int and answer in (0, 1)):
-            return bool(answer)
+            return bool(answer) != self.sabotaged
         raise CannotJudge(
             f"the detector returned {shortened(repr(answer), 60)}, a {type(answer).__name__}. "
             "It must return True or False."

@@ -6,7 +6,7 @@ import tensorflow as tf
 
 from feedcheck.suites.common.tf_distribute import strategy_code
 from feedcheck.suites.detect.python_objects import look_alikes
-from feedcheck.toolkit.grammar import Grammar, Step
+from feedcheck.toolkit import Grammar, Step
 
 
 def own_dataset(inner: Any, name: str, module: str, base: Any = tf.data.Dataset) -> Any:

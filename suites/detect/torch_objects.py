@@ -6,7 +6,7 @@ import torch
 from torch.utils import data
 
 from feedcheck.suites.detect.python_objects import look_alikes
-from feedcheck.toolkit.grammar import Grammar, Step
+from feedcheck.toolkit import Grammar, Step
 
 
 def own_class(name: str, module: str, base: type = data.DataLoader) -> Any:

@@ -8,12 +8,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 
-def values(ask: Callable[[Any], Any], iterator: Any, limit: int) -> Iterator[Any]:
+def values(ask: Callable[[Any], Any], iterator: Any) -> Iterator[Any]:
     """The values of the optionals that `ask` gives, up to the first without one."""
-    for _ in range(limit):
-        optional = ask(iterator)
-        if not optional.has_value():
-            return
+    while (optional := ask(iterator)).has_value():
         yield optional.get_value()
 
 
@@ -35,13 +32,36 @@ def pieces_of(strategy: Any, value: Any) -> list[list[Any]]:
     return [rows_of(piece) for piece in strategy.experimental_local_results(value)]
 
 
-def drain(ask: Callable[[Any], Any], strategy: Any, iterator: Any, limit: int) -> list[Any]:
-    """For each step, for each local replica, its rows."""
-    return [pieces_of(strategy, value) for value in values(ask, iterator, limit)]
+def joined(pieces: list[list[Any]]) -> list[Any]:
+    return [row for piece in pieces for row in piece]
 
 
-def joined(steps: list[Any]) -> list[list[Any]]:
-    return [[row for piece in step for row in piece] for step in steps]
+def spare_fault(strategy: Any, value: Any, due: list[list[Any]]) -> tuple[str, ...]:
+    """What is wrong with a step in which a replica is spare: a kind, a summary and details."""
+    if value is None:
+        return "lost", "lost a step in which a replica is spare"
+    batches = strategy.experimental_local_results(value)
+    if (fed := sum(batch is not None for batch in batches)) != len(due) or fed != len(batches):
+        return "lost", f"a step feeds {fed} of {len(due)} replicas"
+    # Another cut of a global batch is legitimate, so only the rows are counted.
+    if len(joined(got := pieces_of(strategy, value))) > len(joined(due)):
+        return "extra", "a spare replica got rows", f"expected  {due}", f"got       {got}"
+    if len({*map(form_of, batches)}) > 1:
+        forms = [f"replica {index}  {form_of(batch)}" for index, batch in enumerate(batches)]
+        return "changed", "the batches of a step differ in form", *forms
+    return ()
+
+
+def own_rows(strategy: Any, ids_by_worker: list[range], batch: int) -> Any:
+    """A distributed dataset in which each worker has its own ids."""
+    import tensorflow as tf
+
+    def dataset(context: Any) -> Any:
+        ids, options = ids_by_worker[context.input_pipeline_id], tf.data.Options()
+        options.autotune.enabled = False  # or freeing the iterator can take minutes
+        return tf.data.Dataset.range(ids.start, ids.stop).batch(batch).with_options(options)
+
+    return strategy.distribute_datasets_from_function(dataset)
 
 
 def form_of(batch: Any) -> str:

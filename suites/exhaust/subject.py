@@ -2,18 +2,17 @@
 
 import functools
 import gc
+import itertools
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from feedcheck.core import CannotJudge, Subject, calling
+from feedcheck.core import CannotJudge, calling
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.common.streams import Comparison
 from feedcheck.suites.exhaust import draining
 from feedcheck.suites.exhaust.cases import PRELUDE, Feed
-from feedcheck.suites.exhaust.script import standalone_script
-from feedcheck.toolkit.elements import Freezer
+from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder
 
 
 class Options(Struct, frozen=True):
@@ -29,46 +28,17 @@ class Options(Struct, frozen=True):
     ] = "none"
 
 
-class Pass:
-    """One pass of the subject over a fresh iterator, whoever made the strategy."""
+class Reader(RecordedSubject[Options]):
+    control = "a step was added or taken away"
 
-    def __init__(self, ask: Callable[[Any], Any], strategy: Any, distributed: Any) -> None:
-        self.strategy = strategy
-        self._ask = ask
-        self.iterator = iter(distributed)
-
-    def values(self, limit: int) -> Iterator[Any]:
-        values, end = draining.values(self._checked, self.iterator, limit), object()
-        while True:
-            with calling("fn(iterator)"):
-                value = next(values, end)
-            if value is end:
-                return
-            yield value
-
-    def steps(self, limit: int) -> list[Any]:
-        return [self.pieces(value) for value in self.values(limit)]
-
-    def pieces(self, value: Any) -> list[list[Any]]:
-        with calling("reading the optional's value as a batch for each replica", judged=False):
-            return draining.pieces_of(self.strategy, value)
-
-    def _checked(self, iterator: Any) -> Any:
-        optional = self._ask(iterator)
-        if not all(callable(getattr(optional, name, None)) for name in ("has_value", "get_value")):
-            raise CannotJudge(
-                f"the subject returned a {type(optional).__name__}, not an optional. It must "
-                "have has_value() and get_value(), as a tf.experimental.Optional does."
-            )
-        return optional
-
-
-class Reader(Subject[Options]):
     def prepare(self) -> None:
         self.require_arguments("iterator")
         self._tf = tf_distribute.tensorflow_for(self.trial)
         # A law may take several passes over one feed, and tracing its functions is slow.
-        self.distribute = functools.lru_cache(maxsize=1)(self._distribute)
+        self._distributed = functools.lru_cache(maxsize=1)(self._distribute)
+        self.strategy: Any = None
+        self.distributed: Any = None
+        self.iterator: Any = None
 
     def _distribute(self, feed: Feed) -> tuple[Any, Any]:
         strategy = tf_distribute.strategy(self.trial, feed.strategy, feed.replicas)
@@ -77,27 +47,57 @@ class Reader(Subject[Options]):
             exec(f"{PRELUDE}\n{feed.code()}", scope)
         return strategy, scope["distributed"]
 
-    def judge(self, check: Callable[[Any, Any], None], case: Any) -> None:
+    def recorder_for(self, case: Any) -> Recorder:
+        ids = case.ids if isinstance(case, Feed) else range(200)
+        return Recorder(Equality(ids), rehearsal=self.rehearsal)
+
+    def run(self, check: Callable[[Any, Any], None], case: Any) -> None:
         """Freeing an earlier iterator can hang, which must not be put down to the subject."""
         collecting = gc.isenabled()
         gc.disable()
         try:
+            if isinstance(case, Feed):
+                self.strategy, self.distributed = self._distributed(case)
+                self.recorder.note("\n".join(self.describe(case)))
             check(self, case)
         finally:
+            self.iterator = None
             if collecting:
                 gc.enable()
 
-    def start(self, feed: Feed, *, traced: bool = False) -> Pass:
-        ask = draining.in_tf_function(self.target) if traced else self.target
-        return Pass(ask, *self.distribute(feed))
+    def start(self) -> "Reader":
+        self.recorder.note("iterator = iter(distributed)")
+        self.iterator = iter(self.distributed)
+        return self
 
-    def require_same(self, feed: Feed, expected: list[Any], got: list[Any]) -> None:
-        freeze = Freezer()
-        Comparison(feed.ids).require_same(
-            [freeze(step) for step in expected],
-            [freeze(step) for step in got],
-            unfinished=feed.endless,
-        )
+    def values(self, *, traced: bool = False) -> Iterator[Any]:
+        ask = draining.in_tf_function(self.target) if traced else self.target
+        return draining.values(lambda iterator: _checked(ask(iterator)), self.iterator)
+
+    def steps(
+        self, label: str, limit: int, *, traced: bool = False, joined: bool = False, **who: Any
+    ) -> Event:
+        """For each step the rows of each replica, or with `joined` those of all together."""
+
+        def rows(value: Any) -> list[Any]:
+            with calling("reading the optional's value as a batch for each replica", judged=False):
+                pieces = draining.pieces_of(self.strategy, value)
+            return draining.joined(pieces) if joined else pieces
+
+        step = f"{'joined(' * joined}pieces_of(strategy, value){')' * joined}"
+        ask = "in_tf_function(subject)" if traced else "subject"
+        code = f"({step} for value in values({ask}, iterator))"
+        extra = [[0]] * (self.sabotaged and label == "got")
+        found = itertools.chain(extra, map(rows, self.values(traced=traced)))
+        recorder, who["life"] = self.recorder, len(self.recorder.history.events)
+        recorder.note("", "build", words=label, **who)
+        name = recorder.name(label if who.get("rank") is None else f"{label}_on_{who['rank']}")
+        return recorder.take(found, limit, code, recorder.freeze, "fn(iterator)", name=name, **who)
+
+    def require_steps(self, feed: Feed, expected: list[Any], got: Event) -> None:
+        due = self.recorder.stream("expected", expected)
+        due.ended = not feed.endless
+        self.recorder.require_same([due], [got])
 
     def describe(self, case: Any) -> list[str]:
         if not isinstance(case, Feed):
@@ -105,7 +105,16 @@ class Reader(Subject[Options]):
         strategy = tf_distribute.strategy_code(case.strategy, case.replicas)
         return [f"strategy = {strategy}", *case.code().splitlines()]
 
-    def script(self, law: str, case: Any) -> str:
-        if not isinstance(case, Feed):
-            return super().script(law, case)
-        return standalone_script(self, law, case)
+    def script_needs(self, case: Any) -> dict[str, Any]:
+        split = tf_distribute.split_cpu_code(tf_distribute.LOGICAL_CPUS)
+        setup = f"\n\n{split}\n{PRELUDE}" if isinstance(case, Feed) else ""
+        return {"uses": [draining.__name__], "setup": f"import tensorflow as tf{setup}"}
+
+
+def _checked(optional: Any) -> Any:
+    if not all(callable(getattr(optional, name, None)) for name in ("has_value", "get_value")):
+        raise CannotJudge(
+            f"the subject returned a {type(optional).__name__}, not an optional. It must "
+            "have has_value() and get_value(), as a tf.experimental.Optional does."
+        )
+    return optional

@@ -1,19 +1,16 @@
 """Exhaustion across two MultiWorkerMirroredStrategy workers, whose data may end apart."""
 
 from collections.abc import Sequence
-from typing import Annotated, Any
+from typing import Annotated
 
 from hypothesis import strategies as st
 from msgspec import Meta, Struct
 
 from feedcheck.core import Cases, Host, Skip, calling, law
-from feedcheck.core.addresses import load
-from feedcheck.core.process_group import require_address
 from feedcheck.reference import exhaust as model
-from feedcheck.suites.common.streams import require_same_stream
-from feedcheck.suites.exhaust.draining import joined
-from feedcheck.suites.exhaust.subject import Options, Pass, Reader
-from feedcheck.toolkit import runtimes
+from feedcheck.suites.exhaust.draining import own_rows
+from feedcheck.suites.exhaust.subject import Options, Reader
+from feedcheck.toolkit import Event, note_runtime, rank_environment, ranks_for, runtime_host
 
 Rows = Annotated[int, Meta(ge=0, le=99)]
 
@@ -34,7 +31,7 @@ _SHARDS: Cases[Reader, Shards] = Cases(
 
 
 def _hosts(options: Options) -> Sequence[Host]:
-    return [runtimes.runtime_host(options.runtime)]
+    return [runtime_host(options.runtime)]
 
 
 @law("exhaust.workers", _SHARDS, hosts=_hosts)
@@ -44,30 +41,28 @@ def workers(subject: Reader, case: Shards) -> None:
         raise Skip("this law needs two worker processes: --set runtime=tensorflow")
     batches = [model.batched(list(case.ids(worker)), case.batch, False) for worker in range(2)]
     steps = max(map(len, batches))
-    ranks = runtimes.ranks_for(subject.trial, "tensorflow", 2)
-    call = (require_address(subject.trial), case, steps)
-    for own, got in zip(
-        batches, ranks.each(subject.trial.timeout, _drain, [call] * 2), strict=True
-    ):
-        require_same_stream([*own, *[[]] * (steps - len(own))], got)
+    ranks, recorder = ranks_for(subject.trial, "tensorflow", 2), subject.recorder
+    note_runtime(recorder, "tensorflow", 2)
+    environments = [rank_environment(rank, 2) for rank in range(2)]
+    found = subject.in_processes(ranks, environments, _drain, [(case, steps, 0), (case, steps, 1)])
+    for own, got in zip(batches, found, strict=True):
+        expected = recorder.stream("expected", [*own, *[[]] * (steps - len(own))])
+        recorder.require_same([expected], [got])
 
 
-def _drain(address: str, case: Shards, steps: int) -> list[Any]:
+def _drain(subject: Reader, case: Shards, steps: int, rank: int) -> Event:
     import tensorflow as tf
 
-    def own_data(context: Any) -> Any:
-        ids = case.ids(context.input_pipeline_id)
-        options = tf.data.Options()
-        options.autotune.enabled = False  # see PRELUDE in cases.py
-        return tf.data.Dataset.range(ids.start, ids.stop).batch(case.batch).with_options(options)
-
-    strategy = tf.distribute.get_strategy()
+    recorder, ids = subject.recorder, [case.ids(worker) for worker in range(2)]
+    recorder.note(f"join_tensorflow({rank}, ports, store)\nstrategy = tf.distribute.get_strategy()")
+    recorder.note(f"distributed = own_rows(strategy, {ids}, {case.batch})")
+    subject.strategy = tf.distribute.get_strategy()
     with calling("distributing the dataset", judged=False):
-        distributed = strategy.distribute_datasets_from_function(own_data)
-    reading = Pass(load(address), strategy, distributed)
-    got = joined(reading.steps(steps + 2))
+        subject.distributed = own_rows(subject.strategy, ids, case.batch)
+    got = subject.start().steps("got", steps + 2, joined=True, rank=rank)
     # A worker that stopped early has shown its fault, and need not leave the other waiting.
-    with calling("taking the remaining steps"):
-        for _ in range(steps - len(got)):
-            reading.iterator.get_next_as_optional()
+    rest = f"for _ in range({steps} - len({got.name})):\n    iterator.get_next_as_optional()"
+    with recorder.call("taking the remaining steps", rest):
+        for _ in range(steps - got.count + subject.sabotaged):
+            subject.iterator.get_next_as_optional()
     return got

@@ -1,27 +1,24 @@
 """The cases and the options of the partition laws."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 
-from feedcheck.toolkit.runtimes import Runtime
+from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.options import RestartOptions
+from feedcheck.toolkit import Runtime
 
 MOST_RANKS = 8
-Count = Annotated[int, Meta(ge=0)]
 
 
-class Split(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Split(Cut, frozen=True, kw_only=True, omit_defaults=True):
+    """Records shared out over ranks. `cut` is the step at which every rank is saved."""
+
     records: list[int]
     world_size: Annotated[int, Meta(ge=1, le=4096)]
-    params: dict[str, Any]
-    seed: Count = 0
-    # Given to `set_epoch`, where the stream has it. A later epoch is a second pass.
-    epoch: Count = 0
-    # The step at which every rank is saved.
-    cut: Count = 0
 
 
-class Options(Struct, frozen=True):
+class Options(RestartOptions, frozen=True):
     remainder: Annotated[
         Literal["keep", "drop", "pad"],
         Meta(description="What happens to records that do not fill a step on every rank."),

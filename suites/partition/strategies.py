@@ -1,33 +1,147 @@
 """Where the cases of the partition laws come from."""
 
+import contextlib
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import Any
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases
+from feedcheck.core import CannotJudge, Cases, SetAside, Skip, Violation
 from feedcheck.suites.partition.cases import MOST_RANKS, Split
-from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.toolkit.records import fewer, records, run_of
+from feedcheck.suites.partition.subject import Partitioned, RefusedByOneRank
+from feedcheck.suites.resume import required_cases
+from feedcheck.suites.resume.strategies import EXACT_CUTS
+from feedcheck.toolkit import (
+    Refused,
+    TooLittle,
+    counted,
+    enough_records,
+    fewer,
+    record_lists,
+    run_of,
+)
 
 # Some faults show only for rare pairs of sizes, so every pair up to here is tried.
 SWEPT_RECORDS = 128
 _SWEEPS = 4
 _FIRST_PAIRS = [(3, 2), (2, 2), (8, 3), (1, 2), (12, 2), (300, 8), (5, 8), (301, 3), (4, 1)]
+_REQUIRED_SIZES = (2, 3, 8, 1)
+# More ranks than records, and the first pair for which boundaries in floats lose a record.
+_REQUIRED_PAIRS = [(1, 2), (5, 8), (61, 7)]
+_LONG_RUN = 1_031
 
 
-def splits(
-    *, most_ranks: int = MOST_RANKS, every_pair: bool = True, cuts: bool = False
-) -> Cases[Partitioned, Split]:
-    def sizes(subject: Partitioned) -> Sequence[int]:
-        return [subject.fixed_size] if subject.fixed_size else [*range(2, most_ranks + 1), 1]
+def _sizes(subject: Partitioned, most_ranks: int = MOST_RANKS) -> Sequence[int]:
+    return [subject.fixed_size] if subject.fixed_size else [*range(2, most_ranks + 1), 1]
 
+
+def _sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int:
+    """A number of records with which a dropped or padded step cannot excuse everything."""
+    wanted = 2 * subject.options.tail + 1
+
+    def shortfall(size: int) -> str:
+        subject.announce(case := Split(records=run_of(size), params=params, world_size=world_size))
+        try:
+            steps = subject.steps_by_rank(case)[0]
+        except Violation:
+            return ""  # the law will show it
+        # A rank may get little for good reason, as when there are fewer files than ranks.
+        is_enough = min(steps) >= wanted or max(steps) >= 4 * wanted
+        return (
+            ""
+            if is_enough
+            else f"one of its {world_size} ranks takes {counted(min(steps), 'step')}"
+        )
+
+    return enough_records(shortfall, wanted * world_size)
+
+
+def _each_size(
+    subject: Partitioned, sizes: Sequence[int], cases_for: Callable[[int], Iterator[Split]]
+) -> Iterator[Split]:
+    """A factory may refuse a number of ranks, but on all of them, and not every number."""
+    problems: list[CannotJudge] = []
+    for size in sizes:
+        if size == 1 and len(problems) == len(sizes) - 1:
+            break
+        try:
+            yield from cases_for(size)
+        except RefusedByOneRank as refusal:
+            raise CannotJudge(f"{refusal}\nOther ranks of that job were built.") from None
+        except (Refused, CannotJudge) as problem:
+            if not (isinstance(problem, Refused) or "the factory refused" in str(problem)):
+                raise
+            problems.append(CannotJudge(f"with {counted(size, 'rank')}, {problem}"))
+            subject.not_reached(str(problems[-1]).partition("\n")[0])
+    if len(problems) >= len([size for size in sizes if size > 1]):
+        raise problems[0]
+
+
+def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
+    if subject.trial.law == "partition.balance" and subject.options.balance == "off":
+        raise Skip("option balance is off")
+    allowed, accepted = _sizes(subject, most_ranks), list[Split]()
+
+    def cases_for(size: int) -> Iterator[Split]:
+        found: Iterable[tuple[dict[str, Any], int]]
+        if accepted:
+            params = accepted[0].params
+            try:
+                found = [(params, _sized(subject, params, size))]
+            except TooLittle as little:
+                subject.not_reached(str(little))
+                found = [(params, little.size)]
+        else:
+            found = subject.sized_combinations(lambda params: _sized(subject, params, size))
+        for params, count in found:
+            accepted.append(case := Split(records=run_of(count), params=params, world_size=size))
+            yield case
+            # One too many, and a last step that is nearly full.
+            for more in dict.fromkeys([1, count // (2 * subject.options.tail + 1) - 1 or 1]):
+                yield replace(
+                    case, records=run_of(count + more, first=more % 2), epoch=int(more == 1)
+                )
+            yield replace(case, records=run_of(count + 1))
+
+    sizes = (
+        [subject.fixed_size] if subject.fixed_size else [s for s in _REQUIRED_SIZES if s in allowed]
+    )
+    yield from _each_size(subject, sizes, cases_for)
+    first = accepted[0]
+    yield replace(first, epoch=2)
+    for count, size in _REQUIRED_PAIRS:
+        size = subject.fixed_size or min(size, most_ranks)
+        yield replace(first, records=run_of(count), world_size=size)
+    if len(first.records) < _LONG_RUN:
+        yield from _long_split(subject, first)
+
+
+def _long_split(subject: Partitioned, first: Split) -> Iterator[Split]:
+    def is_built(size: int) -> str:
+        subject.aside(replace(first, records=run_of(size)), _build)
+        return ""
+
+    try:
+        yield replace(first, records=run_of(enough_records(is_built, _LONG_RUN)))
+    except Refused as refusal:
+        subject.not_reached(f"more than 1,000 records: {refusal}")
+
+
+def _build(run: Any) -> None:
+    run.build("", 0)
+
+
+def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Partitioned, Split]:
     def strategy(subject: Partitioned) -> st.SearchStrategy[Split]:
+        scale = 1
+        with contextlib.suppress(SetAside):
+            scale = _sized(subject, subject.factory.covering()[0], subject.usual_size) // 3
         return st.builds(
             Split,
-            records=records().filter(bool),
-            world_size=st.sampled_from(sizes(subject)),
+            records=record_lists(scale).filter(bool),
+            world_size=st.sampled_from(_sizes(subject, most_ranks)),
             params=subject.factory.strategy(),
             seed=st.integers(0, 3),
             epoch=st.integers(0, 2),
@@ -45,11 +159,9 @@ def splits(
                 params=combinations[(index + shift) % len(combinations)],
                 epoch=index // 4 % 2,
             )
-        pairs = list(itertools.product(range(1, SWEPT_RECORDS + 1), sizes(subject)))
-        if not every_pair:
-            return
+        pairs = list(itertools.product(range(1, SWEPT_RECORDS + 1), _sizes(subject, most_ranks)))
         # Each sweep shifts the parameters, so that a few of them all meet every pair.
-        for sweep in range(min(len(combinations), _SWEEPS)):
+        for sweep in range(min(len(combinations), _SWEEPS) * every_pair):
             for index, (count, size) in enumerate(pairs):
                 if sweep == 0:
                     subject.note(
@@ -59,20 +171,54 @@ def splits(
                 yield Split(records=run_of(count), world_size=size, params=params)
             subject.notes.pop("pairs", None)
 
-    def smaller(subject: Partitioned, case: Split) -> Iterator[Split]:
-        ranks = [size for size in sizes(subject) if 1 < size <= case.world_size]
-        for run in fewer(case.records):
-            yield from (replace(case, records=run, world_size=size, cut=0) for size in ranks)
-        yield from (replace(case, world_size=size, cut=0) for size in ranks[:-1])
-        yield from (
-            replace(case, params=each, cut=0) for each in subject.factory.simpler(case.params)
+    def required(subject: Partitioned) -> Iterator[Split]:
+        return _required(subject, most_ranks)
+
+    return Cases(strategy, boundary, smaller=_smaller, required=required)
+
+
+def _smaller(subject: Partitioned, case: Split) -> Iterator[Split]:
+    ranks = [size for size in _sizes(subject) if 1 < size <= case.world_size] or [1]
+    case = replace(case, window=None, opened=True)
+    for run in fewer(case.records):
+        yield from (replace(case, records=run, world_size=size) for size in ranks)
+    yield from (replace(case, world_size=size) for size in ranks[:-1])
+    yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
+    yield from [replace(case, epoch=0)] * bool(case.epoch)
+
+
+def _required_restarts(subject: Partitioned) -> Iterator[Split]:
+    """Those of `resume.exact` for one number of ranks, and a few cuts for each other."""
+    accepted: list[Any] = []
+
+    def cases_for(size: int) -> Iterator[Any]:
+        if not accepted:
+            subject.usual_size = size
+            yield from required_cases.required_for_exact(subject)
+            accepted.append(next(required_cases.required_pipelines(subject)))
+            return
+        case = replace(accepted[0], world_size=size)
+        case = required_cases.with_records(
+            case, required_cases.sized(subject, case, first=5 * size)
         )
-        yield from [replace(case, epoch=0, cut=0)] * bool(case.epoch)
+        last = subject.stream(case).last_cut
+        yield from (
+            required_cases.cut_at(subject, case, cut) for cut in {min(2, last), min(last, 32)}
+        )
 
-    return Cases(strategy, boundary, _at_cuts if cuts else lambda _, case: [case], smaller)
+    try:
+        yield from _each_size(
+            subject, _sizes(subject)[:1] if subject.fixed_size else _REQUIRED_SIZES, cases_for
+        )
+    except SetAside as aside:
+        raise Skip(str(aside)) from None
 
 
-def _at_cuts(subject: Partitioned, case: Split) -> Iterator[Split]:
-    steps = [len(reading.steps) for reading in subject.shares(case).readings]
-    cuts = dict.fromkeys([1, 0, min(steps), max(steps) - 1, max(steps) // 2, 2])
-    return (replace(case, cut=cut) for cut in cuts if 0 <= cut <= max(steps))
+def _any_restart(subject: Partitioned) -> st.SearchStrategy[Any]:
+    sizes = st.sampled_from(_sizes(subject))
+    return st.builds(replace, EXACT_CUTS.strategy(subject), world_size=sizes)
+
+
+RESTARTS: Cases[Partitioned, Any] = Cases(
+    _any_restart, EXACT_CUTS.boundary, EXACT_CUTS.sweep, _smaller, required=_required_restarts
+)

@@ -1,101 +1,237 @@
-"""A factory of one rank's stream, as the laws see it."""
+"""A factory of one rank's stream, as the laws see it: that of `resume`, with ranks."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
-from feedcheck.core.outcomes import Vacuous
-from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed, require_address
-from feedcheck.suites.partition.cases import Options, Split
-from feedcheck.suites.partition.reading import GIVEN, Rank, Reading, read_in_rank
-from feedcheck.suites.partition.script import standalone_script
-from feedcheck.suites.partition.shares import Shares
-from feedcheck.toolkit import runtimes, torchrun
-from feedcheck.toolkit.factory import Factory, FactorySubject
-from feedcheck.toolkit.records import run_of
+from feedcheck.suites.partition.cases import Split
+from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.run import Run
+from feedcheck.suites.resume.stream_length import Stream
+from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit import (
+    MOST_RECORDS,
+    Digest,
+    Event,
+    Freezer,
+    NoProtocol,
+    NothingCompared,
+    ProcessGroup,
+    Refused,
+    group_for,
+    integers_in,
+    led_job_size,
+    note_runtime,
+    only_ids,
+    other_hash_seed,
+    rank_environment,
+    ranks_for,
+    require_address,
+    run_of,
+)
 
 # Without a runtime, the law about processes uses up to so many: each imports the framework.
 INTERPRETERS = 3
-_WIDTH_PROBES = 8
+_STEPS_PER_RECORD, _SPARE_STEPS = 4, 1_000
+_CONTROLS = {
+    "partition.cover": "every rank stopped after its first step",
+    "partition.balance": "one rank took more steps",
+    "partition.resume": "each load was skipped",
+}
 
 
-class Partitioned(FactorySubject[Options]):
+class RefusedByOneRank(Refused):
+    """Rank 0 was built with the same arguments."""
+
+
+class Partitioned(Resumable):
+    given = ("records", "rank", "world_size")
+
     def prepare(self) -> None:
-        self.factory = Factory(self.target, GIVEN)
+        super().prepare()
+        self.control = _CONTROLS.get(self.trial.law, "every rank was given the same stream")
+        self.restarts = self.trial.law == "partition.resume"
         self.in_runtime = self.options.runtime != "none"
-        if "records" not in self.factory.names:
+        if not self.takes_records:
             raise CannotJudge("the subject must be callable as make(records, rank, world_size).")
         if not self.in_runtime and not {"rank", "world_size"} <= {*self.factory.names}:
             raise CannotJudge(
                 "the subject does not take both rank and world_size. Add them, or, if it asks its "
                 "framework for them, --set runtime=torch, jax or tensorflow."
             )
-        launched = torchrun.led_job_size() if self.options.runtime == "torch" else None
+        launched = led_job_size() if self.options.runtime == "torch" else None
         # A runtime is started once, so all its cases have one size.
-        self.fixed_size = (launched or self.options.ranks) if self.in_runtime else None
+        self.fixed_size: int | None = (launched or self.options.ranks) if self.in_runtime else None
         if launched:
             self.note("ranks", f"ran on the {launched} ranks that torchrun started")
-        self._steps_seen = False
+        # The size of the cases that `resume` makes. The required ones find one that is accepted.
+        self.usual_size = self.fixed_size or 2
 
-    def shares(self, case: Split, *, apart: bool = False, restart: bool = False) -> Shares:
-        """Read every rank. `apart` gives each its own interpreter and its own global seeds."""
-        readings = self._read(case, apart, restart)
-        self.factory.note_use(case.params)
-        self._steps_seen = any(reading.steps for reading in readings)
-        if case.epoch and not self._steps_seen:
-            raise Vacuous("the streams are good for one pass only")
-        needs_width = self.options.remainder == "drop" and not self._steps_seen
-        return Shares(case, self.options, readings, self._usual_width(case) if needs_width else 0)
+    def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Split:
+        return Split(records=records or [], params=params, seed=seed, world_size=self.usual_size)
 
-    def _usual_width(self, case: Split) -> int:
+    def on_every_rank(
+        self, case: Split, function: Callable[..., Any], *arguments: Any, apart: bool = False
+    ) -> list[Any]:
+        """`apart` gives each rank its own interpreter, as a runtime does."""
+        ranks, runtime = range(case.world_size), self.options.runtime
+        if not (apart or self.in_runtime):
+            return [self._here(case, rank, function, *arguments) for rank in ranks]
+        require_address(self.trial)
+        if self.in_runtime:
+            group = ranks_for(self.trial, runtime, case.world_size)
+            environments = [rank_environment(rank, case.world_size) for rank in ranks]
+            note_runtime(self.recorder, runtime, case.world_size)
+        elif case.world_size > INTERPRETERS:
+            raise SetAside(f"only {INTERPRETERS} interpreters are started")
+        else:
+            environments = [other_hash_seed(rank) for rank in range(INTERPRETERS)]
+            group = group_for("partition.process", lambda: ProcessGroup(environments))
+        calls = [(case, rank, function, *arguments) for rank in ranks]
+        return self.in_processes(group, environments, Partitioned._in_own_process, calls)
+
+    def read(self, case: Split, *, apart: bool = False) -> list[Event]:
+        """One epoch of each rank, as ids. With `apart`, each has its own global seeds too."""
+        takes: list[Event] = self.on_every_rank(case, _read_ids, apart, apart=apart)
+        if case.epoch and not (self.rehearsal or any(take.count for take in takes)):
+            raise NothingCompared("the streams are good for one pass only")
+        return _sabotaged(takes, self.trial.law) if self.sabotaged else takes
+
+    def steps_by_rank(self, case: Split) -> tuple[list[int], int]:
+        """How many each takes, and how many integers the widest holds. Counted once."""
+
+        def count() -> tuple[list[int], int]:
+            takes = self.aside(case, _read_ids, False)
+            return [take.count for take in takes], widest_step(takes)
+
+        return self.remember(("steps", case.records, case.params, case.world_size), count)
+
+    def usual_width(self, case: Split) -> int:
         """How many records a step takes, from the fewest records that give any."""
-        for power in range(_WIDTH_PROBES):
-            other = replace(case, records=run_of(case.world_size << power))
+        size = case.world_size
+        while size <= MOST_RECORDS:
             with contextlib.suppress(SetAside):
-                if widths := [len(step) for each in self._read(other) for step in each.steps]:
-                    return max(widths)
+                if width := self.steps_by_rank(replace(case, records=run_of(size), epoch=0))[1]:
+                    return width
+            size *= 2
         return 0
 
-    def _read(self, case: Split, apart: bool = False, restart: bool = False) -> list[Reading]:
-        calls = [
-            (self.options.id_field, case, rank, case.seed + 1009 * rank * apart)
-            for rank in range(case.world_size)
-        ]
-        if apart or self.in_runtime:
-            address = require_address(self.trial)
-            arguments = [(address, restart, *call) for call in calls]
-            return self._group(case).each(self.trial.timeout, read_in_rank, arguments)
-        return [self._read_here(call, restart) for call in calls]
+    def count(self, case: Cut, limit: int | None = None) -> Stream:
+        # A refusal is about these records, so only an answer is kept.
+        if (key := f"resumable {case.params}") not in self.trial.shared:
+            self.trial.shared[key] = all(self.aside(case, _is_resumable))
+        if not self.trial.shared[key]:
+            raise self.does_not_apply("the streams cannot be saved and restored")
+        return super().count(case, limit)
 
-    def judge(self, check: Callable[[Any, Any], None], case: Split) -> None:
+    def longest(self, streams: list[Stream], case: Cut) -> Stream:
+        stream, shortest = super().longest(streams, case), min(each.length for each in streams)
+        if self.in_runtime and shortest < stream.length and not stream.violation:
+            # At its end a rank makes other calls than the rest, which could leave them waiting.
+            return stream._replace(last_cut=max(shortest - 1, 0))
+        return stream
+
+    def run(self, check: Callable[[Any, Any], None], case: Cut) -> None:
+        if self.restarts:
+            super().run(check, case)
+            return
         check(self, case)
-        if not self._steps_seen:
-            raise Vacuous("no rank yields anything")
+        if not (self.rehearsal or any(event.count for event in self.recorder.history.events)):
+            raise NothingCompared("no rank yields anything")
 
-    def describe(self, case: Split) -> list[str]:
+    def can_tell(self, case: Any) -> bool:
+        if self.restarts:
+            return super().can_tell(case)
+        steps = [event.count for event in self.recorder.history.events if event.elements]
+        if case.world_size == 1 or max(steps, default=0) < 2 * self.options.tail + 1:
+            return False
+        self.note_coverage(case, max(steps))
+        return True
+
+    def note_coverage(self, case: Any, length: int) -> None:
+        super().note_coverage(case, length)
+        sizes = {*self.coverage.values.get("world_size", ()), str(case.world_size)}
+        self.coverage.values["world_size"] = sorted(sizes, key=int)
+
+    def describe(self, case: Any) -> list[str]:
         first, *rest = self.factory.describe(case.records, case.params)
         first += f"  world_size={case.world_size}" + (f"  epoch={case.epoch}" if case.epoch else "")
-        restart = [f"  save every rank at step {case.cut}, load each state into a new pipeline"]
-        return [first, *rest, *(restart if self.trial.law == "partition.resume" else [])]
+        where = f"at step {case.cut}" if case.opened else "before iter()"
+        restart = f"  save every rank {where}, load each state into a new pipeline"
+        return [first, *rest, *[restart] * self.restarts]
 
-    def script(self, law: str, case: Split) -> str:
-        return standalone_script(self, law, case)
+    def script_needs(self, case: Any) -> dict[str, Any]:
+        ids = {} if self.restarts else {"id_field": self.options.id_field}
+        return super().script_needs(case) | ids
 
-    def _read_here(self, call: tuple[str, Split, int, int], restart: bool) -> Reading:
-        rank = Rank(self.factory, *call)
+    def _here(self, case: Split, rank: int, *call: Any) -> Any:
         try:
-            return rank.read_with_restart() if restart else rank.read()
+            return self.on_rank(case, rank, *call)
         except Violation as violation:
-            violation.evidence.summary = f"rank {call[2]}: {violation.evidence.summary}"
+            violation.evidence.summary = f"rank {rank}: {violation.evidence.summary}"
+            raise
+        except Refused as refusal:
+            if rank and str(refusal).startswith("the factory refused"):
+                raise RefusedByOneRank(f"{refusal} (rank {rank} of {case.world_size})") from None
             raise
 
-    def _group(self, case: Split) -> ProcessGroup:
+    def _in_own_process(self, case: Split, rank: int, *call: Any) -> Any:
         if self.in_runtime:
-            return runtimes.ranks_for(self.trial, self.options.runtime, case.world_size)
-        if case.world_size > INTERPRETERS:
-            raise SetAside(f"only {INTERPRETERS} interpreters are started")
-        seeds = [other_hash_seed(rank) for rank in range(INTERPRETERS)]
-        return group_for("partition.process", lambda: ProcessGroup(seeds))
+            self.recorder.note(f"join_{self.options.runtime}({rank}, ports, store)", rank=rank)
+        return self.on_rank(case, rank, *call)
+
+
+def widest_step(takes: Sequence[Event]) -> int:
+    return max((len(integers_in(step)) for take in takes for step in take.elements), default=0)
+
+
+def _read_ids(run: Run, own_seed: bool) -> Event:
+    case, id_field, freeze = run.case, run.options.id_field, Freezer(keep_whole=True)
+
+    def ids(element: Any) -> int | Digest:
+        if type(element) is int and not id_field:
+            return element
+        # A subclass of list, such as torch's DataChunk, may hold its items twice.
+        return only_ids(freeze(list(element) if isinstance(element, list) else element), id_field)
+
+    limit = _STEPS_PER_RECORD * len(case.records or ()) + _SPARE_STEPS
+    pipeline = run.build("", case.seed + 1009 * (run.rank or 0) * own_seed, keep=ids)
+    if case.epoch:  # what one pass leaves behind can spoil the next
+        pipeline.epoch = case.epoch - 1
+        pipeline.take(limit)
+        pipeline.next_epoch()
+    take = pipeline.take(limit, f"rank_{run.rank}")
+    run.recorder.history.kinds |= freeze.kinds
+    if take.count == limit:
+        raise CannotJudge(
+            f"a rank's stream has not ended after {limit:,} steps. Give it one epoch."
+        )
+    return take
+
+
+def _is_resumable(run: Run) -> bool:
+    """A wrapper, such as accelerate's, has the methods even when what it wraps does not."""
+    try:
+        pipeline = run.start()
+        pipeline.take(1)
+        pipeline.save(copied=False)
+    except NoProtocol:
+        return False
+    except Violation as violation:
+        cause = violation.__cause__
+        names_method = any(f"'{name}'" in str(cause) for name in ("state_dict", "get_state"))
+        is_absent = isinstance(cause, AttributeError) and names_method
+        return not (is_absent or isinstance(cause, NotImplementedError))
+    return True
+
+
+def _sabotaged(takes: list[Event], law: str) -> list[Event]:
+    longest = max(takes, key=lambda take: take.count)
+    if law == "partition.cover":
+        return [replace(take, elements=take.elements[:1]) for take in takes]
+    if law == "partition.balance":
+        return [*takes[:-1], replace(takes[-1], count=longest.count + 2)]
+    return [replace(take, elements=longest.elements) for take in takes]

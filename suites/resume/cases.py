@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
 
-from feedcheck.core.messages import counted
+from feedcheck.toolkit import counted
 
 Count = Annotated[int, Meta(ge=0)]
 C = TypeVar("C", bound="Cut")
@@ -20,19 +20,23 @@ class Cut(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     # The saved pipeline's global generators start from this; each restart's from another.
     seed: Count = 0
     cut: Count = 0
+    # The epoch in which it is saved.
+    epoch: Count = 0
+    # How many elements after the save are compared. None is all the rest.
+    window: Annotated[int, Meta(ge=1)] | None = None
     # False if the state is asked for before `iter()`.
     opened: bool = True
 
     def to(self, kind: type[C], **fields: Any) -> C:
-        """The same pipeline, as a case of another law."""
-        return kind(records=self.records, params=self.params, seed=self.seed, **fields)
+        """The same pipeline and cut, as a case of another law."""
+        return kind(**{name: getattr(self, name) for name in Cut.__struct_fields__} | fields)
 
     def positions(self) -> list[int]:
         """Every place at which this case saves."""
         return [self.cut]
 
 
-class Chain(Cut, frozen=True, kw_only=True):
+class Restarts(Cut, frozen=True, kw_only=True):
     # The elements taken in each restored pipeline before it is saved in its turn.
     hops: list[Annotated[int, Meta(ge=1)]] = []
 
@@ -47,10 +51,6 @@ class Rewind(Cut, frozen=True, kw_only=True):
 
 class Observation(Cut, frozen=True, kw_only=True):
     at_every_step: bool = False
-
-
-class EpochCut(Cut, frozen=True, kw_only=True):
-    epoch: Count = 0
 
 
 class Move(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -104,14 +104,15 @@ def story(law: str, case: Cut) -> str:
     match case:
         case Program():
             return ", ".join(map(str, case.moves))
-        case Chain():
+        case Restarts():
             then = ", ".join(["restart", *(f"take {hop}, save, restart" for hop in case.hops)])
         case Rewind():
             then = f"load the state into a pipeline that has yielded {case.reached}"
         case Observation(at_every_step=True):
             where = "at every step of two epochs"
-        case EpochCut() if law == "resume.epoch-end":
+        case _ if law == "resume.epoch-end":
             where = f"after the StopIteration of epoch {case.epoch}"
-        case EpochCut():
+        case _ if law == "resume.epochs":
             where += f" of epoch {case.epoch}"
-    return f"save {where}, {then}"
+    is_told = not case.epoch or law in ("resume.epochs", "resume.epoch-end")
+    return f"{'' if is_told else f'in epoch {case.epoch}: '}save {where}, {then}"

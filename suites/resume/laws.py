@@ -1,170 +1,288 @@
 """The laws of `resume`. The oracle is what the saved pipeline itself goes on to yield."""
 
-from feedcheck.core import SetAside, Skip, Violation, law
+import contextlib
+import functools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedcheck.core import SetAside, Violation, law
 from feedcheck.suites.resume import strategies
-from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
-from feedcheck.suites.resume.elsewhere import restore_elsewhere
-from feedcheck.suites.resume.endings import (
-    require_next_epoch,
-    require_same_epoch,
-    require_same_rest,
-)
-from feedcheck.suites.resume.states import json_changes
-from feedcheck.suites.resume.steps import (
-    RUNS_THAT_MUST_AGREE,
-    ask_state_if_it_answers,
-    json_may_be_refused,
-    require_exact_before_iter,
-    two_epochs,
-)
-from feedcheck.suites.resume.strategies import swept_by
+from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
+from feedcheck.suites.resume.run import Run
+from feedcheck.suites.resume.strategies import cuts
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit import (
+    Event,
+    Pipeline,
+    ProcessGroup,
+    Refused,
+    State,
+    elements_of,
+    group_for,
+    json_changes,
+    other_hash_seed,
+    require_address,
+    run_of,
+)
 
 EXACT = ["resume.exact"]
 SAVING_TWICE = ["resume.observe"]
-CUTS = swept_by(strategies.each_cut)
+_RUNS_THAT_MUST_AGREE = 8
 
 
-@law("resume.exact", swept_by(strategies.every_cut))
-def exact(subject: Resumable, case: Cut) -> None:
+def of_a_run(check: Callable[[Run, Any], None]) -> Callable[[Resumable, Any], None]:
+    """A law that is given a new `Run` in place of the subject."""
+
+    @functools.wraps(check)
+    def on_subject(subject: Resumable, case: Any) -> None:
+        subject.on_every_rank(case, check, case)
+
+    return on_subject
+
+
+def resumes_exactly(run: Run, case: Cut) -> None:
     """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest."""
     if not case.opened:
-        require_exact_before_iter(subject, case)
+        _resumes_before_iter(run)
         return
-    saved = subject.run_to_cut(case)
+    # Another rank's stream may be longer.
+    saved = run.go_to_cut(may_end=run.rank is not None)
     state = saved.save()
-    require_same_rest(subject, saved, subject.restart(case).load(state))
+    run.read_on(saved)
+    run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.json", CUTS, needs=EXACT)
-def json(subject: Resumable, case: Cut) -> None:
+exact = law("resume.exact", strategies.EXACT_CUTS)(of_a_run(resumes_exactly))
+
+
+@law("resume.json", cuts(transports=("json",)), needs=EXACT)
+@of_a_run
+def json(run: Run, case: Cut) -> None:
     """A state that has been through JSON must resume the same stream."""
-    if subject.options.json == "off":
-        raise Skip("option json is off")
-    saved = subject.run_to_cut(case)
-    state = saved.save()
+    state = run.save()
     try:
-        with json_may_be_refused(subject):
-            restored = subject.restart(case).load(state.through_json())
-            restored.take(1)
-        require_same_rest(subject, saved, restored)
+        with json_may_be_refused(run):
+            restored = run.restart().load(state.through(run.recorder, "json"))
+            restored.take(1, "first")
+        run.require_same_rest(restored)
     except Violation as violation:
-        violation.evidence.details += json_changes(state)
+        violation.evidence.details += json_changes(state.value)
         raise
 
 
-@law("resume.pickle", CUTS, needs=EXACT)
-def pickle(subject: Resumable, case: Cut) -> None:
+@law("resume.pickle", cuts(transports=("dumps", "loads")), needs=EXACT)
+@of_a_run
+def pickle(run: Run, case: Cut) -> None:
     """A state can be pickled, and then resumes the same stream."""
-    saved = subject.run_to_cut(case)
-    state = saved.save(copy=False).pickled().unpickled()
-    require_same_rest(subject, saved, subject.restart(case).load(state))
+    saved = run.go_to_cut()
+    state = saved.save(copied=False).through(run.recorder, "dumps", "loads")
+    run.read_on(saved)
+    run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.snapshot", CUTS, needs=EXACT)
-def snapshot(subject: Resumable, case: Cut) -> None:
+@law("resume.snapshot", cuts(), needs=EXACT)
+@of_a_run
+def snapshot(run: Run, case: Cut) -> None:
     """A saved state does not change as the pipeline goes on."""
-    saved = subject.run_to_cut(case)
-    state = saved.save(copy=False)
-    ask_state_if_it_answers(saved.finish())
-    require_same_rest(subject, saved, subject.restart(case).load(state))
+    state = run.save(copied=False)
+    _ask_state(run, run.pipelines[0])
+    run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.reload", CUTS, needs=EXACT)
-def reload(subject: Resumable, case: Cut) -> None:
+@law("resume.reload", cuts(), needs=EXACT)
+@of_a_run
+def reload(run: Run, case: Cut) -> None:
     """One state can be loaded twice."""
-    saved = subject.run_to_cut(case)
-    state = saved.save()
-    subject.restart(case).load(state).finish()
-    require_same_rest(subject, saved, subject.restart(case).load(state))
+    state = run.save()
+    run.finish(run.restart().load(state))
+    run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.chain", swept_by(strategies.chains), needs=SAVING_TWICE)
-def chain(subject: Resumable, case: Chain) -> None:
+@law("resume.chain", cuts(strategies.restarts), needs=SAVING_TWICE)
+@of_a_run
+def chain(run: Run, case: Restarts) -> None:
     """Restore, take one element or more, save and restore again: nothing is lost or repeated."""
-    saved = subject.run_to_cut(case)
-    state = saved.save()
-    restored = subject.restart(case).load(state)
-    length = len(saved.finish().seen)
+    state, taken = run.save(ahead=sum(case.hops)), list[Event]()
+    restored = run.restart().load(state)
     for hop in case.hops:
-        if len(restored.seen) + hop > length or len(restored.take(hop)) < hop:
+        if sum(take.count for take in taken) + hop > run.rest.count:
             break
+        if (take := restored.take(hop, "got")).ended:
+            break
+        taken.append(take)
         state = restored.save()
-        restored = subject.restart(case).load(state)
-    require_same_rest(subject, saved, restored, cut=case.cut)
+        restored = run.restart().load(state)
+    run.require_same_rest(restored, taken)
 
 
-@law("resume.recheckpoint", swept_by(strategies.before_and_after_iter), needs=SAVING_TWICE)
-def recheckpoint(subject: Resumable, case: Cut) -> None:
+@law("resume.recheckpoint", cuts(strategies.before_and_after_iter), needs=SAVING_TWICE)
+@of_a_run
+def recheckpoint(run: Run, case: Cut) -> None:
     """A state saved straight after a load, before or after iter(), is as good as the one loaded."""
-    saved = subject.run_to_cut(case)
-    state = saved.save()
-    between = subject.restart(case).load(state)
+    state = run.save()
+    between = run.restart().load(state)
     again = (between.open() if case.opened else between).save()
-    require_same_rest(subject, saved, subject.restart(case).load(again))
+    run.require_same_rest(run.restart().load(again))
 
 
-@law("resume.observe", swept_by(strategies.observations), needs=EXACT)
-def observe(subject: Resumable, case: Observation) -> None:
+@law("resume.observe", cuts(strategies.observations), needs=EXACT)
+@of_a_run
+def observe(run: Run, case: Observation) -> None:
     """Saving does not change the stream."""
-    plain = two_epochs(subject, subject.start(case), saves=())
-    steps = range(subject.shape(case).limit) if case.at_every_step else [case.cut]
-    watched = two_epochs(subject, subject.start(case), saves=steps)
-    comparison = subject.comparison(case)
+    steps = range(case.cut + run.window) if case.at_every_step else [case.cut]
+    plain = _two_epochs(run, run.start_epoch("never saved"), saves=())
+    watched = _two_epochs(run, run.start_epoch("saved"), saves=steps)
     for expected, got in zip(plain, watched, strict=False):
-        if comparison.same(expected, got):
-            continue
-        if not subject.is_repeatable(case, lives=[0] * RUNS_THAT_MUST_AGREE):
+        differ = not run.recorder.equality.holds(elements_of(expected), elements_of(got))
+        if differ and not run.sabotaged and not _is_repeatable(run, [0] * _RUNS_THAT_MUST_AGREE):
             raise SetAside("two fresh pipelines differ even when neither is saved", skips_law=True)
-        comparison.require_same(expected, got, unfinished=not subject.shape(case).ends)
+        run.recorder.require_same(expected, got)
 
 
-@law("resume.peek", CUTS, needs=EXACT)
-def peek(subject: Resumable, case: Cut) -> None:
+@law("resume.peek", cuts(), needs=EXACT)
+@of_a_run
+def peek(run: Run, case: Cut) -> None:
     """Asking a fresh pipeline for its state does not cancel the load that follows."""
-    saved = subject.run_to_cut(case)
-    state = saved.save()
-    fresh = subject.restart(case)
-    fresh.ask_state()
-    require_same_rest(subject, saved, fresh.load(state))
+    state = run.save()
+    fresh = run.restart()
+    fresh.save(copied=False)
+    run.require_same_rest(fresh.load(state))
 
 
-@law("resume.rewind", swept_by(strategies.rewinds), needs=EXACT)
-def rewind(subject: Resumable, case: Rewind) -> None:
+@law("resume.rewind", cuts(strategies.rewinds), needs=EXACT)
+@of_a_run
+def rewind(run: Run, case: Rewind) -> None:
     """Loading into a pipeline that has gone on, however far, equals loading into a fresh one."""
-    saved = subject.run_to_cut(case)
-    state = saved.save()
-    used = subject.start(case)
+    state = run.save()
+    used = run.start("used")
     used.flow(case.reached)
-    require_same_rest(subject, saved, used.load(state))
+    run.require_same_rest(used.load(state))
 
 
-@law("resume.epochs", swept_by(strategies.epoch_cuts), needs=EXACT)
-def epochs(subject: Resumable, case: EpochCut) -> None:
+@law("resume.epochs", cuts(strategies.in_every_epoch, to_the_end=True), needs=EXACT)
+@of_a_run
+def epochs(run: Run, case: Cut) -> None:
     """A cut inside any epoch resumes that epoch, and the next one is whole and in order."""
-    saved = subject.start(case)
-    if not saved.driver.has_epochs:
-        raise SetAside("the state is on the iterator, which has one pass")
-    state = saved.skip_epochs(case.epoch).advance(case.cut).save()
-    restored = subject.restart(case).load(state)
-    if not require_same_rest(subject, saved, restored):
-        require_same_epoch(subject, saved, restored)
-        if subject.shape(case).last_cut and not saved.seen:
-            raise SetAside("the pipeline yields nothing after its first pass")
-
-
-@law("resume.epoch-end", swept_by(strategies.epoch_ends), needs=EXACT)
-def epoch_end(subject: Resumable, case: EpochCut) -> None:
-    """A state saved after StopIteration goes on with what the saved pipeline would yield next."""
-    saved = subject.start(case)
-    if not saved.skip_epochs(case.epoch if saved.driver.has_epochs else 0).finish().ended:
-        raise SetAside("the stream does not end, so it has no epochs")
+    saved = run.go_to_cut(judged=True)
+    if not saved.has_epochs:
+        raise run.subject.does_not_apply("this loader has no epochs: its state is on its iterator")
     state = saved.save()
-    require_next_epoch(subject, saved, subject.restart(case).load(state))
+    run.read_on(saved, next_epoch=True)
+    _require_end(run, run.rest)
+    restored = run.restart().load(state)
+    if not run.require_same_rest(restored):
+        run.require_same_next_epoch(restored)
+    if not (case.epoch or any(take.count for take in run.later)):
+        raise SetAside("the pipeline yields nothing after its first pass")
 
 
-@law("resume.process", CUTS, needs=["resume.pickle"])
-def process(subject: Resumable, case: Cut) -> None:
+@law("resume.epoch-end", cuts(strategies.epoch_ends, to_the_end=True), needs=EXACT)
+@of_a_run
+def epoch_end(run: Run, case: Cut) -> None:
+    """A state saved after StopIteration goes on with what the saved pipeline would yield next."""
+    saved = run.start_epoch(judged=True)
+    run.before = saved.take(case.cut + run.window, "before")
+    _require_end(run, run.before)
+    state = saved.save()
+    run.read_on(saved, next_epoch=True)
+    restored = run.restart().load(state)
+    restored.drops_one = run.sabotaged
+    if not run.require_same_rest(restored):
+        run.require_same_next_epoch(restored)
+
+
+@law("resume.process", cuts(), needs=["resume.pickle"])
+@of_a_run
+def process(run: Run, case: Cut) -> None:
     """The state resumes in another interpreter, started afresh with another PYTHONHASHSEED."""
-    saved = subject.run_to_cut(case)
-    require_same_rest(subject, saved, restore_elsewhere(subject, case, saved.save()))
+    require_address(run.subject.trial)
+    saved = run.go_to_cut()
+    state = saved.save()
+    sent = state.through(run.recorder, "dumps")
+    run.read_on(saved)
+    # That interpreter never runs a saved pipeline, so it has only the state to go by.
+    environments = [other_hash_seed(0)]
+    group = group_for("resume.process", lambda: ProcessGroup(environments))
+    call = (case, None, _restore, sent, run.before, run.rest)
+    (got,) = run.subject.in_processes(group, environments, Resumable.on_rank, [call])
+    run.require_rest(got, state)
+
+
+def _restore(run: Run, sent: State, before: Event, rest: Event) -> list[Event]:
+    run.before, run.rest = before, rest
+    return run.finish(run.restart().load(sent.through(run.recorder, "loads")))
+
+
+@contextlib.contextmanager
+def json_may_be_refused(run: Run) -> Iterator[None]:
+    """Unless JSON is required, an exception is an honest answer: it loses nothing silently."""
+    with run.recorder.may_raise(run.options.json != "required") as errors:
+        yield
+    if errors:
+        raise SetAside(f"JSON is refused loudly ({errors[0]})")
+
+
+def _resumes_before_iter(run: Run) -> None:
+    """Before `iter()` there is nothing to resume unless the order is already settled."""
+    saved = run.start()
+    with run.recorder.may_raise() as errors:  # resume.peek judges that
+        state = saved.save()
+    if errors:
+        raise Refused("there is no state before iter()")
+    run.read_on(saved)
+    got = run.finish(run.restart().load(state))
+    same = run.recorder.equality.holds(run.rest.elements, elements_of(got))
+    if same or _is_repeatable(run, range(1, _RUNS_THAT_MUST_AGREE)):
+        run.require_rest(got, state)
+
+
+def _require_end(run: Run, take: Event) -> None:
+    if not (take.ended or run.recorder.raised):
+        raise SetAside("the stream does not end within the limit", unavailable=True)
+
+
+def _ask_state(run: Run, pipeline: Pipeline) -> None:
+    """Whether a finished pipeline can be saved is for resume.epoch-end to judge."""
+    with run.recorder.may_raise():
+        pipeline.save(copied=False)
+
+
+def _two_epochs(run: Run, pipeline: Pipeline, saves: Sequence[int]) -> list[list[Event]]:
+    passes: list[list[Event]] = []
+    while True:
+        position = 0
+        for step in saves:
+            position += pipeline.take(step - position, "got").count if step else 0
+            if pipeline.ended or run.recorder.raised:
+                _ask_state(run, pipeline)
+                break
+            pipeline.open().save(copied=False)
+            pipeline.drops_one = run.sabotaged
+        pipeline.take(run.case.cut + run.window - position, "got" if saves else "expected")
+        passes.append(pipeline.takes)
+        if len(passes) == 2 or not (pipeline.ended and pipeline.has_epochs):
+            return passes
+        pipeline.next_epoch()
+
+
+def _is_repeatable(run: Run, lives: Sequence[int]) -> bool:
+    """Whether fresh pipelines agree. Few records may do so by luck, so more are tried too."""
+
+    def first_epochs(case: Cut, life: int) -> list[Any]:
+        with run.aside(case) as other:
+            pipeline = other.start(life=life)
+            takes = [pipeline.take(case.cut + other.window, "got")]
+            while pipeline.ended and pipeline.has_epochs and pipeline.epoch <= case.epoch:
+                takes.append(pipeline.next_epoch().take(case.cut + other.window, "got"))
+            return elements_of(takes)
+
+    case, same = run.case, run.recorder.equality.holds
+    is_small = case.records is not None and len(case.records) < 30
+    for each in [replace(case, records=run_of(30), window=100)] * is_small + [case]:
+        with contextlib.suppress(Refused):
+            first = first_epochs(each, 0)
+            if not all(same(first, first_epochs(each, life)) for life in lives):
+                return False
+    return True

@@ -8,14 +8,26 @@ from msgspec.structs import replace
 from feedcheck.core import Cases, SetAside, law
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Cut, Move, Program
-from feedcheck.suites.resume.laws import EXACT
-from feedcheck.suites.resume.states import State
-from feedcheck.suites.resume.steps import json_may_be_refused
+from feedcheck.suites.resume.laws import EXACT, json_may_be_refused, of_a_run
+from feedcheck.suites.resume.required_cases import WHOLE_REST_UP_TO, cut_at, required_pipelines
+from feedcheck.suites.resume.run import Run
+from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit.elements import Frozen
+from feedcheck.toolkit import Event, State
 
 _LAW_OF = {"json": "json", "pickle": "pickle", "peek-and-restart": "peek", "rewind": "rewind"}
-_RELIED_ON = [*_LAW_OF.values(), "chain", "recheckpoint", "observe", "epochs", "epoch-end"]
+# The laws that judge a move by itself, with that move.
+_RELIED_ON = {
+    "json": "states through JSON",
+    "pickle": "states through pickle",
+    "peek": "asking a new pipeline for its state",
+    "rewind": "loads into a used pipeline",
+    "chain": "saves after a restart",
+    "recheckpoint": "saves straight after a load",
+    "observe": "second saves of one pipeline",
+    "epochs": "steps into later epochs",
+    "epoch-end": "saves after StopIteration",
+}
 
 _SAVE, _RESTART = Move("save"), Move("restart")
 _OPENINGS = [
@@ -28,7 +40,11 @@ _OPENINGS = [
 def allowed(subject: Resumable, case: Program) -> Program:
     """The program without the moves whose own laws do not hold."""
     broken = {name for name in _RELIED_ON if not subject.holds(f"resume.{name}", case)}
-    broken |= {"json"} if subject.options.json == "off" else set()
+    for name in sorted(broken):
+        subject.not_reached(f"{_RELIED_ON[name]}, since resume.{name} does not hold")
+    if subject.options.json == "off":
+        broken.add("json")
+        subject.not_reached(f"{_RELIED_ON['json']}, since option json is off")
     moves: list[Move] = []
     restored = taken = saved = False
     for move in case.moves:
@@ -65,6 +81,26 @@ def _programs(subject: Resumable) -> st.SearchStrategy[Program]:
     )
 
 
+def _required(subject: Resumable) -> Iterator[Program]:
+    for index, case in enumerate(required_pipelines(subject)):
+        stream, programs = subject.stream(case), _OPENINGS[1:] if index else [*_OPENINGS]
+        if stream.ends and stream.has_epochs and stream.length <= OWN_DATA_LIMIT:
+            epoch, step = Move("take", stream.length), Move("take", 1)
+            last = Move("peek-and-restart", via="pickle")
+            programs.append([step, _SAVE, _RESTART, epoch, _SAVE, _RESTART])
+            programs += [[epoch, step, _SAVE, step, Move("rewind"), epoch, _SAVE, last]] * (
+                not index
+            )
+        for cut in (cut for cut in subject.options.named_cuts if cut <= stream.last_cut):
+            programs.append([Move("take", cut), _SAVE, _RESTART, Move("take", 1), _SAVE, _RESTART])
+        for moves in programs:
+            yield allowed(subject, cut_at(subject, case, 0).to(Program, moves=moves))
+
+
+def _sweep(subject: Resumable, case: Program) -> list[Program]:
+    return [allowed(subject, case)] if strategies.is_affordable(subject, case) else []
+
+
 def _boundary(subject: Resumable) -> Iterator[Program]:
     for case in strategies.boundary_pipelines(subject):
         yield from (case.to(Program, moves=moves) for moves in _OPENINGS)
@@ -80,64 +116,58 @@ def _smaller(subject: Resumable, case: Program) -> Iterator[Program]:
 
 def _premises(subject: Resumable, case: Program) -> Iterator[Cut]:
     yield case.to(Cut)  # first, since the stream may be known not to read at all
-    shape = subject.shape(case)
-    lap = max(shape.last_cut, 1)
+    stream = subject.stream(case)
+    lap = max(stream.last_cut, 1)
     for position in case.positions():
-        yield case.to(Cut, cut=(position - 1) % lap + 1 if position and shape.ends else position)
+        yield case.to(Cut, cut=(position - 1) % lap + 1 if position and stream.ends else position)
 
 
 PROGRAMS: Cases[Resumable, Program] = Cases(
-    _programs, _boundary, lambda subject, case: [allowed(subject, case)], _smaller, _premises
+    _programs, _boundary, _sweep, _smaller, _premises, required=_required
 )
 
 
 @law("resume.machine", PROGRAMS, needs=EXACT, after=[f"resume.{name}" for name in _RELIED_ON])
-def machine(subject: Resumable, case: Program) -> None:
+@of_a_run
+def machine(run: Run, case: Program) -> None:
     """Any sequence of steps, saves and restarts yields the uninterrupted stream."""
-    run = _Run(subject, allowed(subject, case))
-    for move in run.case.moves:
+    trainer = _Trainer(run, allowed(run.subject, case))
+    for move in trainer.case.moves:
         if move.do == "take":
-            run.take(move.count)
+            trainer.take(move.count)
         elif move.do == "save":
-            run.save()
+            trainer.save()
         else:
-            run.restart(move)
-    run.require_uninterrupted()
+            trainer.restart(move)
+    trainer.require_uninterrupted()
 
 
-class _Run:
-    """A training run. Its model is the stream of its first pipeline, read on past each restart."""
+class _Trainer:
+    """Its model is the stream of its first pipeline, read on past the first restart."""
 
-    def __init__(self, subject: Resumable, case: Program) -> None:
-        self.case = case
-        self._subject = subject
-        self._pipeline = subject.start(case).open()
+    def __init__(self, run: Run, case: Program) -> None:
+        self.case, self._run, subject = case, run, run.subject
+        self._pipeline = self._first = run.start().open()
         # In any order, only a whole pass can be compared, and only from its start.
-        self._in_order = subject.options.order == "exact"
-        self._across_epochs = self._in_order and subject.holds("resume.epochs", case)
-        shape, steps = subject.shape(case), sum(move.count for move in case.moves)
-        self._horizon = steps + min(shape.last_cut, 500) + 2 if self._in_order else shape.limit
-        self._model: list[Frozen] | None = None
-        self._epoch_ends: set[int] = set()
-        self._stream: list[Frozen] = []
-        self._checkpoint: tuple[State, int] | None = None
-        self._cut = 0
+        in_order = run.options.order == "exact"
+        self._across_epochs = in_order and subject.holds("resume.epochs", case)
+        beyond = (
+            min(subject.stream(case).last_cut, WHOLE_REST_UP_TO) + 2 if in_order else run.window
+        )
+        self._horizon = sum(move.count for move in case.moves) + min(beyond, run.window)
+        self._model: list[Event] | None = None
+        self._epoch_ends: list[int] = []
+        self._takes: list[Event] = []
+        self._checkpoint: tuple[State, list[Event]] | None = None
 
     def take(self, count: int) -> None:
-        pipeline, until = self._pipeline, len(self._stream) + count
-        while len(self._stream) < until:
-            self._stream += pipeline.take(until - len(self._stream))
-            if len(self._stream) == until:
-                return
-            if self._model is None:
-                self._epoch_ends.add(len(self._stream))
-            if not (first := pipeline.flow(1, across_epochs=self._across_epochs)):
-                return
-            self._stream += first
+        read = self._pipeline.flow if self._across_epochs else self._pipeline.take
+        if (count := min(count, self._horizon - _length(self._takes))) > 0:
+            self._takes.append(read(count, "got" if self._model else "expected"))
 
     def save(self) -> None:
-        if not self._pipeline.ended or self._subject.holds("resume.epoch-end", self.case):
-            self._checkpoint = (self._pipeline.save(), len(self._stream))
+        if not self._pipeline.ended or self._run.subject.holds("resume.epoch-end", self.case):
+            self._checkpoint = (self._pipeline.save(), list(self._takes))
 
     def restart(self, move: Move) -> None:
         if self._checkpoint is None:
@@ -145,40 +175,44 @@ class _Run:
         self.require_uninterrupted()
         if self._checkpoint is None:
             return
-        state, cut = self._checkpoint
-        driver = self._pipeline.driver
+        state, takes = self._checkpoint
         # Which epoch to set after the last element is a convention, which resume.epochs judges.
-        ambiguous = driver.has_set_epoch or not self._across_epochs
-        if cut and cut in self._epoch_ends and driver.has_epochs and ambiguous:
+        is_ambiguous = self._first.has_set_epoch or not self._across_epochs
+        if _length(takes) in self._epoch_ends and self._first.has_epochs and is_ambiguous:
             return
+        state = self._carried(state, move)
         if move.do != "rewind":
-            self._pipeline = self._subject.restart(self.case)
+            self._pipeline = self._run.restart()
         if move.do == "peek-and-restart":
-            self._pipeline.ask_state()
-        self._pipeline.load(self._carried(state, move))
-        self._stream, self._cut = self._stream[:cut], cut
+            self._pipeline.save(copied=False)
+        self._pipeline.load(state)
+        self._takes = list(takes)
 
     def require_uninterrupted(self) -> None:
         """Read the current pipeline on to the horizon. The first one to get there is the model."""
-        self.take(self._horizon - len(self._stream))
-        if self._model is None:
-            self._model = list(self._stream)
-        cut, model = self._cut * self._in_order, self._model
-        self._subject.comparison(self.case).require_same(
-            model[cut:],
-            self._stream[cut : self._horizon],
-            before=model[:cut],
-            unfinished=len(model) >= self._horizon,
-        )
+        self.take(self._horizon)
+        if self._model is not None:
+            self._run.recorder.require_same(self._model, self._takes)
+            return
+        self._model, length = list(self._takes), _length(self._takes)
+        ends = [*self._first.epoch_ends, *[length] * self._first.ended]
+        self._epoch_ends = [end for end in ends if end]
+        if self._across_epochs and self._first.has_epochs and length:
+            # It may have given up after many empty epochs, which a later pipeline would get past.
+            self._horizon = length
 
     def _carried(self, state: State, move: Move) -> State:
-        if move.via == "pickle":
-            return state.pickled().unpickled()
+        run = self._run
         if move.via == "json":
             try:
-                with json_may_be_refused(self._subject), self._subject.scope():
-                    self._subject.restart(self.case).load(state.through_json()).take(1)
-                return state.through_json()
-            except SetAside:
-                pass
-        return state.copy()
+                with run.aside() as other, json_may_be_refused(other):
+                    other.restart().load(state.through(other.recorder, "json")).take(1)
+            except SetAside as refusal:
+                run.subject.not_reached(f"{_RELIED_ON['json']}: {refusal}")
+                return state.through(run.recorder, "copy")
+        transports = {"": ["copy"], "json": ["json"], "pickle": ["dumps", "loads"]}[move.via]
+        return state.through(run.recorder, *transports)
+
+
+def _length(takes: list[Event]) -> int:
+    return sum(take.count for take in takes)

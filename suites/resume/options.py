@@ -7,11 +7,9 @@ from msgspec import Meta, Struct
 Convention = Literal["either", "empty", "next-epoch"]
 
 
-class Options(Struct, frozen=True):
-    json: Annotated[
-        Literal["auto", "required", "off"],
-        Meta(description="Whether a state must survive JSON. With auto, it may refuse loudly."),
-    ] = "auto"
+class RestartOptions(Struct, frozen=True):
+    """Those that `partition` has too."""
+
     after_last: Annotated[
         Convention,
         Meta(description="What a state saved after the last element resumes to."),
@@ -44,5 +42,12 @@ class Options(Struct, frozen=True):
     ] = ()
 
     @property
-    def furthest_named_cut(self) -> int:
-        return max(self.cuts) if isinstance(self.cuts, list) else 0
+    def named_cuts(self) -> list[int]:
+        return self.cuts if isinstance(self.cuts, list) else []
+
+
+class Options(RestartOptions, frozen=True):
+    json: Annotated[
+        Literal["auto", "required", "off"],
+        Meta(description="Whether a state must survive JSON. With auto, it may refuse loudly."),
+    ] = "auto"

@@ -1,10 +1,10 @@
-"""Where the cases of the resume laws come from.
+"""The cases beyond the required ones, and what each law makes of a cut.
 
 Hypothesis draws and shrinks the pipeline. Its cuts are known only once it has run, so a sweep
 then tries them: all of them for a short stream, the boundaries and a sample for a long one.
 """
 
-import itertools
+import dataclasses
 import math
 import random
 import time
@@ -14,15 +14,16 @@ from typing import Any
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases
-from feedcheck.core.outcomes import Refused
-from feedcheck.suites.resume.cases import Chain, Cut, EpochCut, Observation, Rewind
-from feedcheck.suites.resume.screening import WHOLE_REST_UP_TO, suspect_cuts
-from feedcheck.suites.resume.shapes import MAX_BYTES
+from feedcheck.core import Cases, Skip
+from feedcheck.suites.resume import required_cases as required
+from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
+from feedcheck.suites.resume.required_cases import EVERY_CUT_UP_TO, WHOLE_REST_UP_TO, WINDOW
+from feedcheck.suites.resume.stream_length import FURTHEST, OWN_DATA_LIMIT, Stream
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit.records import fewer, records, run_of
+from feedcheck.toolkit import fewer, record_lists, run_of
 
-_EVERY_CUT_UP_TO = 16
+Variants = Callable[[Resumable, Cut], Iterable[Cut]]
+
 _LONG_RUN = 300
 _LONG_BOUNDARY_CASES = 3
 _ROUND_NUMBERS = (256, 128, 64, 100, 32, 16, 8, 1024, 1000, 512)
@@ -32,21 +33,29 @@ _FAR_CUT = 2**16 + 1
 _SHARE = 0.1
 
 
+def _first_pipeline(subject: Resumable) -> tuple[Cut, Stream]:
+    """That of the required cases, which tells how large and how slow an element is."""
+    case = next(required.required_pipelines(subject))
+    return case, subject.stream(case)
+
+
 def pipelines(subject: Resumable) -> st.SearchStrategy[Cut]:
+    case, stream = _first_pipeline(subject)
     # Seeds also choose the sampled cuts: with none to sample, other seeds add little.
     varied = subject.takes_records or subject.options.cuts == "auto"
+    scale = len(case.records or ()) // 5 if stream.varied else 1
     return st.builds(
-        Cut,
-        records=records() if subject.takes_records else st.none(),
-        params=subject.factory.strategy(),
-        seed=st.integers(0, 3 if varied else 0),
+        subject.case_for,
+        record_lists(scale) if subject.takes_records else st.none(),
+        subject.factory.strategy(),
+        st.integers(0, 3 if varied else 0),
     )
 
 
 def boundary_pipelines(subject: Resumable) -> Iterator[Cut]:
     combinations = subject.factory.combinations_for(subject.trial)
     if not subject.takes_records:
-        yield from (Cut(records=None, params=params) for params in combinations)
+        yield from (subject.case_for(None, params) for params in combinations)
         return
     stride = math.ceil(len(combinations) / _LONG_BOUNDARY_CASES)
     groups = [
@@ -55,131 +64,186 @@ def boundary_pipelines(subject: Resumable) -> Iterator[Cut]:
         ([run_of(_LONG_RUN + 1, first=0)], combinations[::-1][::stride]),
     ]
     for runs, chosen in groups:
-        yield from (Cut(records=run, params=params) for run in runs for params in chosen)
+        yield from (subject.case_for(run, params) for run in runs for params in chosen)
 
 
 def smaller_pipelines(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    origin = case.to(Cut)
+    """Each keeps the cut that failed, which a sweep tries if its own cuts all hold."""
+    origin = case if hasattr(case, "world_size") else case.to(Cut)
+    origin = replace(origin, opened=True, window=None)
     yield from (replace(origin, records=run) for run in fewer(case.records or []))
     yield from (replace(origin, params=params) for params in subject.factory.simpler(case.params))
 
 
-def cuts(subject: Resumable, case: Cut) -> Iterator[int]:
+def is_affordable(subject: Resumable, case: Cut) -> bool:
+    """A slow subject spends its time on short streams."""
+    first, stream = _first_pipeline(subject)
+    scale = len(case.records or ()) / len(first.records or [0])
+    return 4 * scale * stream.last_cut * stream.seconds_per_element < subject.seconds_left()
+
+
+def sampled_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
     """Always 0, 1, before the last element and after it; then the others, while they are cheap."""
-    last, chosen = subject.shape(case).last_cut, subject.options.cuts
-    if isinstance(chosen, list):
-        if min(chosen) > last:
-            raise Refused("the stream ends before every position in option cuts")
-        yield from (cut for cut in chosen if cut <= last)
-        return
-    boundaries = _boundaries(last)
-    yield from boundaries
-    everywhere = chosen == "all" or last <= _EVERY_CUT_UP_TO
-    others = range(last) if everywhere else _sample(case, last)
+    case = replace(origin, cut=0, epoch=0)
+    stream, options = subject.stream(case), subject.options
+    last = stream.last_cut
+    boundaries = [cut for cut in dict.fromkeys([0, 1, last - 1, last]) if 0 <= cut <= last]
+    if options.named_cuts:
+        boundaries = [cut for cut in options.named_cuts if cut <= last or not stream.ends]
+    yield from (replace(case, cut=cut) for cut in boundaries)
+    is_everywhere = options.cuts == "all" or last <= EVERY_CUT_UP_TO
+    others = range(last) if is_everywhere else _sample(case, last)
+    further = [replace(case, cut=cut) for cut in others if cut not in boundaries]
+    if stream.ends and stream.has_epochs and last:
+        further.insert(2, replace(case, cut=_draw(case, last).randint(1, last), epoch=1))
     until = time.monotonic() + subject.trial.seconds * _SHARE
-    for cut in (cut for cut in others if cut not in boundaries):
-        if chosen == "auto" and time.monotonic() > until:
-            subject.note("slow", "the subject is slow, so some streams were cut at few places")
-            return
-        yield cut
+    for each in () if options.named_cuts else further:
+        if options.cuts == "auto" and time.monotonic() > until:
+            break
+        yield each
+    if origin != case and (origin.cut <= last or not stream.ends):
+        yield from (replace(origin, cut=cut) for cut in dict.fromkeys([min(1, last), origin.cut]))
+    yield from _beyond_the_limit(subject, case, stream)
 
 
-def _boundaries(last: int) -> list[int]:
-    return [cut for cut in dict.fromkeys([0, 1, last - 1, last]) if 0 <= cut <= last]
+def _beyond_the_limit(subject: Resumable, case: Cut, stream: Stream) -> Iterator[Cut]:
+    """Own data that is quick to read is followed further, to its end if it has one."""
+    reach = min(subject.seconds_left() / 8 / (stream.seconds_per_element or 1e-9), FURTHEST)
+    if stream.ends or case.records is not None or case.seed or reach < 2 * OWN_DATA_LIMIT:
+        return
+    far = subject.remember(("far", case.params), lambda: subject.count(case, int(reach)))
+    if far.ends and not subject.options.named_cuts:
+        last = far.length
+        yield from (replace(case, cut=cut, window=WINDOW) for cut in (last - 1, last))
+        yield replace(case, cut=1, epoch=1, window=last + WINDOW)
+
+
+def _draw(case: Cut, last: int) -> random.Random:
+    return random.Random(f"{case.seed} {last} {case.cut}")
 
 
 def _sample(case: Cut, last: int) -> list[int]:
-    draw = random.Random(f"{case.seed} {last}")
+    draw = _draw(case, last)
     drawn = [draw.randrange(last) for _ in range(_RANDOM_CUTS)]
     ordered = [drawn[0], *_ROUND_NUMBERS, 2, last - 2, *drawn[1:]]
     return [cut for cut in dict.fromkeys(ordered) if cut < last]
 
 
-def each_cut(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    return (case.to(Cut, cut=cut) for cut in cuts(subject, case))
-
-
-def every_cut(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    """Some faults live at a single step, so a long stream is screened at all of them."""
-    options, last = subject.options, subject.shape(case).last_cut
-    by_digest = options.order == "exact" and not options.tolerance
-    if last <= _EVERY_CUT_UP_TO or isinstance(options.cuts, list) or not by_digest:
-        yield from each_cut(subject, case)
-    else:
-        yield from (case.to(Cut, cut=cut) for cut in _boundaries(last))
-        share = _SHARE if subject.takes_records else 4 * _SHARE
-        seconds = math.inf if options.cuts == "all" else subject.trial.seconds * share
-        sample = _sample(case, last)
-        # Each of these reads the whole stream again.
-        sample = sample if last <= WHOLE_REST_UP_TO else [sample[0], *sample[-2:]]
-        for cut in dict.fromkeys([*suspect_cuts(subject, case, seconds), *sample]):
-            yield case.to(Cut, cut=cut)
-    if not isinstance(options.cuts, list):
-        yield case.to(Cut, opened=False)
-        yield from _far_cut(subject, case)
-
-
-def _far_cut(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    """A cheap endless stream is also cut, once, where a 16-bit counter has overflowed."""
-    shape = subject.shape(case)
-    if shape.ends or case.seed or case.records not in (None, run_of(5)):
+def exact_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
+    """Some faults live at a single step, so all cuts of a long stream are tried in one pass."""
+    case = replace(origin, cut=0, epoch=0)
+    stream = subject.stream(case)
+    last, pace = stream.last_cut, stream.seconds_per_element
+    if subject.options.named_cuts:
+        yield from sampled_cuts(subject, origin)
         return
-    quick = _FAR_CUT * shape.seconds_per_element < subject.trial.seconds * _SHARE * 3
-    if quick and _FAR_CUT * shape.bytes_per_element < MAX_BYTES:
-        yield case.to(Cut, cut=_FAR_CUT)
+    # Where a 16-bit counter has overflowed.
+    is_cheap = 3 * _FAR_CUT * pace < subject.seconds_left()
+    if not stream.ends and not case.seed and case.records in (None, run_of(5)) and is_cheap:
+        yield replace(case, cut=_FAR_CUT, window=WINDOW)
+    yield from sampled_cuts(subject, origin)
+    yield replace(case, opened=False)
+    if last > EVERY_CUT_UP_TO and required.can_hash(subject):
+        seconds = subject.trial.seconds * _SHARE * (1 if subject.takes_records else 4)
+        is_whole = stream.ends and last <= WHOLE_REST_UP_TO and last**2 * pace < seconds
+        one_pass = replace(case, window=last + 1 if is_whole else 8)
+        seconds = math.inf if origin.cut else seconds  # shrinking must get as far as the fault
+        found = required.suspects(subject, one_pass, range(last), last, (), seconds)[0]
+        yield from (replace(case, cut=cut) for cut in found)
 
 
 def before_and_after_iter(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    for cut, opened in ((cut, opened) for cut in cuts(subject, case) for opened in (False, True)):
-        yield case.to(Cut, cut=cut, opened=opened)
+    return (replace(case, opened=opened) for opened in (False, True))
 
 
-def chains(subject: Resumable, case: Cut) -> Iterator[Chain]:
-    last = subject.shape(case).last_cut
-    draw = random.Random(f"{case.seed} {last}")
-    for cut in cuts(subject, case):
-        room = last - cut
-        if room == 0:
-            continue
-        choices = [[1], [draw.randint(1, room)]]
-        if room > 1 and cut <= 1:
-            choices += [[1] * min(room, 5), [draw.randint(1, room // 2)] * 2, [room]]
-        for hops in dict.fromkeys(map(tuple, choices)):
-            yield case.to(Chain, cut=cut, hops=list(hops))
+def restarts(subject: Resumable, case: Cut) -> Iterator[Restarts]:
+    room = subject.stream(case).last_cut - case.cut
+    room, draw = min(room, case.window or room), _draw(case, room)
+    choices = [[1], [draw.randint(1, room)]] if room > 0 else []
+    if room > 1 and case.cut <= 1 and not case.epoch:
+        choices += [[1] * min(room, 5), [draw.randint(1, room // 2)] * 2, [room]]
+    for hops in dict.fromkeys(map(tuple, choices)):
+        yield case.to(Restarts, hops=list(hops))
 
 
 def rewinds(subject: Resumable, case: Cut) -> Iterator[Rewind]:
-    last = subject.shape(case).last_cut
-    draw = random.Random(f"{case.seed} {last}")
-    for cut in cuts(subject, case):
-        places = [cut + 1, draw.randint(1, last + 1)] + ([last, last + 1] if cut <= 1 else [])
-        yield from (case.to(Rewind, cut=cut, reached=place) for place in dict.fromkeys(places))
+    last = subject.stream(case).last_cut
+    far = min(last, case.window or last)
+    places = [case.cut + 1 + case.epoch * last, _draw(case, last).randint(1, far + 1)]
+    places += [last, last + 1] if case.cut == 1 and last <= OWN_DATA_LIMIT else []
+    return (case.to(Rewind, reached=place) for place in dict.fromkeys(places))
 
 
 def observations(subject: Resumable, case: Cut) -> Iterator[Observation]:
-    yield from (case.to(Observation, cut=cut) for cut in itertools.islice(cuts(subject, case), 4))
-    yield case.to(Observation, at_every_step=True)
+    yield case.to(Observation)
+    if case.cut == 1 and not case.epoch:
+        yield case.to(Observation, cut=0, at_every_step=True)
 
 
-def epoch_cuts(subject: Resumable, case: Cut) -> Iterator[EpochCut]:
-    if not subject.shape(case).ends:
-        yield case.to(EpochCut)  # for the law to say why it does not apply
-        return
-    for index, cut in enumerate(cuts(subject, case)):
+def in_every_epoch(subject: Resumable, case: Cut) -> Iterator[Cut]:
+    stream = subject.stream(case)
+    if not stream.ends:
+        # One that was followed to its end, or one for the law to say why it does not apply.
+        yield from [case] * (case.cut == 0 or case.epoch > 0 or case.cut > stream.last_cut)
+    elif case.window:
+        if case.epoch or case.cut in (1, stream.length, *subject.options.named_cuts):
+            yield replace(case, window=None)
+    else:
         epochs = (
-            [0] if cut == 0 else [0, 1, 2, 3] if cut == 1 else [index % 2, 2][: 1 + (index < 4)]
+            [0, 3] if case.cut == 1 else [0, 1] if case.cut == stream.length else [case.cut % 2]
         )
-        yield from (case.to(EpochCut, cut=cut, epoch=epoch) for epoch in epochs)
+        yield from (
+            replace(case, epoch=epoch) for epoch in ([case.epoch] if case.epoch else epochs)
+        )
 
 
-def epoch_ends(subject: Resumable, case: Cut) -> Iterator[EpochCut]:
-    last = subject.shape(case).last_cut
-    return (case.to(EpochCut, cut=last, epoch=epoch) for epoch in range(3))
+def epoch_ends(subject: Resumable, case: Cut) -> Iterator[Cut]:
+    stream = subject.stream(case)
+    if not stream.ends:
+        yield from [case] * (case.cut == 0 or case.cut > stream.last_cut)
+    elif case.epoch or case.cut == stream.length:
+        yield replace(case, cut=stream.length, window=None)
 
 
 def at_its_positions(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    return (case.to(Cut, cut=cut) for cut in case.positions())
+    return (case.to(Cut, cut=cut, opened=True) for cut in case.positions())
 
 
-def swept_by(sweep: Callable[[Resumable, Cut], Iterable[Cut]]) -> Cases[Resumable, Any]:
-    return Cases(pipelines, boundary_pipelines, sweep, smaller_pipelines, at_its_positions)
+def _in_resume_epochs(subject: Resumable, case: Cut) -> Iterator[tuple[str, Cut]]:
+    """A fault in a later epoch was most likely declared for that law."""
+    if case.epoch and subject.trial.law != "resume.epochs":
+        yield from (("resume.epochs", each) for each in at_its_positions(subject, case))
+
+
+def cuts(
+    variants: Variants = lambda _, case: [case],
+    *,
+    to_the_end: bool = False,
+    transports: tuple[str, ...] | None = None,
+) -> Cases[Resumable, Any]:
+    """The cases of a law that makes `variants` of each cut. See `required_cuts` for the rest."""
+
+    def required_ones(subject: Resumable) -> Iterator[Cut]:
+        if transports == ("json",) and subject.options.json == "off":
+            raise Skip("option json is off")
+        for case in required.required_cuts(subject, to_the_end, transports):
+            yield from variants(subject, case)
+
+    def sweep(subject: Resumable, origin: Cut) -> Iterator[Cut]:
+        if is_affordable(subject, origin):
+            yield from (
+                v for case in sampled_cuts(subject, origin) for v in variants(subject, case)
+            )
+
+    return dataclasses.replace(EXACT_CUTS, sweep=sweep, required=required_ones)
+
+
+EXACT_CUTS: Cases[Resumable, Any] = Cases(
+    pipelines,
+    boundary_pipelines,
+    lambda subject, case: exact_cuts(subject, case) if is_affordable(subject, case) else (),
+    smaller_pipelines,
+    at_its_positions,
+    required=required.required_for_exact,
+    overlaps=_in_resume_epochs,
+)

@@ -1,118 +1,175 @@
 """A factory of resumable pipelines, as the laws see it."""
 
 import contextlib
+import copy
 import gc
 import multiprocessing
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from typing import Any
 
-import msgspec
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Violation, calling
-from feedcheck.core.outcomes import Refused, Vacuous
-from feedcheck.suites.common.streams import Comparison
+from feedcheck.core import SetAside, Violation, calling
+from feedcheck.suites.resume import stream_length
 from feedcheck.suites.resume.cases import Cut, story
-from feedcheck.suites.resume.options import Options
-from feedcheck.suites.resume.pipeline import Pipeline
-from feedcheck.suites.resume.script import standalone_script
-from feedcheck.suites.resume.shapes import Shape, measure
-from feedcheck.toolkit import protocols
-from feedcheck.toolkit.elements import Freezer, Frozen
-from feedcheck.toolkit.factory import Factory, FactorySubject
-from feedcheck.toolkit.records import run_of
-from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
+from feedcheck.suites.resume.run import Run
+from feedcheck.suites.resume.stream_length import Stream
+from feedcheck.toolkit import (
+    Equality,
+    Factory,
+    FactorySubject,
+    NothingCompared,
+    Outdated,
+    Recorder,
+    Refused,
+    literal,
+    run_of,
+)
 
 # A subject with entropy of its own can pass or fail once by luck, but hardly this often.
 _CONFIRMATIONS = 5
 _SPARE_THREADS = 16
+# Up to this size, each stream is counted. Beyond it, one that is endless for few records stays so.
+_FEW_RECORDS = 16
+_CONTROLS = {
+    "resume.observe": "each save threw an element away",
+    "resume.epoch-end": "each load was skipped, and an element thrown away",
+}
 
 
-class Resumable(FactorySubject[Options]):
+class Resumable(FactorySubject[Any]):
+    given: tuple[str, ...] = ("records",)
+    # Whether ranks are processes that may wait for each other, and so must make the same calls.
+    in_runtime = False
+
     def prepare(self) -> None:
-        self.factory = Factory(self.target, ["records"])
+        self.factory = Factory(self.target, self.given)
         self.takes_records = "records" in self.factory.names
-        self.freeze = Freezer(self.options.ignore, keep_whole=self.options.tolerance > 0)
-        self.screened_whole = self.elements_read = 0
-        self._shapes: dict[bytes, Shape] = {}
-        self._open: list[Pipeline] = []
-        self._active: Pipeline | None = None
+        self.control = _CONTROLS.get(self.trial.law, "each load was skipped")
+        self.recorder = Recorder()
         self._threads = threading.active_count()
 
-    def start(self, case: Cut, life: int = 0) -> Pipeline:
-        """A fresh pipeline. Each life has other global seeds, as each process would."""
-        return self.build(case, life, self.shape(case).limit_for(case.cut))
+    def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Cut:
+        return Cut(records=records, params=params, seed=seed)
 
-    def restart(self, case: Cut) -> Pipeline:
-        return self.start(case, life=max(len(self._open), 1))
+    def on_every_rank(self, case: Any, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(run, *arguments)`, with a new run for each rank. Here there is just one."""
+        return [self.on_rank(case, None, function, *arguments)]
 
-    def run_to_cut(self, case: Cut) -> Pipeline:
-        return self.start(case).advance(case.cut)
-
-    def build(self, case: Cut, life: int, limit: int) -> Pipeline:
-        if self.takes_records != (case.records is not None):
-            raise Refused("the case no longer fits the factory: only one of them has records")
-        self.activate(None)
-        seed_globals(case.seed + 1009 * life)
-        given = {"records": list(case.records or ())}
-        built = self.factory.build(given, case.params, empty=case.records == [])
-        if any(built is other.driver.built for other in self._open):
-            raise CannotJudge("the factory returned one object twice. It must build a new one.")
-        self._active = Pipeline(self, case, protocols.detect(built), limit)
-        self._open.append(self._active)
-        return self._active
-
-    def activate(self, pipeline: Pipeline | None) -> None:
-        """Give the global generators to this pipeline, as it last left them."""
-        if pipeline is self._active:
-            return
-        if self._active:
-            self._active.generators = GlobalGenerators.capture()
-        if pipeline and pipeline.generators:
-            pipeline.generators.restore()
-        self._active = pipeline
-
-    @contextlib.contextmanager
-    def scope(self) -> Iterator[None]:
-        """Shut down, at the end of the block, the pipelines that were built in it."""
-        outer = len(self._open)
+    def on_rank(self, case: Any, rank: int | None, function: Callable[..., Any], *rest: Any) -> Any:
+        run = Run(self, case, self.recorder, rank)
         try:
-            yield
+            return function(run, *rest)
         finally:
-            while len(self._open) > outer:
-                pipeline = self._open.pop()
-                self._active = None if self._active is pipeline else self._active
-                pipeline.close()
-            if not outer:
-                self._collect_leftovers()
+            run.close()
 
-    def shape(self, case: Cut) -> Shape:
-        key = msgspec.json.encode([case.records, case.params, case.seed])
-        if key not in self._shapes:
-            self._shapes[key] = self._measure(case)
-        return self._shapes[key]
+    def aside(self, case: Cut, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """As `on_every_rank`, but neither recorded nor sabotaged."""
+        before = self.recorder, self.sabotaged
+        self.recorder, self.sabotaged = self.scratch_recorder(case), False
+        try:
+            return self.on_every_rank(case, function, *arguments)
+        finally:
+            self.recorder, self.sabotaged = before
+            self._collect_leftovers()
 
-    def comparison(self, case: Cut) -> Comparison:
-        return Comparison(case.records or (), self.options.order == "any", self.options.tolerance)
+    def scratch_recorder(self, case: Cut) -> Recorder:
+        options = self.options
+        equality = Equality(
+            frozenset(case.records or ()), options.order == "any", options.tolerance
+        )
+        return Recorder(equality, options.ignore)
 
-    def is_repeatable(self, case: Cut, lives: Sequence[int]) -> bool:
-        """Whether fresh pipelines agree. Few records may do so by luck, so more are tried too."""
+    def recorder_for(self, case: Cut) -> Recorder:
+        recorder = self.scratch_recorder(case)
+        recorder.rehearsal = self.rehearsal
+        recorder.note(literal(case.records), name="records")
+        return recorder
 
-        def epochs(of: Cut, life: int) -> list[Frozen]:
-            with self.scope():
-                return self.start(of, life).flow(2 * self.shape(of).last_cut)
+    def announce_cut(self, case: Cut, cut: int) -> None:
+        self.announce(replace(case, cut=cut))
 
-        for each in [replace(case, records=run_of(30)), case] if self.takes_records else [case]:
-            with contextlib.suppress(Refused):
-                first = epochs(each, 0)
-                if not all(self.comparison(each).same(first, epochs(each, life)) for life in lives):
-                    return False
+    def stream(self, case: Cut) -> Stream:
+        """Counted once for each pipeline, whichever law asks first."""
+        if self.takes_records != (case.records is not None):
+            raise Outdated("the case no longer fits the factory: only one of them has records")
+        key = ("stream", case.records, case.params, case.seed, getattr(case, "world_size", 0))
+        return self.remember(key, lambda: self.count(case))
+
+    def count(self, case: Cut, limit: int | None = None) -> Stream:
+        records, options = case.records, self.options
+        is_endless = records is not None and self._is_endless_anyway(case)
+        if is_endless and not records:
+            raise NothingCompared("an endless loop over no records would only spin")
+        named = max(options.named_cuts, default=0)
+        if is_endless:
+            limit = stream_length.SAMPLE
+        elif limit is None and records is None:
+            furthest = stream_length.FURTHEST if options.cuts == "all" else named + 1
+            limit = max(stream_length.OWN_DATA_LIMIT, furthest)
+        limit = limit or stream_length.counting_limit(records)
+        streams = self.aside(replace(case, window=limit), stream_length.count_stream, limit)
+        stream = self.longest(streams, case)
+        if records == [] and stream.violation and stream.violation.kind == "raised":
+            raise Refused("the factory refused: it has no records")
+        return stream
+
+    def longest(self, streams: list[Stream], case: Cut) -> Stream:
+        return stream_length.longest(streams, case.records)
+
+    def run(self, check: Callable[[Any, Any], None], case: Cut) -> None:
+        stream = None if case.window else self.stream(case)
+        if stream:
+            case = replace(case, window=stream.whole_rest(case.cut, case.records))
+        # The law can show an exception with the steps that led to it. A hang is paid for once.
+        if not (stream and stream.violation and stream.violation.kind != "raised"):
+            self._run_and_diagnose(check, case)
+        if self.rehearsal:
+            return
+        if stream and stream.violation:
+            violation = Violation(stream.violation.kind, stream.violation.summary)
+            violation.evidence = copy.deepcopy(stream.violation)
+            raise violation
+        if stream and not (stream.length and any(e.count for e in self.recorder.history.events)):
+            raise NothingCompared("the stream is empty. Do fresh pipelines share a used-up source?")
+
+    def can_tell(self, case: Cut) -> bool:
+        """It can if it saved after an element, and saw elements that differ."""
+        events, lengths = self.recorder.history.events, dict[Any, int]()
+        seen, told = set[Any](), False
+        for event in events:
+            told = told or (event.do == "save" and (bool(seen) or case.epoch > 0))
+            if event.do == "take":
+                key = (event.rank, event.life, event.epoch)
+                lengths[key] = lengths.get(key, 0) + event.count
+                seen.update(event.elements if len(seen) < 2 else ())
+        if not (told and len(seen) > 1):
+            return False
+        self.note_coverage(case, max(lengths.values()))
         return True
 
-    def judge(self, check: Callable[[Any, Any], None], case: Cut) -> None:
-        is_empty, read = self.shape(case).last_cut == 0, self.elements_read
-        if violation := self._violation(check, case, self.options):
+    def note_coverage(self, case: Cut, length: int) -> None:
+        self.note_values(case.params)
+        self.coverage.longest_stream = max(self.coverage.longest_stream, length)
+        self.coverage.epochs = sorted({*self.coverage.epochs, case.epoch})
+
+    def describe(self, case: Cut) -> list[str]:
+        lines = self.factory.describe(case.records, case.params)
+        return [*lines, f"  {story(self.trial.law, case)}"]
+
+    def _is_endless_anyway(self, case: Cut) -> bool:
+        if 0 < len(case.records or ()) <= _FEW_RECORDS:
+            return False
+        with contextlib.suppress(SetAside):
+            few = self.stream(replace(case, records=run_of(5)))
+            return not few.ends or bool(few.violation and not case.records)
+        return not case.records  # there is no telling
+
+    def _run_and_diagnose(self, check: Callable[[Any, Any], None], case: Cut) -> None:
+        try:
+            check(self, case)
+        except Violation as violation:
             if self._is_down_to_global_generators(violation, check, case):
                 violation.evidence.kind = "global-rng"
                 violation.evidence.details += [
@@ -121,78 +178,42 @@ class Resumable(FactorySubject[Options]):
                     "If your trainer restores those, --set global_rng=restored. If a field may "
                     "differ, --set ignore=FIELD.",
                 ]
-            raise violation
-        if is_empty or self.elements_read == read:
-            raise Vacuous("the stream is empty. Do fresh pipelines share a source that is used up?")
-
-    def describe(self, case: Cut) -> list[str]:
-        return [
-            *self.factory.describe(case.records, case.params),
-            f"  {story(self.trial.law, case)}",
-        ]
-
-    def script(self, law: str, case: Cut) -> str:
-        return standalone_script(self, law, case)
-
-    def _measure(self, case: Cut) -> Shape:
-        if case.records == [] and self._is_endless(replace(case, records=run_of(8))):
-            raise Vacuous("an endless loop over no records would only spin")
-        with self.scope():
-            try:
-                pipeline = self.build(case, 0, 0)
-                shape = measure(pipeline, self.freeze, self.options, self.trial.seconds / 3)
-            except Violation as violation:
-                if case.records == [] and violation.kind == "raised":
-                    raise Refused("the factory refused: it has no records") from violation
-                raise
-        if not shape.ends:
-            read = f"{len(pipeline.seen):,} elements"
-            how_far = f"{shape.last_cut:,}" if case.records is None else "three laps of the records"
-            limit = read if case.records is None else "the limit on elements"
-            self.note(
-                "endless", f"a stream did not end within {limit}, and was cut up to {how_far}"
-            )
-        return shape
-
-    def _is_endless(self, case: Cut) -> bool:
-        try:
-            return not self.shape(case).ends
-        except (Refused, Violation):
-            return True  # there is no telling
-
-    def _violation(
-        self, check: Callable[[Any, Any], None], case: Cut, options: Options
-    ) -> Violation | None:
-        declared, self.options = self.options, options
-        try:
-            with self.scope():
-                check(self, case)
-        except Violation as violation:
-            return violation
+            raise
         finally:
-            self.options = declared
-        return None
+            self._collect_leftovers()
 
     def _is_down_to_global_generators(
         self, violation: Violation, check: Callable[[Any, Any], None], case: Cut
     ) -> bool:
-        if self.options.global_rng == "restored" or not violation.evidence.rows:
+        has_saved = violation.evidence.rows and any(
+            cell.mark == "cut" for row in violation.evidence.rows for cell in row.cells
+        )
+        if self.options.global_rng == "restored" or self.sabotaged or not has_saved:
             return False
-        restored = replace(self.options, global_rng="restored")
-        return all(
-            not self._violation(check, case, restored)
-            and self._violation(check, case, self.options)
+        return violation.kind != "raised" and all(
+            not self._fails(check, case, "restored") and self._fails(check, case, "fresh")
             for _ in range(_CONFIRMATIONS)
         )
 
+    def _fails(self, check: Callable[[Any, Any], None], case: Cut, global_rng: str) -> bool:
+        before = self.options, self.recorder
+        self.options = replace(self.options, global_rng=global_rng)
+        self.recorder = self.scratch_recorder(case)
+        try:
+            with contextlib.suppress(SetAside):
+                check(self, case)
+        except Violation:
+            return True
+        finally:
+            self.options, self.recorder = before
+        return False
+
     def _collect_leftovers(self) -> None:
         """Workers that are kept alive by a reference cycle. Collecting is slow, so only then."""
-        if (
-            multiprocessing.active_children()
-            or threading.active_count() > self._threads + _SPARE_THREADS
-        ):
+        most = self._threads + _SPARE_THREADS
+        if multiprocessing.active_children() or threading.active_count() > most:
             with calling("shutting the pipeline down", judged=False):
                 gc.collect()
-            if threading.active_count() > self._threads + _SPARE_THREADS:
+            if threading.active_count() > most:
                 self.note("threads", "threads outlive their pipelines: give the loader a close()")
             self._threads = threading.active_count()

@@ -53,7 +53,7 @@ def gpu_details(subject: Library, _: Literal["every GPU"]) -> None:
         # The documentation promises a compute capability for NVIDIA's devices only.
         is_nvidia = not subject.api("test.is_built_with_rocm")() and sys.platform != "darwin"
     if not gpus:
-        raise Skip("TensorFlow sees no GPU here")
+        raise Skip("TensorFlow sees no GPU here", unavailable=True)
     for gpu in gpus:
         details = _details(subject, gpu)
         name, capability = details.get("device_name"), details.get("compute_capability")

@@ -8,13 +8,12 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Cases, Host, Subject, Violation, calling
-from feedcheck.core.messages import shortened
-from feedcheck.core.options import NoOptions
+from feedcheck.toolkit import shortened
 
 C = TypeVar("C")
 
 
-def hosts(_: NoOptions) -> list[Host]:
+def hosts(_: Any) -> list[Host]:
     return [Host("", {"KERAS_BACKEND": "tensorflow"})]
 
 
@@ -26,7 +25,9 @@ def only(*all_cases: C) -> "Cases[Library, C]":
     return cases(st.sampled_from(all_cases), *all_cases)
 
 
-class Library(Subject[NoOptions]):
+class Library(Subject[Any]):
+    control = "its API was taken away"
+
     def prepare(self) -> None:
         for name in ("constant", "function"):
             if not hasattr(self.target, name):
@@ -37,7 +38,7 @@ class Library(Subject[NoOptions]):
 
     def api(self, path: str) -> Any:
         """What the subject has at a dotted path: an attribute, or else one of its own modules."""
-        found = self.target
+        found = None if self.sabotaged else self.target
         with calling(f"looking up tf.{path}"):
             for name in path.split("."):
                 module = f"{getattr(found, '__name__', '')}.{name}"

@@ -1,0 +1,86 @@
+"""Violations that the caller has declared, and the one matcher that recognises them."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from msgspec import Struct
+
+ANY_KIND = "any"
+
+
+class Known(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """A declared violation of one law."""
+
+    law: str
+    kind: str
+    reason: str
+    # A regular expression that the case's printed lines must hold.
+    when: str | None = None
+    # The name of the exception's class.
+    exception: str | None = None
+    # A pattern for the case's data: see `fits`.
+    where: dict[str, Any] | None = None
+
+
+class CaseSummary(Struct):
+    """A case as plain data, which outlives a process that dies on it."""
+
+    case: Any
+    description: list[str]
+    # What its contract can tell about it, beyond the case's own fields.
+    facts: dict[str, Any] = {}
+
+
+def matching(
+    declared: Iterable[Known], law: str, kind: str, exception: str, case: CaseSummary
+) -> Known | None:
+    """The first declaration that covers this violation."""
+    for known in declared:
+        same_fault = known.kind in (kind, ANY_KIND) and known.exception in (None, exception)
+        if known.law == law and same_fault and _covers(known, case, known.where):
+            return known
+    return None
+
+
+def may_show(declared: Iterable[Known], law: str, case: CaseSummary) -> bool:
+    """Whether `law` is declared to fail with this case's parameters, on some case or other."""
+    return any(
+        _covers(known, case, {k: v for k, v in (known.where or {}).items() if k == "params"})
+        for known in declared
+        if known.law == law
+    )
+
+
+def _covers(known: Known, case: CaseSummary, where: dict[str, Any] | None) -> bool:
+    if known.when and not re.search(known.when, "\n".join(case.description), re.DOTALL):
+        return False
+    fields = case.case if isinstance(case.case, dict) else {}
+    return not where or fits(where, fields | case.facts)
+
+
+def fits(pattern: Any, value: Any) -> bool:
+    """A list is a choice, a table is conditions that must all hold, anything else is itself.
+
+    A table's keys are fields of the value, or `min`, `max`, `not`, and `has` for the items that
+    a list must have in this order.
+    """
+    if isinstance(pattern, list):
+        return any(fits(choice, value) for choice in pattern)
+    if isinstance(pattern, dict):
+        return all(_holds(key, part, value) for key, part in pattern.items())
+    return bool(pattern == value)
+
+
+def _holds(key: str, pattern: Any, value: Any) -> bool:
+    match key, value:
+        case "not", _:
+            return not fits(pattern, value)
+        case "min" | "max", int() | float():
+            return bool(value >= pattern if key == "min" else value <= pattern)
+        case "has", list() | tuple():
+            items = iter(value)
+            return all(any(fits(wanted, item) for item in items) for wanted in pattern)
+        case _, dict():
+            return key in value and fits(pattern, value[key])
+    return False

@@ -1,0 +1,184 @@
+"""From what was found, as plain data, to a law's status. Nothing else gives one."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct, field
+from msgspec.structs import replace
+
+from feedcheck.core.known_failures import CaseSummary, Known, matching
+from feedcheck.core.subject import Coverage
+from feedcheck.runner.results import WORST_FIRST, Failure, Result, Sighting, Status, StoppedBy
+
+
+class Findings(Struct, kw_only=True):
+    """What is known so far about one law, on one subject and host."""
+
+    judged: int = 0
+    # The first is the one that is shrunk.
+    failures: list[Failure] = []
+    known: list[Sighting] = []
+    stale: list[Known] = []
+    set_aside: dict[str, int] = {}
+    # Why the first required case that the subject refused, or that the law passed over, was.
+    refusal: str = ""
+    exemption: str = ""
+    # Why the law cannot be judged; why it does not apply, and whether that is for want of
+    # something here, or of a runtime that was asked for.
+    error: str = ""
+    skip: str = ""
+    wants: Literal["", "something", "runtime"] = ""
+    complete: bool = False
+    # "untried" until a required case that can tell has held.
+    control: Literal["untried", "missed", "caught"] = "untried"
+    stopped_by: StoppedBy = "cases"
+    coverage: Coverage = field(default_factory=Coverage)
+    notes: list[str] = []
+    versions: dict[str, str] = {}
+
+    def excuse(self, known: Known, failure: Failure) -> None:
+        """Count a case under the known failure that covers it."""
+        for seen in self.known:
+            if seen.declared == known:
+                seen.cases += 1
+                return
+        self.known.append(
+            Sighting(known, failure.violation, failure.case, failure.description, failure.host)
+        )
+
+
+class Policy(Struct, frozen=True):
+    """What the caller will not accept."""
+
+    strict: bool = False
+    # For bundled subjects, whose options are not the caller's.
+    survey: bool = False
+    # For a replay: the one fault that is asked about. Any other says nothing about that.
+    expected: Known | None = None
+
+
+def decide(found: Findings, policy: Policy) -> tuple[Status, str]:
+    """The status, and the reason for it."""
+    if found.failures:
+        return _failed(found.failures[0], policy.expected)
+    if found.error:
+        return "error", found.error
+    status, reason = _without_failure(found)
+    if status == "skipped" and found.wants == "runtime" and not policy.survey:
+        return "error", reason
+    if policy.strict and status == "skipped" and found.wants:
+        return "error", f"--strict does not accept this skip: {reason}"
+    if policy.strict and status == "known" and not found.complete:
+        return "error", "--strict: known failures ended the search before its required cases did"
+    if policy.strict and status != "error" and found.stale:
+        known = found.stale[0]
+        return "error", f"--strict: the known failure ({known.reason}) is gone. Remove it."
+    return status, reason
+
+
+def _failed(failure: Failure, expected: Known | None) -> tuple[Status, str]:
+    found, case = failure.violation, CaseSummary(failure.case, failure.description)
+    if not expected or matching([expected], expected.law, found.kind, found.exception, case):
+        return "fail", ""
+    wanted = f"{expected.kind} {expected.exception or ''}".strip()
+    heading = f"another failure than the recorded one ({wanted}): {found.summary}"
+    return "error", "\n".join([heading, *found.details])
+
+
+def _without_failure(found: Findings) -> tuple[Status, str]:
+    if found.known:
+        return "known", "; ".join(dict.fromkeys(seen.declared.reason for seen in found.known))
+    if found.skip:
+        return "skipped", found.skip
+    if not found.complete:
+        return "error", "the search ended before its required cases had run"
+    if found.control == "caught":
+        return "pass", ""
+    if found.control == "missed":
+        return "error", (
+            f"the cases cannot tell a broken subject from this one: the law still held when "
+            f"{found.coverage.control}.\nMake its elements differ from one another, and keep "
+            "each pipeline's position in that pipeline, not in a class, a module or a file."
+        )
+    if found.exemption:
+        return "skipped", found.exemption
+    if found.refusal:
+        return "error", f"no case was judged: {found.refusal}"
+    if found.judged:
+        return "error", "no required case could have shown a fault: the subject yields too little"
+    return "skipped", "no case applies to this subject"
+
+
+def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str = "") -> Result:
+    status, reason = decide(found, policy)
+    result = Result(
+        subject=subject,
+        law=law,
+        status=status,
+        reason=reason,
+        host=host,
+        cases=found.judged,
+        complete=found.complete and status != "skipped",
+        stopped_by=found.stopped_by,
+        coverage=found.coverage
+        if found.control == "caught"
+        else replace(found.coverage, control=""),
+        set_aside=found.set_aside,
+        known=found.known,
+        stale=found.stale,
+        notes=list(found.notes),
+        versions=found.versions,
+    )
+    if status in ("fail", "known"):
+        shown = found.failures[0] if status == "fail" else found.known[0]
+        result.violation, result.case = shown.violation, shown.case
+        result.description, result.other_failures = shown.description, found.failures[1:]
+    if status == "known" and sum(seen.cases for seen in found.known) >= found.judged:
+        result.notes.append("known failures excused every case, so nothing else was shown")
+    return result
+
+
+def merged(results: Sequence[Result]) -> Result:
+    """One result for a law that ran on several hosts: the worst, with the totals of all."""
+    worst = min(results, key=lambda result: WORST_FIRST.index(result.status))
+    known = [sighting for result in results for sighting in result.known]
+    stale = [each for result in results for each in result.stale]
+    stale = [each for index, each in enumerate(stale) if each not in stale[:index]]
+    others = [
+        f"{result.status} on {result.host}" + (f": {result.reason}" if result.reason else "")
+        for result in results
+        if result.host and (result.status, result.reason) != (worst.status, worst.reason)
+    ]
+    stops = [result.stopped_by for result in (worst, *results) if result.stopped_by != "cases"]
+    return replace(
+        worst,
+        host="" if worst.status == "pass" else worst.host,
+        hosts=list(dict.fromkeys(result.host for result in results if result.host)),
+        cases=sum(result.cases for result in results),
+        complete=all(result.complete for result in results),
+        stopped_by=stops[0] if stops else "cases",
+        coverage=together([result.coverage for result in results]),
+        set_aside=dict(sum((Counter(result.set_aside) for result in results), Counter[str]())),
+        known=known,
+        stale=[each for each in stale if all(each != seen.declared for seen in known)],
+        notes=list(dict.fromkeys([note for result in results for note in result.notes] + others)),
+        versions={name: v for result in results for name, v in result.versions.items()},
+        seconds=round(sum(result.seconds for result in results), 3),
+    )
+
+
+def together(parts: Sequence[Coverage]) -> Coverage:
+    """What several hosts, or several laws, have shown between them."""
+    values: dict[str, list[str]] = {}
+    for name, judged in (item for part in parts for item in part.values.items()):
+        values[name] = list(dict.fromkeys([*values.get(name, ()), *judged]))
+    return Coverage(
+        required=sum(part.required for part in parts),
+        telling=sum(part.telling for part in parts),
+        control="; ".join(dict.fromkeys(part.control for part in parts if part.control)),
+        longest_stream=max((part.longest_stream for part in parts), default=0),
+        epochs=sorted({epoch for part in parts for epoch in part.epochs}),
+        values=values,
+        not_reached=list(dict.fromkeys(what for part in parts for what in part.not_reached)),
+    )

@@ -1,0 +1,195 @@
+"""The three questions that contracts ask of a history. They call no subject and no framework."""
+
+from collections import Counter
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from feedcheck.core import CannotJudge
+from feedcheck.core.messages import counted
+from feedcheck.core.outcomes import Mark
+from feedcheck.toolkit.difference import first_difference
+from feedcheck.toolkit.elements import Frozen, has_own_equality
+from feedcheck.toolkit.history import Event, elements_of
+from feedcheck.toolkit.record_ids import integers_in, likely_id_fields, records_in
+
+# Matching within a tolerance is quadratic, so it looks only this far from an element's place.
+_MATCH_DISTANCE = 600
+
+
+@dataclass
+class Anomaly:
+    """What a checker found wrong."""
+
+    kind: str
+    summary: str
+    details: list[str] = field(default_factory=list)
+    # The elements at fault, by the name of their take and their place in it.
+    marks: dict[tuple[str, int], Mark] = field(default_factory=dict)
+    # Or else the records at fault.
+    records: dict[int, Mark] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Equality:
+    """When two streams count as the same. `records` are the ids that elements may hold."""
+
+    records: Collection[int] = ()
+    any_order: bool = False
+    tolerance: float = 0.0
+
+    def holds(self, expected: Sequence[Frozen], got: Sequence[Frozen]) -> bool:
+        if list(expected) == list(got):
+            return True
+        if len(expected) != len(got):
+            return False
+        matched = self.matched(expected, got)
+        return Counter(expected) == Counter(matched) if self.any_order else [*expected] == matched
+
+    def matched(self, expected: Sequence[Frozen], got: Sequence[Frozen]) -> list[Frozen]:
+        """`got`, with each element that is close enough to an expected one replaced by it."""
+        if not self.tolerance and not any(map(has_own_equality, got)):
+            return list(got)
+        unused = dict(enumerate(expected))
+
+        def match(index: int, element: Frozen) -> Frozen:
+            nearby = (index + sign * step for step in range(_MATCH_DISTANCE) for sign in (1, -1))
+            for place in (place for place in nearby if place in unused):
+                if first_difference(unused[place], element, self.tolerance) is None:
+                    return unused.pop(place)
+            return element
+
+        return [match(index, element) for index, element in enumerate(got)]
+
+
+def same_stream(
+    expected: Sequence[Event],
+    got: Sequence[Event],
+    equality: Equality,
+    before: Sequence[Event] = (),
+) -> Anomaly | None:
+    """Do two runs of takes hold the same elements? `before` is what came ahead of both."""
+    wanted, found, earlier = elements_of(expected), elements_of(got), elements_of(before)
+    if equality.holds(wanted, found):
+        return None
+    found = equality.matched(wanted, found)
+    if len(wanted) == len(found) and not (expected[-1].ended or got[-1].ended):
+        if equality.any_order:
+            raise CannotJudge(
+                "with order=any, only streams that end can be compared. Give it one epoch."
+            )
+        wanted, found = _realigned(wanted, found)
+    anomaly = _classified(wanted, found, earlier, set(equality.records))
+    is_cut_off = expected and expected[-1].ended and not got[-1].ended and len(found) > len(wanted)
+    if is_cut_off and anomaly.kind in ("lost", "repeated"):  # what is missing may yet have come
+        anomaly.kind = "repeated"
+        anomaly.summary = f"repeated {counted(len(found) - len(wanted), 'element')} or more"
+    if anomaly.kind == "changed":
+        start = next(i for i, (a, b) in enumerate(zip(wanted, found, strict=False)) if a != b)
+        difference = first_difference(wanted[start], found[start], equality.tolerance)
+        position = start + sum(take.count for take in before)
+        anomaly.details.append(f"first difference, in element {position}:  {difference}")
+    for takes, marks in zip((expected, got), _marks(wanted, found, earlier, anomaly), strict=True):
+        places = ((take.name, index) for take in takes for index in range(len(take.elements)))
+        anomaly.marks |= {place: mark for place, mark in zip(places, marks, strict=False) if mark}
+    return anomaly
+
+
+def each_record_once(
+    takes: Sequence[Event], records: Sequence[int], may_lose: float = 0, may_repeat: float = 0
+) -> Anomaly | None:
+    """Does every record come in these takes, and none twice, but for so many?"""
+    wanted = set(records)
+    counts = Counter(
+        n for element in elements_of(takes) for n in integers_in(element) if n in wanted
+    )
+    if len(lost := [record for record in records if record not in counts]) > may_lose:
+        summary = f"lost {counted(len(lost), 'record')}"
+        return Anomaly("lost", summary, records=dict.fromkeys(lost, "lost"))
+    if (surplus := counts.total() - len(counts)) > may_repeat:
+        again: dict[int, Mark] = {record: "repeated" for record, n in counts.items() if n > 1}
+        return Anomaly("repeated", f"repeated {counted(surplus, 'record')}", records=again)
+    return None
+
+
+def same_steps(takes: Sequence[Event], slack: int = 0) -> Anomaly | None:
+    """Do all ranks take the same number of steps, give or take `slack`?"""
+    by_rank: Counter[int | None] = Counter()
+    for take in takes:
+        by_rank[take.rank] += take.count
+    steps = list(by_rank.values())
+    if max(steps) - min(steps) <= slack:
+        return None
+    summary = f"ranks take from {min(steps)} to {max(steps)} steps"
+    return Anomaly("unbalanced", summary, [f"steps by rank: {steps}"])
+
+
+def _classified(
+    expected: list[Frozen], got: list[Frozen], before: list[Frozen], records: set[int]
+) -> Anomaly:
+    """Name the difference by whole elements, or else by the records inside them."""
+    fields = likely_id_fields([*before, *expected], records)
+    ids = [records_in(stream, fields, records) for stream in (expected, got, before)]
+    by_elements = _by_units(expected, got, before, "element")
+    # An element that has lost its ids, by becoming a float say, has not lost its record.
+    readable = by_elements or all(records_in([each], fields, records) for each in got)
+    by_records = readable and ids[0] != ids[1] and _by_units(ids[0], ids[1], ids[2], "record")
+    if by_records and not (by_elements and by_elements.kind != by_records.kind):
+        return by_records
+    changed = sum(a != b for a, b in zip(expected, got, strict=False))
+    return by_elements or Anomaly("changed", f"changed {counted(changed, 'element')}")
+
+
+def _by_units(
+    expected: Sequence[Frozen], got: Sequence[Frozen], before: Sequence[Frozen], unit: str
+) -> Anomaly | None:
+    """None if new units took the place of expected ones, which is a change."""
+    missing, surplus = Counter(expected) - Counter(got), Counter(got) - Counter(expected)
+    lost, again = counted(missing.total(), unit), counted(surplus.total(), unit)
+    seen = surplus.keys() <= {*expected, *before}
+    if not surplus:
+        return Anomaly(
+            *("lost", f"lost {lost}") if missing else ("reordered", f"reordered {unit}s")
+        )
+    if not missing:
+        return Anomaly(
+            *("repeated", f"repeated {again}") if seen else ("extra", f"{again} too many")
+        )
+    if not seen:
+        return None
+    kind = "lost" if missing.total() >= surplus.total() else "repeated"
+    return Anomaly(kind, f"lost {lost} and repeated {surplus.total():,}")
+
+
+def _realigned(expected: list[Frozen], got: list[Frozen]) -> tuple[list[Frozen], list[Frozen]]:
+    """Drop the tail that one of two equally long windows has only because the other slipped."""
+    size = len(expected)
+    start = next(index for index in range(size) if expected[index] != got[index])
+    for slip in range(1, (size - start) // 2 + 1):
+        if expected[start + slip] == got[start] and expected[start + slip :] == got[start:-slip]:
+            return expected, got[:-slip]
+        if got[start + slip] == expected[start] and got[start + slip :] == expected[start:-slip]:
+            return expected[:-slip], got
+    return expected, got
+
+
+def _marks(
+    expected: list[Frozen], got: list[Frozen], before: list[Frozen], anomaly: Anomaly
+) -> list[list[Mark]]:
+    if Counter(expected) == Counter(got):
+        pairs = zip(expected, got, strict=True)
+        return [["" if a == b else "reordered" for a, b in pairs]] * 2
+    seen = {*before, *expected} if anomaly.kind != "changed" else set()
+    # An element that is new stands in for one that is missing: the two make a change.
+    missing: Mark = "lost" if seen.issuperset(got) else "changed"
+    surplus = zip(got, _unmatched(got, expected), strict=True)
+    return [
+        [missing if unmatched else "" for unmatched in _unmatched(expected, got)],
+        [("repeated" if each in seen else "changed") if extra else "" for each, extra in surplus],
+    ]
+
+
+def _unmatched(stream: Sequence[Frozen], other: Sequence[Frozen]) -> Iterator[bool]:
+    available = Counter(other)
+    for element in stream:
+        available[element] -= 1
+        yield available[element] < 0

@@ -1,0 +1,242 @@
+"""One life of a pipeline, driven as a trainer drives it."""
+
+import contextlib
+import copy
+import json
+import pickle
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+from feedcheck.core import CannotJudge, calling
+from feedcheck.toolkit import protocols
+from feedcheck.toolkit.elements import Frozen
+from feedcheck.toolkit.history import Event
+from feedcheck.toolkit.protocols import Protocol
+from feedcheck.toolkit.recorder import Recorder
+from feedcheck.toolkit.script_helpers import EMPTY_PASSES
+from feedcheck.toolkit.seeds import GlobalGenerators
+
+# By name: what it is called in a failure, its code, and the function that the code spells.
+_TRANSPORTS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
+    "copy": ("copying the state", "copy.deepcopy({})", copy.deepcopy),
+    "json": (
+        "json.dumps(state)",
+        "json.loads(json.dumps({}))",
+        lambda s: json.loads(json.dumps(s)),
+    ),
+    "dumps": ("pickle.dumps(state)", "pickle.dumps({})", pickle.dumps),
+    "loads": ("pickle.loads(state)", "pickle.loads({})", pickle.loads),
+}
+
+
+@dataclass(frozen=True)
+class State:
+    """What a pipeline returned, with what a trainer keeps beside it."""
+
+    value: Any
+    # Its variable in the history.
+    name: str
+    epoch: int
+    # The global generators and their variable, if the trainer saves them.
+    generators: tuple[GlobalGenerators, str] | None = None
+
+    def through(self, recorder: Recorder, *transports: str, **who: Any) -> "State":
+        """After `copy`, `json`, or pickle's `dumps` and `loads`. Failing to copy is no fault."""
+        value, name = self.value, self.name
+        for transport in transports:
+            what, code, function = _TRANSPORTS[transport]
+            source, name = name, recorder.name("state")
+            fields = {"name": name, "source": source, **who}
+            with recorder.call(what, code.format(source), "transport", **fields) as event:
+                try:
+                    value = function(value)
+                except Exception:
+                    if transport != "copy":
+                        raise
+                    event.code = source
+        return replace(self, value=value, name=name)
+
+
+class Pipeline:
+    """`build` is the event that made `built`. `keep` gives what the history keeps of an element."""
+
+    def __init__(
+        self, recorder: Recorder, build: Event, built: Any, keep: Callable[[Any], Frozen]
+    ) -> None:
+        self.built = built
+        self.epoch = 0
+        self.ended = False
+        self.loaded: State | None = None
+        # Those with elements that were kept, since the load or the start of the pass.
+        self.takes: list[Event] = []
+        # For `flow`: how many elements it had given each time that a pass ended.
+        self.epoch_ends: list[int] = []
+        self.saves_generators = False
+        # For a control: a load does nothing, and the next element is thrown away.
+        self.ignores_loads = self.drops_one = False
+        self._recorder, self._keep, self._name = recorder, keep, build.name
+        self._who: dict[str, Any] = {"life": build.life, "rank": build.rank}
+        self._protocol = Protocol("loader")
+        self._iterator: Any = None
+        self._iterator_name = "iterator"
+        self._flowed = self._empty_passes = 0
+        self._flowing = False
+        self._generators: tuple[GlobalGenerators, str] | None = None
+
+    def find_protocol(self) -> None:
+        """Without this it is a plain iterable, which cannot be saved."""
+        if protocol := protocols.own_protocol(self.built):
+            self._protocol = protocol
+            if protocol.on == "iterator":
+                self._iterator, self._iterator_name = self.built, self._name
+            return
+        if protocols.is_iterable(self.built):
+            self._iter()
+        if self._recorder.raised:
+            self._protocol = Protocol("iterator", "get_state", "set_state")
+        else:
+            self._protocol = protocols.iterators_protocol(self.built, self._iterator)
+
+    @property
+    def has_epochs(self) -> bool:
+        return self._protocol.on == "loader"
+
+    @property
+    def has_set_epoch(self) -> bool:
+        return self.has_epochs and hasattr(self.built, "set_epoch")
+
+    def declared_length(self) -> int | None:
+        with calling("len()"), contextlib.suppress(Exception):
+            return len(self.built)
+        return None
+
+    def open(self) -> Self:
+        """Begin the current pass, if it has not begun."""
+        if self._iterator is None:
+            if not protocols.is_iterable(self.built):
+                kind = type(self.built).__name__
+                raise CannotJudge(f"the factory returned a {kind}, which is not iterable.")
+            self._set_epoch()
+            self._iter()
+        # Only now, since `iter()` may draw from them.
+        if self._generators:
+            self._recorder.note(f"{self._generators[1]}.restore()", **self._who)
+            self._generators[0].restore()
+            self._generators = None
+        return self
+
+    def take(self, count: int, name: str = "") -> Event:
+        """Up to `count` more elements of the current pass. Only those with a `name` are kept."""
+        fields = {"name": name and self._recorder.name(name), "epoch": self.epoch, **self._who}
+        if self.ended:
+            return self._recorder.note("[]" if name else "", "take", ended=True, **fields)
+        self.open()
+        if self.drops_one and count:
+            self.drops_one = False
+            self.drops_one = not self.take(1).count
+            return self.take(count, name)
+        keep = self._keep if name else None
+        taken = self._recorder.take(self._iterator, count, self._iterator_name, keep, **fields)
+        self.ended = taken.ended
+        self.takes += [taken] if name else []
+        return taken
+
+    def flow(self, count: int, name: str = "") -> Event:
+        """As `take`, but on into later epochs as a training loop goes, past empty ones too."""
+        if not self.has_epochs:
+            return self.take(count, name)
+        recorder, events = self._recorder, self._recorder.history.events
+        if not self._flowing:
+            self.open()
+            recorder.note(f"iterator = epochs({self._name}, iterator, {self.epoch})", **self._who)
+        code, name = (
+            f"{'take' if name else 'skip'}(iterator, {count})",
+            name and recorder.name(name),
+        )
+        # One event stands for all passes, so that a script still fits once the fault is fixed.
+        whole, start = recorder.note(code, "take", name=name, **self._who), len(events)
+        try:
+            while whole.count < count and not (whole.ended or recorder.raised):
+                if self.ended:
+                    self.epoch_ends.append(self._flowed)
+                    self._empty_passes += 1
+                    self.next_epoch()
+                part = self.take(count - whole.count, name and "part")
+                whole.elements += part.elements
+                whole.count += part.count
+                self._flowed += part.count
+                self._empty_passes *= not part.count
+                whole.ended = self.ended and self._empty_passes >= EMPTY_PASSES
+        finally:
+            del events[start:]
+            self._flowing = True
+        return whole
+
+    def next_epoch(self) -> Self:
+        self.epoch += 1
+        self.ended, self._iterator, self.takes = False, None, []
+        return self
+
+    def save(self, *, copied: bool = True) -> State:
+        """The state. By default as writing it to a file would keep it: copied at once."""
+        recorder, (on, method, _), value = self._recorder, self._protocol, None
+        holder, variable = self._holder()
+        code = f"write_checkpoint({variable})" if on == "tf.data" else f"{variable}.{method}()"
+        name = recorder.name("state")
+        with recorder.call(f"{method}()", code, "save", name=name, **self._who):
+            is_tf = on == "tf.data"
+            value = protocols.write_checkpoint(holder) if is_tf else getattr(holder, method)()
+        saved = self._generators
+        if self.saves_generators and not saved:
+            saved = GlobalGenerators.capture(), recorder.name("generators")
+            recorder.note("GlobalGenerators.capture()", name=saved[1], **self._who)
+        state = State(value, name, self.epoch, saved)
+        return state.through(recorder, "copy", **self._who) if copied else state
+
+    def load(self, state: State) -> Self:
+        recorder, (on, _, method) = self._recorder, self._protocol
+        # As a trainer leaves its loop first: a generator's `finally` must not undo the load.
+        if self.has_epochs and self._iterator is not None:
+            with recorder.call("dropping the old iterator", "del iterator", **self._who):
+                self._iterator = None
+        self.loaded, self.epoch, self.ended = state, state.epoch, False
+        self._generators, self.takes = state.generators, []
+        self._flowing, self._empty_passes = False, 0
+        self._set_epoch()
+        holder, variable = self._holder()
+        code = f"{variable}.{method}({state.name})"
+        code = f"read_checkpoint({variable}, {state.name})" if on == "tf.data" else code
+        with recorder.call(f"{method}()", code, "load", source=state.name, **self._who):
+            if on == "tf.data" and not self.ignores_loads:
+                protocols.read_checkpoint(holder, state.value)
+            elif not self.ignores_loads:
+                getattr(holder, method)(state.value)
+        return self
+
+    def close(self) -> None:
+        """Stop workers and threads. Those without a method for it stop when they are dropped."""
+        with calling("shutting the pipeline down", judged=False):
+            parts = [*{id(each): each for each in (self._iterator, self.built)}.values()]
+            self._iterator = self.built = None
+            while parts:
+                for name in ("close", "shutdown"):
+                    with contextlib.suppress(Exception):
+                        getattr(parts[0], name)()
+                del parts[0]
+
+    def _holder(self) -> tuple[Any, str]:
+        return (
+            (self.built, self._name) if self.has_epochs else (self._iterator, self._iterator_name)
+        )
+
+    def _iter(self) -> None:
+        self._iterator = iter(())
+        with self._recorder.call("iter()", f"iterator = iter({self._name})", **self._who):
+            self._iterator = iter(self.built)
+
+    def _set_epoch(self) -> None:
+        if self.has_set_epoch:
+            code = f"{self._name}.set_epoch({self.epoch})"
+            with self._recorder.call("set_epoch()", code, epoch=self.epoch, **self._who):
+                self.built.set_epoch(self.epoch)

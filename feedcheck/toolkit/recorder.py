@@ -1,0 +1,225 @@
+"""Calling a subject, and writing each call down in a history as the code that repeats it."""
+
+import contextlib
+import functools
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from feedcheck.core import CannotJudge, SetAside, Subject, Violation, calling
+from feedcheck.core.addresses import load
+from feedcheck.core.calls import keep_alive
+from feedcheck.core.process_group import ProcessGroup, require_address
+from feedcheck.core.subject import Options, Trial
+from feedcheck.toolkit.checkers import Anomaly, Equality, same_stream
+from feedcheck.toolkit.elements import Freezer, Frozen
+from feedcheck.toolkit.history import Action, Event, History
+from feedcheck.toolkit.record_ids import integers_in
+from feedcheck.toolkit.script import script_of
+from feedcheck.toolkit.timeline import timeline
+
+_ANY_STREAM = Equality()
+
+
+class Recorder:
+    """With `rehearsal`, it goes on past exceptions and anomalies, so that a script is whole."""
+
+    def __init__(
+        self, equality: Equality = _ANY_STREAM, ignore: Sequence[str] = (), rehearsal: bool = False
+    ) -> None:
+        self.equality = equality
+        self.ignore = ignore
+        self.rehearsal = rehearsal
+        self.freeze = Freezer(ignore, keep_whole=equality.tolerance > 0)
+        self.history = History(kinds=self.freeze.kinds)
+        # In a rehearsal: whether the subject has raised.
+        self.raised = False
+        self._names: Counter[str] = Counter()
+
+    def name(self, stem: str) -> str:
+        """A variable that the history does not have yet."""
+        self._names[stem] += 1
+        return stem if self._names[stem] == 1 else f"{stem}_{self._names[stem]}"
+
+    def note(self, code: str, do: Action = "call", **fields: Any) -> Event:
+        """Add an event that calls no subject."""
+        self.history.events.append(event := Event(do, code, **fields))
+        return event
+
+    @contextlib.contextmanager
+    def call(self, what: str, code: str, do: Action = "call", **fields: Any) -> Iterator[Event]:
+        """Wrap a call into the subject, as `calling` does, and record it."""
+        event = self.note(code, do, **fields)
+        try:
+            with calling(what):
+                yield event
+        except Violation as violation:
+            if not (self.rehearsal and violation.kind == "raised"):
+                raise
+            self.raised = True
+
+    def take(
+        self,
+        iterator: Iterator[Any],
+        count: int,
+        code: str,
+        keep: Callable[[Any], Frozen] | None,
+        what: str = "next()",
+        **fields: Any,
+    ) -> Event:
+        """Up to `count` elements of the iterator that `code` names. `keep` is usually `freeze`."""
+        code = f"{'take' if keep else 'skip'}({code}, {count})"
+        with self.call(what, code, "take", **fields) as event:
+            kept = event.elements
+            try:
+                for _ in range(count):
+                    element = next(iterator)
+                    if keep:
+                        kept.append(keep(element))
+                    event.count += 1
+                    keep_alive()
+            except StopIteration:
+                event.ended = True
+        return event
+
+    def stream(self, label: str, elements: Iterable[Any], code: str | None = None) -> Event:
+        """A life of its own, with elements that are at hand: by default, as a literal."""
+        elements, life = list(elements), len(self.history.events)
+        self.note("", "build", words=label, life=life)
+        frozen = [self.freeze(element) for element in elements]
+        fields = {"name": self.name(label), "life": life, "count": len(frozen), "ended": True}
+        return self.note(code or repr(elements), "take", elements=frozen, **fields)
+
+    def require(self, anomaly: Anomaly | None, code: str, rank: int | None = None) -> None:
+        """Raise what a checker found, with the timeline of `rank` or of all. `code` checks too."""
+        self.note(code, "check")
+        if anomaly and not self.rehearsal:
+            events = [
+                each for each in self.history.events if rank is None or each.rank in (None, rank)
+            ]
+            rows = timeline(events, anomaly)
+            raise Violation(anomaly.kind, anomaly.summary, anomaly.details, rows)
+
+    def require_same(
+        self,
+        expected: Sequence[Event],
+        got: Sequence[Event],
+        before: Sequence[Event] = (),
+        details: Sequence[str] = (),
+        code: str = "",
+    ) -> None:
+        """These takes must hold the same elements. `details` go with a failure."""
+        anomaly = same_stream(expected, got, self.equality, before)
+        if anomaly:
+            anomaly.details += details
+        sides = (" + ".join(take.name for take in side) or "[]" for side in (expected, got))
+        self.require(anomaly, code or f"compare({', '.join(sides)})", got[0].rank)
+
+    @contextlib.contextmanager
+    def may_raise(self, allowed: bool = True) -> Iterator[list[str]]:
+        """If the subject raises, leave the block and forget its events. Gives the exception."""
+        errors: list[str] = []
+        start, rehearsal = len(self.history.events), self.rehearsal
+        self.rehearsal = rehearsal and not allowed
+        try:
+            yield errors
+        except Violation as violation:
+            if violation.kind != "raised" or not allowed:
+                raise
+            errors.append(violation.evidence.details[0])
+            del self.history.events[start:]
+        finally:
+            self.rehearsal = rehearsal
+
+    def merge(self, other: "Recorder", environment: Mapping[str, str]) -> None:
+        """Add what a copy of this one went on to record in another process."""
+        self.history.merge(other.history, environment)
+        self.raised |= other.raised
+        self._names |= other._names
+
+    @contextlib.contextmanager
+    def explaining(self) -> Iterator[None]:
+        """Give an exception of the subject the timeline that led to it."""
+        try:
+            yield
+        except Violation as violation:
+            if violation.kind == "raised" and self.history.events and not violation.evidence.rows:
+                violation.evidence.rows = timeline(self.history.events)
+            raise
+
+
+class RecordedSubject(Subject[Options]):
+    """A subject whose laws call it through `recorder`, and so have timelines and scripts."""
+
+    recorder: Recorder
+    rehearsal = False
+
+    def judge(self, check: Callable[[Any, Any], None], case: Any) -> None:
+        self.recorder = self.recorder_for(case)
+        with self.recorder.explaining():
+            self.run(check, case)
+
+    def recorder_for(self, case: Any) -> Recorder:
+        return Recorder(rehearsal=self.rehearsal)
+
+    def run(self, check: Callable[[Any, Any], None], case: Any) -> None:
+        """Run the law on the case. A contract overrides this to set up or clean up."""
+        check(self, case)
+
+    def in_processes(
+        self,
+        group: ProcessGroup,
+        environments: Sequence[Mapping[str, str]],
+        function: Callable[..., Any],
+        calls: Sequence[Sequence[Any]],
+    ) -> list[Any]:
+        """`function(subject, *call)` in a process each. A script gives them `environments`."""
+        twin = (type(self), require_address(self.trial), self.options, self.sabotaged)
+        arguments = [(*twin, self.recorder, function, call) for call in calls]
+        answers = group.each(self.trial.timeout, _in_process, arguments)
+        for (_, recorder), environment in zip(answers, environments, strict=False):
+            self.recorder.merge(recorder, environment)
+        return [value for value, _ in answers]
+
+    def script(self, law: str, case: Any) -> str:
+        assert self.trial.check is not None
+        self.rehearsal = True
+        try:
+            self.judge(self.trial.check, case)
+        except SetAside as aside:
+            if not self.recorder.raised:
+                raise CannotJudge(f"the law says nothing about this case: {aside}") from None
+        recorder, needs = self.recorder, self.script_needs(case)
+        return script_of(self, recorder.history, recorder.equality, recorder.ignore, **needs)
+
+    def script_needs(self, case: Any) -> dict[str, Any]:
+        """What the recorded code relies on: the keywords of `program`."""
+        return {}
+
+
+_load_once = functools.cache(load)
+
+
+def _in_process(
+    kind: type[RecordedSubject[Any]],
+    address: str,
+    options: Any,
+    sabotaged: bool,
+    recorder: Recorder,
+    function: Callable[..., Any],
+    arguments: Sequence[Any],
+) -> tuple[Any, Recorder]:
+    subject, known = kind(_load_once(address), options, Trial()), len(recorder.history.events)
+    subject.recorder, subject.sabotaged = recorder, sabotaged
+    with recorder.explaining():
+        value = function(subject, *arguments)
+    del recorder.history.events[:known]
+    return value, recorder
+
+
+def require_same_stream(expected: Iterable[Any], got: Iterable[Any]) -> None:
+    """Raise a violation, with a picture, unless two finite streams hold the same elements."""
+    recorder = Recorder()
+    wanted = recorder.stream("expected", expected, "...")
+    recorder.equality = Equality({n for each in wanted.elements for n in integers_in(each)})
+    recorder.require_same([wanted], [recorder.stream("got", got, "...")])

@@ -1,0 +1,184 @@
+"""Making code stand alone: its imports, its subject, and the functions of ours that it calls."""
+
+import ast
+import dataclasses
+import enum
+import importlib
+import inspect
+import math
+import os
+import re
+import sys
+import textwrap
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from feedcheck.core import CannotJudge, Subject
+from feedcheck.core.addresses import Address, import_location
+from feedcheck.toolkit.grammar import GeneratedFactory
+
+UNWRITABLE = "_has_no_code"
+# Code may use these without importing them.
+_MODULES = re.compile(
+    r"(?<![\w.'\"])(cmath|collections\.abc|concurrent\.futures|contextlib|copy|dataclasses"
+    r"|datetime|enum|importlib|itertools|json|multiprocessing|numpy|os|pandas|pickle|pprint"
+    r"|pyarrow|scipy\.sparse|sys|tempfile|tensorflow\.python\.distribute\.values|tensorflow|torch"
+    r"|types)\.\w"
+)
+
+
+class Code(str):
+    """An argument that is written into a program as it is."""
+
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def program(
+    subject: Subject[Any],
+    body: str,
+    *,
+    uses: str | Sequence[str] = (),
+    params: Mapping[str, Any] | None = None,
+    setup: str = "",
+) -> str:
+    """`body`, after all that it needs: `subject`, and the names that it takes from modules `uses`.
+
+    `params` is for a generated factory, which is written out as the one chain that they hold.
+    `setup` runs straight after the imports.
+    """
+    body = textwrap.dedent(body).strip()
+    if unwritable := re.search(rf"{UNWRITABLE}\('(\w+)", body):
+        raise CannotJudge(f"an argument is a {unwritable[1]}, which cannot be written as code.")
+    modules = [uses] if isinstance(uses, str) else uses
+    parts = [*setup.split("\n\n"), *(part for each in modules for part in definitions(each, body))]
+    parts += _subject(subject, params or {})
+    parts += [f"import {module}" for module in _MODULES.findall(body)]
+    parts.append(body)
+    imports = sorted({*filter(_is_import, parts)}, key=lambda line: (line[0] == "f", line))
+    blocks = ["\n".join(imports), *dict.fromkeys(part for part in parts if not _is_import(part))]
+    statement = inspect.getdoc(subject.trial.check) or ""
+    title = f'"""{statement}\n\nExits with 1 while that does not hold.\n"""'
+    return title + "\n\n" + "\n\n\n".join(filter(None, blocks)) + "\n"
+
+
+def _is_import(part: str) -> bool:
+    return "\n" not in part and part.startswith(("import ", "from "))
+
+
+def _subject(subject: Subject[Any], params: Mapping[str, Any]) -> list[str]:
+    """The lines that define `subject`: a bundled one is written out, a user's is imported."""
+    target = subject.target
+    if isinstance(target, GeneratedFactory):
+        code = textwrap.indent(target.code(params), "    ")
+        function = f"def subject({', '.join(target.given)}):\n{code}\n    return ds"
+        return [*definitions(target.grammar.namespace["__name__"], function), function]
+    place, name = address = Address.parse(subject.trial.address or "")
+    if place.startswith("feedcheck."):
+        return [*definitions(place, name), f"subject = {name}"]
+    if not address.is_file:
+        return _import(place, name)
+    folder, module = import_location(Path(place))
+    folders = dict.fromkeys(os.path.relpath(each) for each in (folder, Path(place).parent))
+    search = f"sys.path[:0] = {list(folders)!r}  # relative to where the fault was found"
+    *imports, line = _import(module, name)
+    return ["import sys", *imports, f"{search}\n{line}"]
+
+
+def _import(module: str, name: str) -> list[str]:
+    if name.isidentifier() and all(part.isidentifier() for part in module.split(".")):
+        return [f"from {module} import {name} as subject"]
+    return ["import importlib", f"subject = importlib.import_module({module!r}).{name}".rstrip(".")]
+
+
+def definitions(module: str, code: str) -> list[str]:
+    """The top-level statements of one of our modules that `code` uses, directly or not."""
+    source = inspect.getsource(sys.modules.get(module) or importlib.import_module(module))
+    lines = source.splitlines()
+    tree = ast.parse(source)
+    wanted = _names_used(ast.parse(code))
+    found: list[ast.stmt] = []
+    while needed := [s for s in tree.body if _names_defined(s) & wanted and s not in found]:
+        found += needed
+        wanted = wanted.union(*map(_names_used, needed))
+    written = _imports(tree, wanted)
+    for statement in sorted(found, key=lambda each: each.lineno):
+        first = min(
+            [statement.lineno, *(d.lineno for d in getattr(statement, "decorator_list", []))]
+        )
+        written.append("\n".join(lines[first - 1 : statement.end_lineno]))
+    return written
+
+
+def _imports(tree: ast.Module, wanted: set[str]) -> list[str]:
+    written = []
+    for statement in tree.body:
+        if not isinstance(statement, ast.Import | ast.ImportFrom):
+            continue
+        origin = getattr(statement, "module", None) or ""
+        for alias in statement.names:
+            if (alias.asname or alias.name.partition(".")[0]) not in wanted:
+                continue
+            if not origin.startswith("feedcheck"):
+                line = ast.unparse(alias)
+                written.append(f"from {origin} import {line}" if origin else f"import {line}")
+            elif re.match(r"feedcheck\.(core|runner)", origin):
+                raise CannotJudge(
+                    f"{alias.name} is part of feedcheck, so it cannot be written out."
+                )
+            else:
+                written += definitions(origin, alias.name)
+    return written
+
+
+def _names_used(tree: ast.AST) -> set[str]:
+    """The names that it reads and does not itself bind, as a variable, function or argument."""
+    nodes = list(ast.walk(tree))
+    names = [node for node in nodes if isinstance(node, ast.Name)]
+    bound = {node.id for node in names if not isinstance(node.ctx, ast.Load)}
+    bound |= {node.arg for node in nodes if isinstance(node, ast.arg)}
+    if isinstance(tree, ast.Module):
+        bound = bound.union(*map(_names_defined, tree.body))
+    return {node.id for node in names} - bound
+
+
+def _names_defined(statement: ast.stmt) -> set[str]:
+    if isinstance(statement, ast.FunctionDef | ast.ClassDef):
+        return {statement.name}
+    targets = getattr(statement, "targets", [getattr(statement, "target", None)])
+    return {target.id for target in targets if isinstance(target, ast.Name)}
+
+
+def literal(value: Any) -> str:
+    """An argument of the subject, as code."""
+    kind = type(value)
+    is_long = kind is list and len(value) > 12 and type(value[0]) is int
+    if is_long and value == list(range(value[0], value[0] + len(value))):
+        return f"list(range({value[0]}, {value[0] + len(value)}))"
+    if kind in (list, tuple, set, frozenset):
+        items = [Code(literal(each)) for each in value]
+        return repr(kind(items)) if kind in (list, tuple) else f"{kind.__name__}({items})"
+    if kind is dict:
+        return repr({Code(literal(key)): Code(literal(each)) for key, each in value.items()})
+    if kind is float and not math.isfinite(value):
+        return f"float({str(value)!r})"
+    if kind in (Code, int, float, complex, bool, str, bytes, type(None)):
+        return repr(value)
+    if "<locals>" not in kind.__qualname__:
+        cls = f"importlib.import_module({kind.__module__!r}).{kind.__qualname__}"
+        if isinstance(value, enum.Enum):
+            return f"{cls}[{value.name!r}]"
+        if names := _field_names(value):
+            return f"{cls}({', '.join(f'{n}={literal(getattr(value, n))}' for n in names)})"
+    return f"{UNWRITABLE}({kind.__name__!r})"
+
+
+def _field_names(value: Any) -> Sequence[str]:
+    if dataclasses.is_dataclass(value):
+        return [field.name for field in dataclasses.fields(value) if field.init]
+    return getattr(
+        value, "__struct_fields__" if isinstance(value, msgspec.Struct) else "_fields", ()
+    )

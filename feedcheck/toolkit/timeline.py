@@ -1,0 +1,135 @@
+"""A history as rows of cells, which the reports draw as text or as a picture."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from feedcheck.core.messages import shortened
+from feedcheck.core.outcomes import Cell, Mark, Row
+from feedcheck.toolkit.checkers import Anomaly
+from feedcheck.toolkit.elements import Frozen, Node, show
+from feedcheck.toolkit.history import Event
+from feedcheck.toolkit.record_ids import integers_in
+
+_COLUMNS = 10
+_CELL_WIDTH = 48
+_END, _SAVED, _RAISED = Cell("(end)", "gap"), Cell("| saved", "cut"), Cell("raised", "changed")
+
+
+@dataclass
+class _Stretch:
+    """What one life yielded from its build or a load on. Elements are shown only once chosen."""
+
+    label: str
+    start: int = 0
+    items: list[tuple[Frozen, Mark] | Cell] = field(default_factory=list)
+    # How many items came before the save that another life loaded.
+    saved_at: int | None = None
+    loaded: bool = False
+
+
+def timeline(events: Sequence[Event], anomaly: Anomaly | None = None) -> list[Row]:
+    """A row for each life, with a column for each position. With no anomaly, the last raised."""
+    if anomaly and not anomaly.marks:
+        return _by_rank(events, anomaly.records)
+    stretches = _stretches(events, anomaly.marks if anomaly else {}, raised=anomaly is None)
+    marked = [
+        (each.start + index, -number, each, index)
+        for number, each in enumerate(stretches)
+        for index, item in enumerate(each.items)
+        if item is _RAISED or (isinstance(item, tuple) and item[1])
+    ]
+    if len(stretches) < 2 or not marked:
+        return []
+    focus, _, culprit, index = min(marked, key=lambda each: each[:2])
+    elements = (item[0] for each in stretches for item in each.items[:1] if isinstance(item, tuple))
+    room = _COLUMNS // 3 if any(len(_text(each)) > 16 for each in elements) else _COLUMNS
+    first = 0 if focus < room - 1 else focus - room // 3
+    if isinstance(item := culprit.items[index], tuple):
+        what = f"record {item[0]}" if isinstance(item[0], int) else "this element"
+        culprit.items[index] = replace(_cell(item), note=f"{what} is {item[1]}")
+    return [_row(each, first, room) for each in stretches]
+
+
+def _stretches(
+    events: Sequence[Event], marks: Mapping[tuple[str, int], Mark], *, raised: bool
+) -> list[_Stretch]:
+    found: list[_Stretch] = []
+    current: dict[tuple[int | None, int], _Stretch] = {}
+    saves: dict[str, tuple[_Stretch, int]] = {}
+    for event in events:
+        life, rank = (event.rank, event.life), "" if event.rank is None else f"rank {event.rank} "
+        if event.do == "build":
+            found.append(current.setdefault(life, _Stretch((rank + event.words).strip())))
+        elif event.do == "load":
+            origin, position = saves[event.source]
+            origin.saved_at = position
+            current[life] = _Stretch(f"{rank}restarted", origin.start + position, loaded=True)
+            found.append(current[life])
+        elif event.do == "save":
+            saves[event.name] = (current[life], len(current[life].items))
+        elif event.do == "transport":
+            saves[event.name] = saves[event.source]
+        elif event.do == "take" and len(event.elements) == event.count and event.name:
+            items = [(e, marks.get((event.name, i), "")) for i, e in enumerate(event.elements)]
+            current[life].items += [*items, *[_END] * event.ended]
+    if raised and (last := current.get((events[-1].rank, events[-1].life))):
+        last.items.append(_RAISED)
+    rows = []
+    for each in (each for each in found if each.items or each.loaded or each.saved_at is not None):
+        up_to_save = [*each.items[: each.saved_at], _SAVED]
+        if each.saved_at is None:
+            rows.append(each)
+        elif each.loaded:
+            rows.append(_Stretch(each.label, each.start, up_to_save))
+        else:  # it was read on past its save, to tell what a restart should yield
+            rows += [
+                each,
+                _Stretch(each.label.replace("uninterrupted", "first run"), 0, up_to_save),
+            ]
+    return rows
+
+
+def _text(element: Frozen) -> str:
+    """A batch of many ids is told by its ends."""
+    is_batch = isinstance(element, Node) and element.keys is None and len(element.values) > 5
+    if is_batch and isinstance(element, Node) and {*map(type, element.values)} == {int}:
+        return "[{}, {}, ..., {}]".format(*element.values[:2], element.values[-1])
+    return shortened(show(element), _CELL_WIDTH)
+
+
+def _cell(item: tuple[Frozen, Mark] | Cell) -> Cell:
+    return item if isinstance(item, Cell) else Cell(_text(item[0]), item[1])
+
+
+def _row(stretch: _Stretch, first: int, room: int) -> Row:
+    """The columns from `first` on. If that leaves some out, one more column says so."""
+    items, skipped = stretch.items, max(first - stretch.start, 0)
+    if stretch.start >= first + room:
+        return Row(stretch.label, [Cell("...", "gap")], room + bool(first))
+    stop = first + room - stretch.start
+    stop += len(items) == stop + 1 and isinstance(items[-1], Cell)
+    cells = [*map(_cell, items[min(skipped, len(items) - (items[-1:] == [_SAVED])) : stop])]
+    if hidden := sum(not isinstance(item, Cell) for item in items[stop:]):
+        cells.append(Cell(f"({hidden:,} more)", "gap"))
+    if skipped:
+        return Row(stretch.label, [Cell("...", "gap"), *cells])
+    return Row(stretch.label, cells, stretch.start - first + bool(first))
+
+
+def _by_rank(events: Sequence[Event], marks: Mapping[int, Mark]) -> list[Row]:
+    """The ids that each rank read, each row around its own first one that is at fault."""
+    ids: dict[str, list[int]] = {}
+    for take in (each for each in events if each.do == "take" and each.rank is not None):
+        ids.setdefault(f"rank {take.rank}", []).extend(
+            n for e in take.elements for n in integers_in(e)
+        )
+    if lost := [record for record, mark in marks.items() if mark == "lost"]:
+        ids["no rank"] = lost
+    rows = []
+    for label, own in ids.items():
+        focus = next((index for index, number in enumerate(own) if number in marks), 0)
+        stretch = _Stretch(label, 0, [(number, marks.get(number, "")) for number in own])
+        rows.append(_row(stretch, 0 if focus < _COLUMNS - 1 else focus - 3, _COLUMNS))
+    return rows

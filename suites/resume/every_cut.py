@@ -1,0 +1,57 @@
+"""Trying many cuts of a long stream in one pass. A law, which starts over for each, cannot."""
+
+import math
+import time
+from array import array
+from collections.abc import Container
+
+from feedcheck.core import Violation
+from feedcheck.suites.resume.run import Run
+from feedcheck.toolkit import Pipeline
+
+_SUSPECTS_KEPT = 5
+
+
+def suspect_cuts(
+    run: Run,
+    cuts: Container[int],
+    limit: int,
+    transports: tuple[str, ...] = (),
+    seconds: float = math.inf,
+) -> tuple[list[int], int]:
+    """Some `cuts` at which a restart differs within the case's window, and the elements read.
+
+    The law then judges those in full. Only hashes are kept, so memory stays flat.
+    """
+    hashes, restored = array("q"), dict[int, int]()
+    until = time.monotonic() + seconds
+    try:
+        saved = run.start().open()
+        while len(hashes) < limit and not saved.ended and time.monotonic() < until:
+            if len(hashes) in cuts:
+                restored[len(hashes)] = _hash_after_restart(run, saved, len(hashes), transports)
+            hashes.extend(map(hash, saved.take(1, "next").elements))
+            del run.recorder.history.events[:], saved.takes[:]
+        length = len(hashes)
+        hashes.extend(map(hash, saved.take(run.window, "next").elements))
+    except Violation as violation:
+        if violation.kind != "raised":
+            raise
+        return [len(hashes)], len(hashes)
+    suspects = [
+        cut
+        for cut, found in restored.items()
+        if cut < length and found != hash(tuple(hashes[cut : cut + run.window]))
+    ]
+    return suspects[:_SUSPECTS_KEPT], length
+
+
+def _hash_after_restart(run: Run, saved: Pipeline, cut: int, transports: tuple[str, ...]) -> int:
+    run.subject.announce_cut(run.case, cut)
+    with run.recorder.may_raise():
+        state = saved.save().through(run.recorder, *transports)
+        with run.aside() as other:
+            return hash(
+                tuple(map(hash, other.restart().load(state).take(run.window, "got").elements))
+            )
+    return 0

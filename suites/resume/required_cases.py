@@ -1,0 +1,194 @@
+"""The cuts that a pass needs. The clock has no say in them, so all machines run the same."""
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge
+from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.every_cut import suspect_cuts
+from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT, Stream, counting_limit
+from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit import Refused, TooLittle, counted, enough_records, run_of
+
+EVERY_CUT_UP_TO = 16
+# In a longer stream, so many elements after a cut are compared, unless a case says otherwise.
+WHOLE_REST_UP_TO, WINDOW = 500, 32
+_ELEMENTS = 5
+_LONG_RUN = 1_030
+# In the long stream: the first cuts, and those at which buffers and counters tend to turn over.
+_LONG_CUTS = frozenset({*range(257), 500, 512, 1_000, 1_024})
+_ALL_CUTS_OF_ENDLESS = 10_000
+
+
+def stream_of(subject: Resumable, case: Cut) -> Stream:
+    subject.announce(case)
+    return subject.stream(case)
+
+
+def cut_at(subject: Resumable, case: Cut, cut: int, epoch: int = 0) -> Cut:
+    stream = subject.stream(case)
+    is_whole = stream.violation or subject.options.order == "any"
+    is_short = stream.last_cut <= WHOLE_REST_UP_TO
+    return replace(case, cut=cut, epoch=epoch, window=None if is_whole or is_short else WINDOW)
+
+
+def sized(subject: Resumable, case: Cut, elements: int = _ELEMENTS, first: int = _ELEMENTS) -> int:
+    """A number of records with which this pipeline has so many elements, not all alike."""
+
+    def shortfall(size: int) -> str:
+        stream = stream_of(subject, with_records(case, size))
+        if stream.violation or (stream.varied and (stream.length >= elements or not stream.ends)):
+            return ""
+        if stream.length > 1 and not stream.varied:
+            return "the elements of its stream cannot be told apart"
+        return f"its stream has {counted(stream.length, 'element')}"
+
+    try:
+        if subject.takes_records:
+            return enough_records(shortfall, first)
+        if complaint := shortfall(0):
+            raise TooLittle(complaint)
+        return 0
+    except TooLittle as little:
+        if elements > _ELEMENTS or not subject.stream(with_records(case, little.size)).varied:
+            raise
+        return little.size  # two elements can tell, if there are no more to be had
+
+
+def with_records(case: Cut, size: int) -> Cut:
+    return case if case.records is None else replace(case, records=run_of(size))
+
+
+def required_pipelines(subject: Resumable) -> Iterator[Cut]:
+    """Each listed value of each parameter, with enough records."""
+
+    def case_for(params: dict[str, Any]) -> Cut:
+        return subject.case_for([] if subject.takes_records else None, params)
+
+    for params, size in subject.sized_combinations(lambda params: sized(subject, case_for(params))):
+        yield with_records(case_for(params), size)
+
+
+def required_cuts(
+    subject: Resumable, to_the_end: bool = False, transports: tuple[str, ...] | None = None
+) -> Iterator[Cut]:
+    """With `to_the_end`, each pipeline is cut in full, and in its last steps however long it is.
+
+    With `transports`, the law does no more than pass the state through those.
+    """
+    unreached, is_first = dict.fromkeys(subject.options.named_cuts, ""), True
+    for case in required_pipelines(subject):
+        stream = subject.stream(case)
+        yield from _cuts_of(subject, case, is_first or to_the_end, to_the_end)
+        if subject.options.cuts == "all":
+            yield from _all_cuts(subject, case, transports)
+        if unreached or not subject.takes_records:
+            yield from _named_cuts(subject, case, unreached)
+        is_first = is_first and not stream.varied
+    for cut, why in unreached.items():
+        raise CannotJudge(f"option cuts names {cut:,}, but {why}. Name cuts within the stream.")
+
+
+def required_for_exact(subject: Resumable) -> Iterator[Cut]:
+    """Those, a last batch that is not full, a state before `iter()`, and one long stream."""
+    yield from required_cuts(subject, to_the_end=True, transports=())
+    case = next(each for each in required_pipelines(subject) if subject.stream(each).varied)
+    yield replace(cut_at(subject, case, 0), opened=False)
+    if case.records is None:
+        yield replace(case, cut=1)  # with the whole rest
+        return
+    with contextlib.suppress(Refused):
+        other = with_records(case, len(case.records) + 1)
+        last = stream_of(subject, other).last_cut
+        yield from (cut_at(subject, other, cut) for cut in (max(last - 1, 0), last))
+    if len(case.records) < _LONG_RUN:
+        yield from _long_stream(subject, case)
+
+
+def _cuts_of(subject: Resumable, case: Cut, in_full: bool, to_the_end: bool) -> Iterator[Cut]:
+    stream = subject.stream(case)
+    last, lap = stream.last_cut, len(case.records or ())
+    is_in_reach = stream.ends and (last <= OWN_DATA_LIMIT or to_the_end)
+    if not in_full:
+        cuts = [min(last // 2, 3), *[last] * (stream.ends and last <= WHOLE_REST_UP_TO)]
+    elif last <= EVERY_CUT_UP_TO:
+        cuts = [*range(last + 1)]
+    elif stream.ends:
+        cuts = [*range(6), *[last - 1, last] * is_in_reach]
+    else:
+        cuts = [*range(6), *[lap + 1, 2 * lap + 1] * (0 < lap <= 64)]
+    yield from (cut_at(subject, case, cut) for cut in dict.fromkeys(cuts))
+    if is_in_reach and stream.has_epochs:
+        later = [(1, 1), (2, 2)][: 1 + in_full]
+        yield from (cut_at(subject, case, min(cut, last), epoch) for epoch, cut in later)
+    elif not is_in_reach and case.records is None:
+        size = f"len() is {stream.declared:,}" if stream.declared else "it may be endless"
+        subject.not_reached(f"the end of a stream of {stream.length:,} elements or more: {size}")
+    elif not is_in_reach:
+        subject.not_reached("the end of a stream that goes on after many laps of its records")
+
+
+def _named_cuts(subject: Resumable, case: Cut, unreached: dict[int, str]) -> Iterator[Cut]:
+    for cut in subject.options.named_cuts:
+        try:
+            size = sized(subject, case, max(cut, _ELEMENTS), len(case.records or ()))
+        except Refused as refusal:
+            unreached |= {cut: str(refusal)} if cut in unreached else {}
+            continue
+        if (
+            stream := subject.stream(case := with_records(case, size))
+        ).ends and cut > stream.length:
+            unreached |= {cut: f"the stream has {stream.length:,}"} if cut in unreached else {}
+            continue
+        unreached.pop(cut, None)
+        yield cut_at(subject, case, cut)
+
+
+def _all_cuts(subject: Resumable, case: Cut, transports: tuple[str, ...] | None) -> Iterator[Cut]:
+    stream = subject.stream(case)
+    last = stream.last_cut if stream.ends else min(stream.last_cut, _ALL_CUTS_OF_ENDLESS)
+    if not stream.ends:
+        subject.not_reached(f"cuts beyond {last:,}, in a stream that does not end")
+    if last <= WHOLE_REST_UP_TO:
+        yield from (cut_at(subject, case, cut) for cut in range(last + 1))
+    elif transports is None or not can_hash(subject):
+        subject.not_reached(f"every cut of a stream of {last:,}: this law would take too long")
+    else:
+        subject.note("cuts", f"8 elements after each of {last:,} cuts were compared")
+        found = suspects(subject, replace(case, window=8), range(last), last, transports)[0]
+        yield from (cut_at(subject, case, cut) for cut in found)
+
+
+def _long_stream(subject: Resumable, short: Cut) -> Iterator[Cut]:
+    cuts = _LONG_CUTS if can_hash(subject) and not subject.options.named_cuts else ()
+    found: list[tuple[list[int], int]] = []
+
+    def read(size: int) -> str:
+        case = replace(with_records(short, size), window=1)
+        limit = counting_limit(case.records) if subject.stream(short).ends else size
+        found.append(suspects(subject, case, cuts, limit))
+        return ""
+
+    try:
+        case = with_records(short, enough_records(read, _LONG_RUN))
+    except Refused as refusal:
+        subject.not_reached(f"streams of over 1,000 records: {refusal}")
+        return
+    suspect, length = found[0]
+    yield from (replace(case, cut=cut, window=WINDOW) for cut in suspect)
+    yield replace(case, cut=3 * length // 4, window=length // 4 + WINDOW)
+
+
+def can_hash(subject: Resumable) -> bool:
+    """Whether `suspect_cuts` can be used."""
+    return not (subject.options.order == "any" or subject.options.tolerance or subject.in_runtime)
+
+
+def suspects(subject: Resumable, case: Cut, *arguments: Any) -> tuple[list[int], int]:
+    """`suspect_cuts` on all ranks."""
+    subject.announce(case)
+    found = subject.aside(case, suspect_cuts, *arguments)
+    return sorted({cut for cuts, _ in found for cut in cuts}), max(length for _, length in found)

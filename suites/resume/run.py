@@ -1,0 +1,214 @@
+"""One training run on one rank: build, save, restart, and compare what follows."""
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from feedcheck.core import CannotJudge
+from feedcheck.suites.resume.cases import Cut
+from feedcheck.toolkit import (
+    Code,
+    Event,
+    Frozen,
+    GlobalGenerators,
+    Pipeline,
+    Recorder,
+    Refused,
+    State,
+    digest_of,
+    elements_of,
+    seed_globals,
+)
+
+if TYPE_CHECKING:
+    from feedcheck.suites.resume.subject import Resumable
+
+_LONGEST_EPOCH = 1_000_000
+# Where a case's elements would take more than this, each is kept as a digest.
+_KEPT_BYTES = 32 << 20
+_SHARED_SOURCE = "Do fresh pipelines share a source that is used up?"
+
+
+class Run:
+    """Its pipelines live one after another, each with the global seeds of a new process."""
+
+    def __init__(
+        self, subject: "Resumable", case: Cut, recorder: Recorder, rank: int | None = None
+    ) -> None:
+        self.subject, self.case, self.recorder, self.rank = subject, case, recorder, rank
+        self.options = subject.options
+        self.window = case.window or 1
+        self.sabotaged = subject.sabotaged and recorder is subject.recorder
+        # What the saved pipeline yields: before the cut, after it, and in the next epochs.
+        self.before = self.rest = Event("take")
+        self.later: list[Event] = []
+        self.pipelines: list[Pipeline] = []
+        self._digests: bool | None = None
+
+    def build(self, label: str, seed: int, keep: Any = None) -> Pipeline:
+        """A plain iterable, so far. `keep` gives what the history keeps of an element."""
+        case, recorder, factory = self.case, self.recorder, self.subject.factory
+        who: dict[str, Any] = {"life": len(recorder.history.events), "rank": self.rank}
+        recorder.note(f"seed_globals({seed})", **who)
+        seed_globals(seed)
+        ranks = {"rank": self.rank, "world_size": getattr(case, "world_size", 1)}
+        ranks = {} if self.rank is None else ranks
+        code = factory.code({"records": Code("list(records)"), **ranks}, case.params)
+        event = recorder.note(code, "build", name=recorder.name("loader"), words=label, **who)
+        given = {"records": list(case.records or ()), **ranks}
+        built = factory.build(given, case.params, empty=case.records == [])
+        if any(built is other.built for other in self.pipelines):
+            raise CannotJudge("the factory returned one object twice. It must build a new one.")
+        self.pipelines.append(Pipeline(recorder, event, built, keep or self._keep))
+        return self.pipelines[-1]
+
+    def start(self, label: str = "uninterrupted", life: int = 0) -> Pipeline:
+        pipeline = self.build(label, self.case.seed + 1009 * life)
+        pipeline.find_protocol()
+        pipeline.saves_generators = self.options.global_rng == "restored"
+        pipeline.ignores_loads = self.sabotaged
+        return pipeline
+
+    def restart(self) -> Pipeline:
+        return self.start("new pipeline", life=max(len(self.pipelines), 1))
+
+    def start_epoch(self, label: str = "uninterrupted", *, judged: bool = False) -> Pipeline:
+        """A first pipeline, at the start of the case's epoch. `judged` is for the way there."""
+        pipeline = self.start(label)
+        if not (self.case.epoch and pipeline.has_epochs):
+            return pipeline
+        with self.recorder.may_raise(not judged) as errors:
+            for _ in range(self.case.epoch):
+                if not (pipeline.take(_LONGEST_EPOCH).ended or self.recorder.raised):
+                    raise Refused("an earlier epoch does not end")
+                pipeline.next_epoch().open()
+        if errors:  # which is for resume.epochs to judge
+            raise Refused(f"the pipeline cannot be read for several epochs: {errors[0]}")
+        return pipeline
+
+    def go_to_cut(self, *, judged: bool = False, may_end: bool = False) -> Pipeline:
+        saved = self.start_epoch(judged=judged)
+        self.before = saved.take(self.case.cut, "before")
+        if self.before.ended and not may_end:
+            raise Refused(f"the stream ended before the cut: {_SHARED_SOURCE}")
+        return saved
+
+    def read_on(self, saved: Pipeline, *, ahead: int = 0, next_epoch: bool = False) -> None:
+        """Read what a restart must yield, and the next epoch if a restart may get that far.
+
+        `ahead` is how many elements later the last state of this run is saved.
+        """
+        self.rest = saved.take(ahead + self.window, "expected")
+        at_end = self.rest.count <= ahead
+        if not (saved.ended and saved.has_epochs and (at_end or next_epoch)):
+            return
+        # Whether there can be a next epoch at all is for the laws about epochs to judge.
+        with self.recorder.may_raise(not next_epoch):
+            self.later = [saved.next_epoch().take(self.window + self.case.cut, "next_epoch")]
+            if next_epoch and at_end and not self.later[0].count:
+                self.later.append(
+                    saved.next_epoch().take(self.window + self.case.cut, "next_epoch")
+                )
+
+    def save(self, *, copied: bool = True, ahead: int = 0) -> State:
+        """The state at the cut of a first pipeline, which then goes on uninterrupted."""
+        saved = self.go_to_cut()
+        state = saved.save(copied=copied)
+        self.read_on(saved, ahead=ahead)
+        return state
+
+    def finish(self, restored: Pipeline, earlier: Sequence[Event] = ()) -> list[Event]:
+        """Its takes, up to where the saved pipeline was read. `earlier` came since the cut."""
+        taken = sum(take.count for take in restored.takes)
+        done = sum(take.count for take in earlier)
+        if self._is_at_end(done):
+            wanted = self.window + self.case.cut
+        else:
+            wanted = self.rest.count - done + self.window * self.rest.ended
+        restored.take(wanted - taken, "got")
+        return restored.takes
+
+    def require_same_rest(self, restored: Pipeline, earlier: Sequence[Event] = ()) -> bool:
+        """From the cut on, a restart must yield what the saved pipeline went on to yield.
+
+        Returns whether it went straight into the next epoch, as it may after the last element.
+        """
+        assert restored.loaded
+        return self.require_rest(self.finish(restored, earlier), restored.loaded, earlier)
+
+    def require_rest(self, got: list[Event], state: State, earlier: Sequence[Event] = ()) -> bool:
+        at_end = self._is_at_end(sum(take.count for take in earlier))
+        if earlier or not at_end:
+            self.recorder.require_same([self.rest], [*earlier, *got * (not at_end)], [self.before])
+        return at_end and self._require_convention(got, state)
+
+    def require_same_next_epoch(self, restored: Pipeline) -> None:
+        if not self.later:
+            return
+        got = restored.next_epoch().take(self.window + self.case.cut, "got")
+        # The empty pass that it began with may have been the next epoch, if that is empty.
+        expected = self.later[-1] if got.count else self.later[0]
+        details = [f"This is epoch {restored.epoch}, after the one that was resumed."]
+        self.recorder.require_same([expected], [got], details=details)
+
+    @contextlib.contextmanager
+    def aside(self, case: Cut | None = None) -> Iterator["Run"]:
+        """Another run, which leaves no trace in this one's history or global generators."""
+        generators, case = GlobalGenerators.capture(), case or self.case
+        other = Run(self.subject, case, self.subject.scratch_recorder(case), self.rank)
+        try:
+            yield other
+        finally:
+            other.close()
+            generators.restore()
+
+    def close(self) -> None:
+        while self.pipelines:
+            self.pipelines.pop().close()
+
+    def _keep(self, element: Any) -> Frozen:
+        freeze, weight = self.recorder.freeze, self.recorder.freeze.weight
+        frozen = freeze(element)
+        if self._digests is None:
+            size = (freeze.weight - weight) * (self.case.cut + self.window)
+            self._digests = size > _KEPT_BYTES and not self.options.tolerance
+        return digest_of(frozen, self.recorder.equality.records) if self._digests else frozen
+
+    def _is_at_end(self, taken: int) -> bool:
+        """Whether a state saved so many elements after the cut is at the end of an epoch."""
+        has_begun = self.before.ended or self.before.count + taken > 0
+        has_epochs = not self.pipelines or self.pipelines[0].has_epochs
+        return has_epochs and has_begun and self.rest.ended and taken >= self.rest.count
+
+    def _require_convention(self, got: list[Event], state: State) -> bool:
+        """The first pass from a state at the end of an epoch is empty, or is the next epoch."""
+        option = "after_end" if self.before.ended else "after_last"
+        convention, same = getattr(self.options, option), self.recorder.equality.holds
+        expected = [] if convention == "empty" else self.later[:1]
+        epoch, first = elements_of([self.before, self.rest]), elements_of(got)
+        is_allowed = same(elements_of(expected), first) or not (first or convention == "next-epoch")
+        is_whole = len(first) == len(epoch) or (option == "after_end" and not first)
+        if not is_allowed and expected and is_whole and self.pipelines[0].has_set_epoch:
+            # The pipeline leaves the epoch's number to the trainer, who then sets the next one.
+            again = state.through(self.recorder, "copy")
+            got = self.finish(
+                self.restart().load(replace(again, epoch=state.epoch + 1)), [self.rest]
+            )
+            first = elements_of(got)
+            is_allowed = same(elements_of(expected), first)
+        names = [" + ".join(take.name for take in side) or "[]" for side in (expected, got)]
+        code = "compare({}, {})".format(*names)
+        code = f"if {names[1]}:  # it may be empty\n    {code}" if convention == "either" else code
+        if is_allowed:
+            self.recorder.require(None, code)
+            return bool(first) or convention == "next-epoch"
+        is_replay = convention == "either" and first == epoch[-len(first) :]
+        wanted = {"either": "nothing, or the next epoch", "empty": "nothing"}
+        detail = (
+            f"With {option}={convention}, a state at the end of an epoch resumes to "
+            f"{wanted.get(convention, 'the next epoch')}."
+        )
+        before = [self.before, self.rest]
+        self.recorder.require_same([] if is_replay else expected, got, before, [detail], code)
+        return True
