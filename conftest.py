@@ -117,32 +117,16 @@ def judge(pytestconfig):
 def script_fails(tmp_path):
     """Run a program that does not import feedcheck, and tell whether it failed."""
 
-    def script_fails(code):
+    def script_fails(code, python=(sys.executable,)):
         assert "import feedcheck" not in code and "from feedcheck" not in code
         (tmp_path / "show.py").write_text(code)
-        done = subprocess.run(
-            [sys.executable, "show.py"], cwd=tmp_path, capture_output=True, text=True
-        )
+        done = subprocess.run([*python, "show.py"], cwd=tmp_path, capture_output=True, text=True)
         print(code, done.stderr)
         assert not re.search(r"^(Name|Syntax|Indentation|Import)Error", done.stderr, re.MULTILINE)
+        assert done.returncode in (0, 1)
         return bool(done.returncode)
 
     return script_fails
-
-
-@pytest.fixture
-def script_verdicts(judge, script_fails):
-    """Find a mutant's fault. Does the script of that case fail on it, and on a correct subject?"""
-
-    def script_verdicts(contract, mutant, correct):
-        law, options = mutant.caught_by[0], mutant.options
-        result = judge(contract, mutant.subject, laws=[law], options=options, profile="default")[
-            law
-        ]
-        subjects = (mutant.subject, correct)
-        return [script_fails(judge.script(contract, s, result, options=options)) for s in subjects]
-
-    return script_verdicts
 
 
 RUN_ALL = """

@@ -21,17 +21,17 @@ import pytest
 from benchmarks import mutation_checks
 from benchmarks.mutants import Mutant, mutants_of
 from benchmarks.mutation_checks import Check
-from feedcheck.toolkit import arrays, values
+from feedcheck.toolkit import arrays, elements
 
 _REFERENCES = ("resume", "count", "partition", "detect", "deshard", "exhaust", "deliver")
-_COMMON = ("values", "arrays", "difference", "streams")
+_COMMON = ("elements", "arrays", "difference", "checkers", "record_ids")
 # A mutant that takes longer is taken to hang. One that only compiles more must not be.
 _PATIENCE_SECONDS = 15
 PARTS = {
     "laws": (mutation_checks.laws, [f"reference.{name}" for name in _REFERENCES]),
     "tests": (
         mutation_checks.tests,
-        [*(f"suites.common.{name}" for name in _COMMON), "runner.results"],
+        [*(f"toolkit.{name}" for name in _COMMON), "runner.status", "core.known_failures"],
     ),
 }
 NOTES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="utf-8"))
@@ -51,8 +51,7 @@ class Overrun(KeyboardInterrupt):
 
 def run(check: Check) -> None:
     # What one mutant left in a cache must not reach the next.
-    arrays._kind_by_type.clear()
-    for each in (*vars(arrays).values(), *vars(values).values()):
+    for each in (*vars(arrays).values(), *vars(elements).values()):
         if hasattr(each, "cache_clear"):
             each.cache_clear()
     check.run()

@@ -106,13 +106,15 @@ class _Collector:
         for marker in item.iter_markers("needs"):
             importlib.import_module(*marker.args)
         arguments = item.callspec.params if hasattr(item, "callspec") else {}
+        if "tmp_path" in "".join(item.fixturenames):
+            return
         self.checks.append(Check(item.name, functools.partial(item.obj, **arguments)))
 
 
 def tests(module: ModuleType) -> list[Check]:
-    """The test functions, to be called directly. They use no fixtures."""
-    is_results = module.__name__.endswith(".results")
-    return _collected(*(["verdicts"] if is_results else ["values", "streams", "arrays"]))
+    """The test functions, to be called directly. Those that use files are left out."""
+    is_verdict = not module.__name__.startswith("feedcheck.toolkit")
+    return _collected(*(["verdicts"] if is_verdict else ["values", "checkers", "arrays"]))
 
 
 @functools.cache

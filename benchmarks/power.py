@@ -55,16 +55,44 @@ def groups() -> dict[str, list[Loader]]:
     return {"mutants caught": mutants, "live bugs caught": live, "false alarms": correct}
 
 
+class Driver:
+    """One pipeline of any protocol, driven with nothing of feedcheck's laws."""
+
+    def __init__(self, loader: Loader) -> None:
+        self._holder = built = loader.build()
+        if not (protocol := protocols.own_protocol(built)):
+            self._holder = iter(built)
+            protocol = protocols.iterators_protocol(built, self._holder)
+        self._protocol = protocol
+
+    def open(self) -> Any:
+        if self._protocol.on != "loader":
+            return self._holder
+        getattr(self._holder, "set_epoch", int)(0)
+        return iter(self._holder)
+
+    def save(self) -> Any:
+        if self._protocol.on == "tf.data":
+            return protocols.write_checkpoint(self._holder)
+        return getattr(self._holder, self._protocol.save)()
+
+    def load(self, state: Any) -> None:
+        if self._protocol.on == "tf.data":
+            protocols.read_checkpoint(self._holder, state)
+        else:
+            getattr(self._holder, self._protocol.load)(state)
+
+
 def saved_once(loader: Loader) -> None:
     """The usual test: take a few, save, restore into a fresh pipeline, compare the rest."""
     import numpy as np
 
-    saved, fresh = (protocols.detect(loader.build()) for _ in range(2))
-    iterator = saved.open(0)
+    saved, fresh = (Driver(loader) for _ in range(2))
+    iterator = saved.open()
     list(itertools.islice(iterator, 3))
-    fresh.load(copy.deepcopy(saved.save()), 0)
+    fresh.load(copy.deepcopy(saved.save()))
     rests = [
-        [repr(each) for each in itertools.islice(it, LIMIT)] for it in (iterator, fresh.open(0))
+        [repr(each) for each in itertools.islice(it, LIMIT)] for it in (iterator, fresh.open())
     ]
     np.testing.assert_equal(*rests)
 
@@ -73,8 +101,8 @@ class _AsGrainIterator:
     """Any protocol as the one that Grain's checker speaks. A state is loaded before `iter()`."""
 
     def __init__(self, loader: Loader) -> None:
-        self._driver = protocols.detect(loader.build())
-        self._iterator = self._driver.open(0)
+        self._driver = Driver(loader)
+        self._iterator = self._driver.open()
         self._count = 0
 
     def __iter__(self) -> "_AsGrainIterator":
@@ -91,8 +119,8 @@ class _AsGrainIterator:
 
     def set_state(self, state: Any) -> None:
         self._count = state[0]
-        self._driver.load(state[1], 0)
-        self._iterator = self._driver.open(0)
+        self._driver.load(state[1])
+        self._iterator = self._driver.open()
 
 
 def grains_checker(loader: Loader) -> None:

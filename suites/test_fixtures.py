@@ -1,8 +1,11 @@
 """Every law, on every reference, correct subject, mutant and bundled adapter."""
 
+from dataclasses import replace
+
 import pytest
 
 from feedcheck.core.addresses import Address
+from feedcheck.core.known_failures import CaseSummary, matching
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.fixtures.survey import known_in
@@ -79,7 +82,68 @@ def test_a_regression_shows_exactly_on_the_releases_that_have_it(judge, entry):
     else:
         assert result.status == "fail", result.reason
         assert (result.violation.kind, result.violation.exception) == (entry.kind, entry.exception)
-        assert entry.as_known()[0].covers(result.description)
+        asked = replace(catalogued(entry).request, known=entry.as_known())
+        assert (
+            entry.race or entry.kind == "hung" or judge.request(asked)[entry.law].status != "fail"
+        )
+
+
+@pytest.mark.parametrize("entry", catalogue().values(), ids=catalogue())
+def test_an_entry_excuses_no_other_kind_of_violation_on_its_own_case(entry):
+    case = CaseSummary(entry.case_data, [])
+    for kind, exception in (("raised", "ZeroDivisionError"), ("crashed", ""), ("global-rng", "")):
+        assert not matching(entry.as_known(), entry.law, kind, exception, case)
+    assert not any(known.when or known.kind == "any" for known in entry.as_known())
+
+
+PLANTED = """
+import itertools
+from feedcheck.core.addresses import load
+from feedcheck.fixtures.wrappers import in_batches
+from feedcheck.toolkit.grammar import GeneratedFactory
+
+adapter, builds = load({address!r}), itertools.count()
+
+class resume(GeneratedFactory):
+    def __call__(self, records, **given):
+        return adapter(records=records[:: -1 if next(builds) % 2 else 1], **given)
+
+class partition(GeneratedFactory):
+    def __call__(self, records, rank, **given):
+        return adapter(records=records, rank=0, **given)
+
+def raises(*arguments, **named):
+    adapter(*arguments, **named)
+    raise ZeroDivisionError
+
+if isinstance(adapter, GeneratedFactory):
+    count = lambda *_: in_batches(adapter)
+    subject = {contract}(adapter.grammar, adapter.given)
+else:
+    subject = raises
+"""
+
+
+@pytest.mark.parametrize(
+    ("contract", "fixture"),
+    [one for one in each("adapters") if known_in(one.values[1], one.values[0])],
+)
+def test_a_fault_that_is_planted_behind_an_adapter_is_not_absorbed(
+    judge, tmp_path, contract, fixture
+):
+    (tmp_path / "planted.py").write_text(PLANTED.format(address=fixture.subject, contract=contract))
+    known = known_in(fixture, contract)
+    # Those with the broadest entries, or else the first. Keras's own adapter is out of reach.
+    laws = {each.law for each in known if not (each.where or {}).get("params")} or {known[0].law}
+    laws -= {"deliver.fit", "deliver.evaluate", "deliver.predict"}
+    asked = {
+        "options": fixture.options,
+        "known": known,
+        "laws": sorted(laws),
+        "profile": "required",
+    }
+    results = judge(contract, f"{tmp_path}/planted.py:subject", **asked)
+    assert {result.status for result in results.values()} == {"fail"}
 
 
 @pytest.mark.parametrize("contract", CONTRACTS)

@@ -7,7 +7,8 @@ import pytest
 
 from feedcheck.toolkit.arrays import Array
 from feedcheck.toolkit.difference import first_difference
-from feedcheck.toolkit.elements import KEPT_WHOLE_BYTES, Freezer, integers_by_field, show
+from feedcheck.toolkit.elements import KEPT_WHOLE_BYTES, Freezer, show
+from feedcheck.toolkit.record_ids import integers_by_field
 
 NAN = float("nan")
 # By library: an expression in `x`, a list of three floats.
@@ -145,7 +146,7 @@ def test_records_are_looked_for_in_arrays_of_integers_only():
 
     element = {kind: numpy.array([[1], [2]], kind) for kind in ("int8", "uint8", "float32", "bool")}
     found = list(integers_by_field(Freezer()(element)))
-    assert found == [("int8", 1), ("int8", 2), ("uint8", 1), ("uint8", 2)]
+    assert found == [("int8", (1, 2)), ("uint8", (1, 2))]
 
 
 @pytest.mark.needs("numpy")

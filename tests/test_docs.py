@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from feedcheck import core, toolkit
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites import CONTRACTS
 
@@ -35,6 +36,11 @@ def test_a_contracts_page_has_its_laws_word_for_word_and_its_options(name):
         tuple(re.findall(r"^\| `(\w+)` \|", options, re.MULTILINE))
         == contract.options.__struct_fields__
     )
+
+
+def test_the_design_page_names_all_that_a_contract_may_use():
+    named = set(re.findall(r"`(\w+)`", PAGES["docs/design.md"].read_text()))
+    assert {*core.__all__, *toolkit.__all__} - named == set()
 
 
 def test_the_generated_pages_are_current():

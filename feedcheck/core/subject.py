@@ -115,7 +115,13 @@ class Subject(Generic[Options]):
         activity.announce_case(self.summary(case))
 
     def summary(self, case: Any) -> CaseSummary:
-        return CaseSummary(msgspec.to_builtins(case), self.describe(case), self.facts(case))
+        data = msgspec.to_builtins(case)
+        # A saved case leaves out the fields that have their defaults.
+        names = [name for name in getattr(case, "__struct_fields__", ()) if name not in data]
+        defaults = {name: getattr(case, name) for name in names if isinstance(data, dict)}
+        return CaseSummary(
+            data, self.describe(case), msgspec.to_builtins(defaults) | self.facts(case)
+        )
 
     def note(self, topic: str, text: str) -> None:
         """Say something about how the law was judged. A later note replaces one on its topic."""

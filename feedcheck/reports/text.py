@@ -46,8 +46,8 @@ def gist(result: Result) -> str:
     if result.status == "fail" and result.violation:
         return result.violation.summary
     if result.status == "known" and result.violation:
-        excused = sum(seen.cases for seen in result.known)
-        return f"{result.violation.kind}: {result.reason} ({excused:,} of {counted(result.cases, 'case')})"
+        excused = f"{sum(seen.cases for seen in result.known):,} of {counted(result.cases, 'case')}"
+        return f"{result.violation.kind}: {result.reason} ({excused})"
     return result.reason.partition("\n")[0]
 
 

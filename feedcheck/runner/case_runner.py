@@ -1,6 +1,7 @@
 """Running single cases of a law, and noting how each ended."""
 
 import contextlib
+import dataclasses
 import json
 import time
 from collections.abc import Iterator
@@ -104,7 +105,16 @@ class CaseRunner:
                     return
 
     def declared(self, law: str, kind: str, exception: str, case: Any) -> Known | None:
-        return matching(self.job.known, law, kind, exception, self.subject.summary(case))
+        """A `when` may have been written for this law's lines, or for those of `law` itself."""
+        subject, trial = self.subject, self.subject.trial
+        try:
+            for told_by in dict.fromkeys([trial.law, law]):
+                subject.trial = dataclasses.replace(trial, law=told_by)
+                if known := matching(self.job.known, law, kind, exception, subject.summary(case)):
+                    return known
+        finally:
+            subject.trial = trial
+        return None
 
     def _notices_sabotage(self, case: Any) -> bool:
         self.subject.announce(case)

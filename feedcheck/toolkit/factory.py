@@ -216,7 +216,7 @@ class FactorySubject(RecordedSubject[Options]):
         """
         factory, covering = self.factory, self.factory.covering()
         wanted = {value: "" for params in covering for value in factory.listed_in(params)}
-        tried, problem, told = set(), "", False
+        tried, problem, told, exemption = set(), "", False, None
         for index, params in enumerate([*covering, *factory.spare_combinations()]):
             new = wanted.keys() & factory.listed_in(params)
             if repr(params) in tried or (index >= len(covering) and told and not new):
@@ -230,8 +230,13 @@ class FactorySubject(RecordedSubject[Options]):
                 if isinstance(refusal, TooLittle):  # it may still show a fault
                     yield params, refusal.size
                 continue
+            except SetAside as aside:  # the law does not apply with these parameters
+                exemption, wanted = aside, {v: why for v, why in wanted.items() if v not in new}
+                continue
             told, wanted = True, {value: why for value, why in wanted.items() if value not in new}
             yield params, size
+        if exemption and not told:
+            raise Skip(str(exemption))
         if not told:
             raise CannotJudge(f"no case can tell whether the subject is right: {problem}\n{_FIX}")
         for (name, value), why in wanted.items():

@@ -48,7 +48,9 @@ def timeline(events: Sequence[Event], anomaly: Anomaly | None = None) -> list[Ro
     first = 0 if focus < room - 1 else focus - room // 3
     if isinstance(item := culprit.items[index], tuple):
         what = f"record {item[0]}" if isinstance(item[0], int) else "this element"
-        culprit.items[index] = replace(_cell(item), note=f"{what} is {item[1]}")
+        culprit.items[index] = replace(
+            _cell(item), note=f"{what} is {item[1].replace('reordered', 'out of order')}"
+        )
     return [_row(each, first, room) for each in stretches]
 
 

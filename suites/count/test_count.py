@@ -2,9 +2,6 @@
 
 import pytest
 
-from feedcheck.fixtures import fixtures
-
-MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "count")}
 REFERENCE = "feedcheck.reference.count:CountingPipe"
 
 
@@ -24,8 +21,3 @@ def test_a_law_about_an_ability_that_the_pipe_lacks_is_skipped(judge):
     )
     skipped = [law for law, result in results.items() if result.status == "skipped"]
     assert skipped == ["count.stale", "count.pickle", "count.fast-forward", "count.items"]
-
-
-@pytest.mark.parametrize("name", MUTANTS)
-def test_a_script_fails_on_the_mutant_and_passes_on_the_reference(script_verdicts, name):
-    assert script_verdicts("count", MUTANTS[name], REFERENCE) == [True, False]

@@ -141,6 +141,11 @@ class Desharder(Subject[Options]):
         if not any(_same(each, got) for each in wanted):
             raise changed(wanted, got)
 
+    def facts(self, case: LeafCase | TreeCase) -> dict[str, Any]:
+        return (
+            {"rows": case.tree.shape[0]} if isinstance(case, LeafCase) and case.tree.shape else {}
+        )
+
     def describe(self, case: LeafCase | TreeCase) -> list[str]:
         return [f"devices={case.devices}", f"  tree = {shortened(code_of(case.tree), 600)}"]
 

@@ -75,6 +75,10 @@ class Detector(Subject[Options]):
             "It must return True or False."
         )
 
+    def facts(self, case: Built) -> dict[str, Any]:
+        """For a look-alike, the module that its class claims."""
+        return {"module": str(case.chain[0].get("step")).partition(" in ")[2] if case.chain else ""}
+
     def describe(self, case: Built) -> list[str]:
         try:
             return self.grammar(case).code(case.chain).splitlines()

@@ -99,6 +99,10 @@ class Reader(RecordedSubject[Options]):
         due.ended = not feed.endless
         self.recorder.require_same([due], [got])
 
+    def facts(self, case: Any) -> dict[str, Any]:
+        is_feed = isinstance(case, Feed)
+        return {"repeats_nothing": is_feed and case.passes is None and not case.ids}
+
     def describe(self, case: Any) -> list[str]:
         if not isinstance(case, Feed):
             return super().describe(case)

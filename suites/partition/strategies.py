@@ -14,6 +14,7 @@ from feedcheck.suites.partition.subject import Partitioned, RefusedByOneRank
 from feedcheck.suites.resume import required_cases
 from feedcheck.suites.resume.strategies import EXACT_CUTS
 from feedcheck.toolkit import (
+    MOST_RECORDS,
     Refused,
     TooLittle,
     counted,
@@ -110,7 +111,11 @@ def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
     )
     yield from _each_size(subject, sizes, cases_for)
     first = accepted[0]
-    yield replace(first, epoch=2)
+    yield from (replace(first, epoch=epoch) for epoch in (2, 10))
+    if most_ranks == MOST_RANKS and not subject.fixed_size:
+        # Two nodes, on which a rank and a local rank differ.
+        count = min(len(first.records) * 16 // first.world_size, MOST_RECORDS)
+        yield replace(first, records=run_of(count), world_size=16)
     for count, size in _REQUIRED_PAIRS:
         size = subject.fixed_size or min(size, most_ranks)
         yield replace(first, records=run_of(count), world_size=size)
@@ -178,7 +183,8 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
 
 
 def _smaller(subject: Partitioned, case: Split) -> Iterator[Split]:
-    ranks = [size for size in _sizes(subject) if 1 < size <= case.world_size] or [1]
+    sizes = _sizes(subject, max(case.world_size, 2))
+    ranks = [size for size in sizes if 1 < size <= case.world_size] or [1]
     case = replace(case, window=None, opened=True)
     for run in fewer(case.records):
         yield from (replace(case, records=run, world_size=size) for size in ranks)
@@ -206,12 +212,8 @@ def _required_restarts(subject: Partitioned) -> Iterator[Split]:
             required_cases.cut_at(subject, case, cut) for cut in {min(2, last), min(last, 32)}
         )
 
-    try:
-        yield from _each_size(
-            subject, _sizes(subject)[:1] if subject.fixed_size else _REQUIRED_SIZES, cases_for
-        )
-    except SetAside as aside:
-        raise Skip(str(aside)) from None
+    sizes = [subject.fixed_size] if subject.fixed_size else _REQUIRED_SIZES
+    return _each_size(subject, sizes, cases_for)
 
 
 def _any_restart(subject: Partitioned) -> st.SearchStrategy[Any]:

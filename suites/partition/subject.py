@@ -222,7 +222,7 @@ def _is_resumable(run: Run) -> bool:
         return False
     except Violation as violation:
         cause = violation.__cause__
-        names_method = any(f"'{name}'" in str(cause) for name in ("state_dict", "get_state"))
+        names_method = any(name in str(cause) for name in ("state_dict", "get_state"))
         is_absent = isinstance(cause, AttributeError) and names_method
         return not (is_absent or isinstance(cause, NotImplementedError))
     return True

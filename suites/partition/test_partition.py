@@ -8,12 +8,9 @@ import psutil
 import pytest
 
 import feedcheck
-from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.correct import partition as correct
 from feedcheck.fixtures.mutants import partition as mutants
 from feedcheck.reports.terminal import explanation
-
-MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "partition")}
 
 
 def certify(subject, law, **options):
@@ -82,19 +79,6 @@ def test_an_endless_stream_is_an_error():
 def test_a_runtime_that_cannot_start_is_a_skip():
     result = certify(mutants.ignores_its_rank, "disjoint", runtime="tensorflow")
     assert (result.status, "network namespace" in result.reason) == ("skipped", True)
-
-
-@pytest.mark.parametrize(
-    "name",
-    [
-        "loses_the_tail",
-        "pads_a_step_too_many",
-        "last_rank_takes_the_rest",
-        "resumes_at_global_step",
-    ],
-)
-def test_a_script_fails_on_the_mutant_and_passes_on_the_reference(script_verdicts, name):
-    assert script_verdicts("partition", MUTANTS[name], f"{correct.__name__}:share") == [True, False]
 
 
 RANKS = """

@@ -20,13 +20,15 @@ from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
 from feedcheck.suites.resume.required_cases import EVERY_CUT_UP_TO, WHOLE_REST_UP_TO, WINDOW
 from feedcheck.suites.resume.stream_length import FURTHEST, OWN_DATA_LIMIT, Stream
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit import fewer, record_lists, run_of
+from feedcheck.toolkit import MOST_RECORDS, fewer, record_lists, run_of
 
 Variants = Callable[[Resumable, Cut], Iterable[Cut]]
 
 _LONG_RUN = 300
+# For a quick subject: past the usual sizes of a shard or a buffer.
+_VERY_LONG_RUNS = (4_100, MOST_RECORDS)
 _LONG_BOUNDARY_CASES = 3
-_ROUND_NUMBERS = (256, 128, 64, 100, 32, 16, 8, 1024, 1000, 512)
+_ROUND_NUMBERS = (256, 128, 64, 100, 32, 16, 8, 1024, 1000, 512, 2048, 4096)
 _RANDOM_CUTS = 5
 _FAR_CUT = 2**16 + 1
 # One pipeline's sweep gets this share of its law's time, beyond its boundary cuts.
@@ -57,6 +59,10 @@ def boundary_pipelines(subject: Resumable) -> Iterator[Cut]:
     if not subject.takes_records:
         yield from (subject.case_for(None, params) for params in combinations)
         return
+    first, stream = _first_pipeline(subject)
+    yield from [first] * (not stream.ends)  # for its far cut
+    if stream.ends and subject.trial.law.endswith(("exact", "resume")):
+        yield from (replace(first, records=run_of(size)) for size in _VERY_LONG_RUNS)
     stride = math.ceil(len(combinations) / _LONG_BOUNDARY_CASES)
     groups = [
         ([run_of(3), run_of(_LONG_RUN)], combinations[:2]),
@@ -93,7 +99,8 @@ def sampled_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
     yield from (replace(case, cut=cut) for cut in boundaries)
     is_everywhere = options.cuts == "all" or last <= EVERY_CUT_UP_TO
     others = range(last) if is_everywhere else _sample(case, last)
-    further = [replace(case, cut=cut) for cut in others if cut not in boundaries]
+    window = WINDOW if last > OWN_DATA_LIMIT and required.can_hash(subject) else None
+    further = [replace(case, cut=cut, window=window) for cut in others if cut not in boundaries]
     if stream.ends and stream.has_epochs and last:
         further.insert(2, replace(case, cut=_draw(case, last).randint(1, last), epoch=1))
     until = time.monotonic() + subject.trial.seconds * _SHARE
@@ -139,11 +146,12 @@ def exact_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
         return
     # Where a 16-bit counter has overflowed.
     is_cheap = 3 * _FAR_CUT * pace < subject.seconds_left()
-    if not stream.ends and not case.seed and case.records in (None, run_of(5)) and is_cheap:
+    if not stream.ends and is_cheap and case == _first_pipeline(subject)[0]:
         yield replace(case, cut=_FAR_CUT, window=WINDOW)
     yield from sampled_cuts(subject, origin)
     yield replace(case, opened=False)
-    if last > EVERY_CUT_UP_TO and required.can_hash(subject):
+    is_very_long = len(case.records or ()) > OWN_DATA_LIMIT and not origin.cut
+    if last > EVERY_CUT_UP_TO and required.can_hash(subject) and not is_very_long:
         seconds = subject.trial.seconds * _SHARE * (1 if subject.takes_records else 4)
         is_whole = stream.ends and last <= WHOLE_REST_UP_TO and last**2 * pace < seconds
         one_pass = replace(case, window=last + 1 if is_whole else 8)
@@ -188,13 +196,14 @@ def in_every_epoch(subject: Resumable, case: Cut) -> Iterator[Cut]:
     elif case.window:
         if case.epoch or case.cut in (1, stream.length, *subject.options.named_cuts):
             yield replace(case, window=None)
+    elif case.epoch:
+        yield case
+    elif case.cut == 1:
+        epochs = [0, 3, 10] if stream.length <= EVERY_CUT_UP_TO else [0, 3]
+        yield from (replace(case, epoch=epoch) for epoch in epochs)
     else:
-        epochs = (
-            [0, 3] if case.cut == 1 else [0, 1] if case.cut == stream.length else [case.cut % 2]
-        )
-        yield from (
-            replace(case, epoch=epoch) for epoch in ([case.epoch] if case.epoch else epochs)
-        )
+        epochs = [0, 1] if case.cut == stream.length else [case.cut % 2]
+        yield from (replace(case, epoch=epoch) for epoch in epochs)
 
 
 def epoch_ends(subject: Resumable, case: Cut) -> Iterator[Cut]:

@@ -3,6 +3,7 @@
 import itertools
 import multiprocessing
 import threading
+import tracemalloc
 
 import pytest
 
@@ -47,16 +48,6 @@ def test_one_fault_gives_one_failure(judge, name):
     ].caught_by
 
 
-@pytest.mark.parametrize("name", [name for name in MUTANTS if name != "ForgetsItsSeed"])
-def test_a_script_fails_on_the_mutant_and_passes_on_a_correct_loader(script_verdicts, name):
-    fixed = {
-        "TupleMarkerPacker": "packer",
-        "EndlessForgetsItsLap": "Endless",
-        "StepInSixteenBits": "Endless",
-    }.get(name, "Loader")
-    assert script_verdicts("resume", MUTANTS[name], f"{CORRECT}:{fixed}") == [True, False]
-
-
 @pytest.mark.parametrize(
     "entry",
     [
@@ -95,7 +86,7 @@ def test_an_option_is_held_to(subject, law, options, kind):
     assert certify(subject, law, **options).violation.kind == kind
 
 
-def test_only_the_cuts_that_are_listed_are_tried():
+def test_listed_cuts_take_the_place_of_sampled_ones():
     assert certify(mutants.WrongAtOneStep, "exact", cuts=[3, 173]).status == "pass"
     assert certify(correct.own_data, "exact", cuts=[999]).status == "error"
 
@@ -117,19 +108,29 @@ def test_fresh_pipelines_that_differ_skip_the_law_that_compares_them():
 def test_an_endless_stream_is_cut_off_and_the_report_says_so():
     result = certify(lambda: correct.Endless([1, 2, 3]), "reload")
     assert result.status == "pass"
-    assert "did not end within" in result.notes[0]
+    assert "the end of a stream of 2,048 elements or more" in result.coverage.not_reached[0]
 
 
 @pytest.mark.needs("numpy")
-def test_large_elements_do_not_fill_memory():
+def test_large_elements_neither_fill_memory_nor_make_a_stream_endless():
     import numpy
 
-    class Heavy(correct.Endless):
-        def __next__(self):
-            return [numpy.full(2000, super().__next__()[1])] * 40
+    class Heavy(correct.Loader):
+        """160 MB in each epoch, in arrays that are small enough to be kept whole."""
 
-    (note,) = [n for n in certify(lambda: Heavy([1, 2]), "reload").notes if "did not end" in n]
-    assert int(note.split()[6].replace(",", "")) < 300
+        def __len__(self):
+            return len(self.records)
+
+        def element(self, record):
+            return [numpy.full(2000, record)] * 100
+
+    tracemalloc.start()
+    try:
+        result = certify(lambda: Heavy(range(100)), "epoch-end", "required")
+        assert tracemalloc.get_traced_memory()[1] < 80e6
+    finally:
+        tracemalloc.stop()
+    assert (result.status, result.coverage.not_reached) == ("pass", [])
 
 
 class Long(correct.Endless):
@@ -150,9 +151,9 @@ class Long(correct.Endless):
         self.restored_at = self.step
 
 
-def test_a_long_stream_is_screened_at_every_cut_and_the_report_says_how_far():
+def test_a_long_stream_is_tried_at_every_cut_and_the_report_says_how_far():
     assert (
-        "8 elements after each of the first 2,000 cuts"
+        "8 elements after each of 2,000 cuts"
         in certify(lambda: Long(), "exact", cuts="all").notes[0]
     )
     assert certify(lambda: Long([1234], 1241), "exact", cuts="all").case["cut"] == 1234

@@ -1,0 +1,137 @@
+"""A standalone script fails exactly when its case does. exhaust and deliver test their own."""
+
+import subprocess
+import sys
+
+import pytest
+
+from feedcheck.core import CannotJudge
+from feedcheck.fixtures import fixtures
+
+CORRECT = "feedcheck.fixtures.correct"
+USUAL = {
+    "resume": f"{CORRECT}.resume:Loader",
+    "partition": f"{CORRECT}.partition:share",
+    "count": "feedcheck.reference.count:CountingPipe",
+}
+FIXED = {
+    "TupleMarkerPacker": f"{CORRECT}.resume:packer",
+    "EndlessForgetsItsLap": f"{CORRECT}.resume:Endless",
+    "StepInSixteenBits": f"{CORRECT}.resume:Endless",
+    "torch_without_sampler": f"{CORRECT}.partition:asks_torch",
+    "jax_by_local_device": f"{CORRECT}.partition:asks_jax",
+    "tensorflow_without_shard": f"{CORRECT}.partition:asks_tensorflow",
+}
+# TensorFlow's workers listen on every interface, so they get a network of their own.
+ISOLATED = ["unshare", "--map-root-user", "--net"]
+ON_LOOPBACK = (
+    "import os, sys; from feedcheck.core.child_main import raise_loopback; raise_loopback();"
+    "os.execv(sys.executable, [sys.executable, sys.argv[1]])"
+)
+
+
+@pytest.mark.parametrize(
+    ("contract", "mutant"),
+    [
+        pytest.param(contract, one, id=one.name, marks=pytest.mark.needs(*one.needs))
+        for contract in USUAL
+        for one in fixtures("mutants", contract)
+    ],
+)
+def test_a_script_fails_on_its_mutant_and_passes_on_a_correct_subject(
+    judge, script_fails, contract, mutant
+):
+    law, name, options = mutant.caught_by[0], mutant.subject.partition(":")[2], dict(mutant.options)
+    python = [sys.executable]
+    if options.get("runtime") == "tensorflow":
+        if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"]).returncode:
+            pytest.skip("no network namespace can be made here")
+        python = [*ISOLATED, sys.executable, "-c", ON_LOOPBACK]
+    result = judge(contract, mutant.subject, laws=[law], options=options, profile="default")[law]
+    script = judge.script(contract, mutant.subject, result, options=options)
+    # One shuffles without a seed, so a run of its script may be right by luck.
+    assert any(script_fails(script, python) for _ in range(30 if name == "ForgetsItsSeed" else 1))
+    options |= {"remainder": "pad"} if name == "torch_without_sampler" else {}
+    script = judge.script(contract, FIXED.get(name, USUAL[contract]), result, options=options)
+    assert not script_fails(script, python)
+
+
+SUBJECTS = """
+import enum, os
+from feedcheck.fixtures.correct.resume import Loader
+
+class Order(enum.Enum):
+    UP = 1
+    DOWN = -1
+
+class Skips(Loader):
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.position += self.position == 1 and "FIXED" not in os.environ
+
+def positional(records, flag: bool, /):
+    return Skips(records)
+
+def with_enum(records, order: Order):
+    return Skips(records[:: order.value])
+
+class Sparse(Skips):
+    def element(self, record):
+        import scipy.sparse
+        return scipy.sparse.csr_matrix([[0, record]])
+
+class TurnsToFloats(Loader):
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.element = int if "FIXED" in os.environ else float
+
+class StartsOver(Loader):
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.position %= len(self.records) + ("FIXED" in os.environ) or 1
+
+class StuckInItsEpoch(Loader):
+    loaded = None
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.loaded = None if "FIXED" in os.environ else self.epoch
+
+    def state_dict(self):
+        return {**super().state_dict(), **({} if self.loaded is None else {"epoch": self.loaded})}
+
+def has_no_code(records, order: __import__("typing").Literal[os.getcwd]):
+    return Skips(records)
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "law", "kind"),
+    [
+        ("positional", "exact", "lost"),
+        ("with_enum", "exact", "lost"),
+        pytest.param("Sparse", "exact", "lost", marks=pytest.mark.needs("scipy")),
+        ("TurnsToFloats", "exact", "changed"),
+        ("StartsOver", "exact", "repeated"),
+        ("StuckInItsEpoch", "machine", None),
+    ],
+)
+def test_one_script_fails_until_its_subject_is_fixed(
+    judge, script_fails, tmp_path, monkeypatch, name, law, kind
+):
+    (tmp_path / "subjects.py").write_text(SUBJECTS)
+    subject = f"{tmp_path}/subjects.py:{name}"
+    (result,) = judge("resume", subject, laws=[f"resume.{law}"]).values()
+    assert kind in (None, result.violation.kind)
+    script = judge.script("resume", subject, result)
+    assert script_fails(script)
+    monkeypatch.setenv("FIXED", "1")
+    assert not script_fails(script)
+
+
+def test_a_script_that_cannot_be_written_says_why(judge, tmp_path):
+    (tmp_path / "subjects.py").write_text(SUBJECTS)
+    subject = f"{tmp_path}/subjects.py:has_no_code"
+    result = judge("resume", subject, laws=["resume.exact"])["resume.exact"]
+    with pytest.raises(CannotJudge, match="cannot be written as code"):
+        judge.script("resume", subject, result)
