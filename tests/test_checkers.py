@@ -181,6 +181,11 @@ def test_only_a_true_slip_realigns_streams_that_go_on(expected, got, summary):
     assert violation(expected, got).kind == "changed"
 
 
+def test_positions_beside_the_records_do_not_make_a_loss_look_like_another_order():
+    expected, got = {"x": [1, 2], "place": [0, 1]}, {"x": [2, 0], "place": [1, 0]}
+    assert violation([expected], [got], records=[1, 2]).kind != "reordered"
+
+
 def test_what_has_not_come_within_the_window_is_not_called_lost():
     expected, got = take("a", [9]), take("b", [4, 5, 6], ended=False)
     found = same_stream([expected], [got], Equality(), [take("before", range(9))])

@@ -27,8 +27,10 @@ FAIL resume.exact  loaders.py:Skips                                             
   A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
   records=[1, 2]
     save after 1 element, load the state into a new pipeline
-  expected  1 | 2
-  got       1 | (nothing)
+  uninterrupted  1 2 (end)
+                   ^ record 2 is lost
+  first run      1 | saved
+  restarted        (end)
   feedcheck replay .feedcheck/cases/{case.name}
 """
         in run.output

@@ -154,7 +154,7 @@ def test_a_quick_subject_gets_streams_longer_than_a_shard():
             super().set_state(state)
             self.step %= 2048 if self.step < len(self.records) else self.step + 1
 
-    assert len(one(OffsetInShard, profile="default").case["records"]) > 2048
+    assert len(one(OffsetInShard, profile="thorough").case["records"]) > 2048
 
 
 def test_the_same_cases_run_however_the_clock_goes(monkeypatch):

@@ -116,7 +116,8 @@ def test_a_value_that_is_always_refused_is_named():
         return Loader(records[: int("many") if shuffle else None])
 
     asked = {"laws": ["resume.peek"], "profile": "quick", "keep_cases": False}
-    (note,) = feedcheck.certify("resume", make, **asked).results[0].notes
-    assert note.startswith(
-        "shuffle=True was never judged: the factory refused: ValueError: invalid"
+    (result,) = feedcheck.certify("resume", make, **asked).results
+    assert result.status == "error"
+    assert result.reason.startswith(
+        "shuffle=True could not be judged: the factory refused: ValueError: invalid"
     )

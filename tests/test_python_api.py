@@ -87,7 +87,7 @@ def test_each_law_is_a_test_under_xdist_and_last_failed(project):
     output = run_pytest(project, "-n", "2")
     assert "1 failed, 3 passed, 4 skipped, 1 xfailed" in output, output
     assert "FAILED test_it.py::test_lambda[resume.exact]" in output
-    assert "got       1 | (nothing)" in output
+    assert "^ record 2 is lost" in output
     assert "1 failed, 8 deselected" in run_pytest(project, "--lf", "test_it.py")
 
 

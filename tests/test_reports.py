@@ -135,12 +135,18 @@ def test_the_certificate_in_a_real_browser(reports, pytestconfig):
         row = page.locator(".matrix tbody tr").first.locator("td").all_inner_texts()
         assert [cell.split()[0] for cell in row] == ["fail", "fail", "error", "pass", "fail"]
         page.locator(".matrix td.fail a").last.click()
-        expected, got = (row.locator(".cell") for row in page.locator(":target .picture tr").all())
-        assert expected.all_inner_texts() == ["1", "cut", "2"]
-        assert got.all_inner_texts() == ["1", "cut", "nothing"]
-        assert expected.nth(1).bounding_box()["x"] == got.nth(1).bounding_box()["x"]
-        assert "lost" in expected.last.get_attribute("class")
-        assert "the state is on the iterator" in page.inner_text("main")
+        picture = page.locator(":target svg.picture")
+        cells = picture.locator(".cell text")
+        assert cells.all_text_contents() == [
+            *("1", "2", "^ record 2 is lost", "(end)"),
+            *("1", "| saved"),
+            "(end)",
+        ]
+        lost, restarted = picture.locator(".lost text").first, cells.last
+        assert lost.bounding_box()["x"] == pytest.approx(restarted.bounding_box()["x"], abs=1)
+        frame, note = picture.bounding_box(), cells.nth(2).bounding_box()
+        assert note["x"] + note["width"] <= frame["x"] + frame["width"]
+        assert "this loader has no epochs" in page.inner_text("main")
 
 
 def test_junit_is_not_green_when_nothing_was_judged(project):

@@ -145,7 +145,7 @@ def test_a_spoilt_case_is_refused_with_the_file_and_the_cause(project, case, spo
 
 
 def test_a_case_that_no_longer_fits_the_factory_is_not_taken_for_fixed(project, case):
-    project.loaders("def Subject(records, shuffle: bool): return Skips(records)")
+    project.loaders("def Subject(): return Skips([1, 2])")
     run = project.run("replay", case)
     assert run.code == 2
     assert "no longer fits" in run.output

@@ -231,7 +231,7 @@ def test_the_weight_adds_up_roughly_the_bytes_kept(value):
         ({}, {"a": 1}, "keys absent -> 'a'"),
         ([{1: 0, 2: 0}], [{3: 0, 4: 0}], "[0]  keys 1, 2 -> 3, 4"),
         ({"X": 1}, {"X": 2}, "X  1 -> 2"),
-        (1, 1.0, "1 -> 1.0"),
+        (1, 1.0, "1 (int) -> 1.0 (float)"),
         ("a" * 99, "b" * 99, f"'{'a' * 76}... -> '{'b' * 76}..."),
         (Colour.RED, type("Colour.RED", (), {}), "Colour.RED (Colour) -> Colour.RED (type)"),
         (1, type("1", (), {}), "1 (int) -> 1 (type)"),

@@ -133,6 +133,10 @@ def _classified(
     # An element that has lost its ids, by becoming a float say, has not lost its record.
     readable = by_elements or all(records_in([each], fields, records) for each in got)
     by_records = readable and ids[0] != ids[1] and _by_units(ids[0], ids[1], ids[2], "record")
+    if by_records and by_records.kind == "reordered" and not by_elements:
+        # Other fields, such as positions, may hold the records that have gone from their own.
+        numbers = [Counter(n for e in stream for n in integers_in(e)) for stream in (expected, got)]
+        by_records = by_records if numbers[0] == numbers[1] else None
     if by_records and not (by_elements and by_elements.kind != by_records.kind):
         return by_records
     changed = sum(a != b for a, b in zip(expected, got, strict=False))

@@ -192,6 +192,10 @@ class GeneratedFactory:
         return inspect.Signature([*given, inspect.Parameter("pipeline", keyword, annotation=drawn)])
 
     def __call__(self, *, pipeline: Chain, **given: Any) -> Any:
+        # A later step may end the stream, and so hide that one inside it never does.
+        is_empty = given.get("records") == [] and self.grammar.is_valid(pipeline)
+        if is_empty and "spins" in self.grammar.flags(pipeline):
+            raise ValueError("an endless loop over no records would only spin")
         return self.grammar.build(pipeline, **given)
 
     def code(self, params: Mapping[str, Any]) -> str:

@@ -137,7 +137,11 @@ class Pipeline:
             self.drops_one = not self.take(1).count
             return self.take(count, name)
         keep = self._keep if name else None
-        taken = self._recorder.take(self._iterator, count, self._iterator_name, keep, **fields)
+        code = self._iterator_name
+        code = (
+            code if hasattr(self._iterator, "__iter__") else f"map(next, itertools.repeat({code}))"
+        )
+        taken = self._recorder.take(self._iterator, count, code, keep, **fields)
         self.ended = taken.ended
         self.takes += [taken] if name else []
         return taken

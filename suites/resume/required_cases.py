@@ -72,6 +72,12 @@ def required_pipelines(subject: Resumable) -> Iterator[Cut]:
         yield with_records(case_for(params), size)
 
 
+def first_pipeline(subject: Resumable) -> tuple[Cut, Stream]:
+    """That of the required cases, which tells how large and how slow an element is."""
+    case = subject.remember("first pipeline", lambda: next(required_pipelines(subject)))
+    return case, subject.stream(case)
+
+
 def required_cuts(
     subject: Resumable, to_the_end: bool = False, transports: tuple[str, ...] | None = None
 ) -> Iterator[Cut]:

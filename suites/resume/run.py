@@ -125,7 +125,8 @@ class Run:
         if self._is_at_end(done):
             wanted = self.window + self.case.cut
         else:
-            wanted = self.rest.count - done + self.window * self.rest.ended
+            is_whole = self.rest.ended or self.recorder.raised
+            wanted = self.rest.count - done + self.window * is_whole
         restored.take(wanted - taken, "got")
         return restored.takes
 

@@ -35,14 +35,8 @@ _FAR_CUT = 2**16 + 1
 _SHARE = 0.1
 
 
-def _first_pipeline(subject: Resumable) -> tuple[Cut, Stream]:
-    """That of the required cases, which tells how large and how slow an element is."""
-    case = next(required.required_pipelines(subject))
-    return case, subject.stream(case)
-
-
 def pipelines(subject: Resumable) -> st.SearchStrategy[Cut]:
-    case, stream = _first_pipeline(subject)
+    case, stream = required.first_pipeline(subject)
     # Seeds also choose the sampled cuts: with none to sample, other seeds add little.
     varied = subject.takes_records or subject.options.cuts == "auto"
     scale = len(case.records or ()) // 5 if stream.varied else 1
@@ -59,7 +53,7 @@ def boundary_pipelines(subject: Resumable) -> Iterator[Cut]:
     if not subject.takes_records:
         yield from (subject.case_for(None, params) for params in combinations)
         return
-    first, stream = _first_pipeline(subject)
+    first, stream = required.first_pipeline(subject)
     yield from [first] * (not stream.ends)  # for its far cut
     if stream.ends and subject.trial.law.endswith(("exact", "resume")):
         yield from (replace(first, records=run_of(size)) for size in _VERY_LONG_RUNS)
@@ -83,7 +77,8 @@ def smaller_pipelines(subject: Resumable, case: Cut) -> Iterator[Cut]:
 
 def is_affordable(subject: Resumable, case: Cut) -> bool:
     """A slow subject spends its time on short streams."""
-    first, stream = _first_pipeline(subject)
+    first, stream = required.first_pipeline(subject)
+    subject.announce(case)
     scale = len(case.records or ()) / len(first.records or [0])
     return 4 * scale * stream.last_cut * stream.seconds_per_element < subject.seconds_left()
 
@@ -146,7 +141,7 @@ def exact_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
         return
     # Where a 16-bit counter has overflowed.
     is_cheap = 3 * _FAR_CUT * pace < subject.seconds_left()
-    if not stream.ends and is_cheap and case == _first_pipeline(subject)[0]:
+    if not stream.ends and is_cheap and case == required.first_pipeline(subject)[0]:
         yield replace(case, cut=_FAR_CUT, window=WINDOW)
     yield from sampled_cuts(subject, origin)
     yield replace(case, opened=False)
