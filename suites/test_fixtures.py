@@ -99,7 +99,7 @@ def test_an_entry_excuses_no_other_kind_of_violation_on_its_own_case(entry):
 PLANTED = """
 import itertools
 from feedcheck.core.addresses import load
-from feedcheck.fixtures.wrappers import in_batches
+from feedcheck.fixtures.mutants.count import ResetsOnlyWhenFinished
 from feedcheck.toolkit.grammar import GeneratedFactory
 
 adapter, builds = load({address!r}), itertools.count()
@@ -116,8 +116,11 @@ def raises(*arguments, **named):
     adapter(*arguments, **named)
     raise ZeroDivisionError
 
+class count(GeneratedFactory):
+    def __call__(self, **given):
+        return ResetsOnlyWhenFinished(adapter(**given))
+
 if isinstance(adapter, GeneratedFactory):
-    count = lambda *_: in_batches(adapter)
     subject = {contract}(adapter.grammar, adapter.given)
 else:
     subject = raises

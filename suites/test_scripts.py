@@ -1,4 +1,7 @@
-"""A standalone script fails exactly when its case does. exhaust and deliver test their own."""
+"""A standalone script fails exactly when its case does.
+
+The contracts that need TensorFlow test their own, many to one interpreter.
+"""
 
 import subprocess
 import sys
@@ -13,6 +16,8 @@ USUAL = {
     "resume": f"{CORRECT}.resume:Loader",
     "partition": f"{CORRECT}.partition:share",
     "count": "feedcheck.reference.count:CountingPipe",
+    "deshard": "feedcheck.reference.deshard:first_replica",
+    "exhaust": "feedcheck.reference.exhaust:next_as_optional",
 }
 FIXED = {
     "TupleMarkerPacker": f"{CORRECT}.resume:packer",
@@ -21,6 +26,8 @@ FIXED = {
     "torch_without_sampler": f"{CORRECT}.partition:asks_torch",
     "jax_by_local_device": f"{CORRECT}.partition:asks_jax",
     "tensorflow_without_shard": f"{CORRECT}.partition:asks_tensorflow",
+    "last_tensorflow_replica": "feedcheck.reference.deshard:first_tensorflow_replica",
+    "local_piece_of_dtensor": "feedcheck.reference.deshard:whole_tensors",
 }
 # TensorFlow's workers listen on every interface, so they get a network of their own.
 ISOLATED = ["unshare", "--map-root-user", "--net"]
@@ -36,6 +43,7 @@ ON_LOOPBACK = (
         pytest.param(contract, one, id=one.name, marks=pytest.mark.needs(*one.needs))
         for contract in USUAL
         for one in fixtures("mutants", contract)
+        if contract != "exhaust" or "runtime" in one.options
     ],
 )
 def test_a_script_fails_on_its_mutant_and_passes_on_a_correct_subject(

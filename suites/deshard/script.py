@@ -1,11 +1,11 @@
 """A saved deshard case as a program of its own."""
 
+import textwrap
 from typing import TYPE_CHECKING
 
-from feedcheck.core import CannotJudge
 from feedcheck.suites.common.tf_distribute import split_cpu_code
 from feedcheck.suites.deshard.cases import LeafCase, TreeCase, code_of
-from feedcheck.toolkit import program
+from feedcheck.toolkit import program, rank_environment
 
 if TYPE_CHECKING:
     from feedcheck.suites.deshard.subject import Desharder
@@ -32,15 +32,32 @@ except Exception:
     {on_exception}
 assert got in acceptable, f"expected {{acceptable[0]}}, got {{got}}"
 """
+_IN_RANKS = """
+def on_rank(rank, ports, store):
+    join_{runtime}(rank, ports, store)
+{body}
+
+
+if __name__ == "__main__":
+    spawn, ranks = multiprocessing.get_context("spawn"), []
+    shared = free_ports({size}), tempfile.mkdtemp() + "/store"
+    for number, environment in enumerate({environments}):
+        os.environ.update(environment)
+        ranks.append(spawn.Process(target=on_rank, args=(number, *shared)))
+        ranks[-1].start()
+    for process in ranks:
+        process.join()
+    sys.exit(any(process.exitcode for process in ranks))
+"""
 
 
 def standalone_script(subject: "Desharder", law: str, case: LeafCase | TreeCase) -> str:
     from feedcheck.suites.deshard.laws import without_refused_leaves
+    from feedcheck.suites.deshard.subject import RANKS
 
-    if subject.spans_processes:
-        raise CannotJudge("this case needs several processes. Share the saved case instead.")
     if isinstance(case, TreeCase):
-        body = _TREE.format(tree=code_of(without_refused_leaves(subject, case.tree)))
+        (tree, *_) = subject.on_every_rank(without_refused_leaves, case.tree)
+        body = _TREE.format(tree=code_of(tree))
     else:
         indexed = law == "deshard.single-device" and subject.options.unplaced == "index"
         first_row = indexed or law in ("deshard.stacked", "deshard.single-replica")
@@ -53,10 +70,18 @@ def standalone_script(subject: "Desharder", law: str, case: LeafCase | TreeCase)
             part="[1:]" if case.tree.placement == "python" else "",
         )
     framework = subject.options.framework
+    uses = [f"feedcheck.suites.deshard.{name}_values" for name in ("host", framework)]
+    if subject.spans_processes:
+        body = _IN_RANKS.format(
+            runtime=subject.options.ranks_run,
+            body=textwrap.indent(body.strip(), "    "),
+            size=RANKS,
+            environments=[rank_environment(rank, RANKS) for rank in range(RANKS)],
+        )
+        return program(subject, body, uses=[*uses, "feedcheck.toolkit.runtimes"])
     setup = {
         "jax": "import jax\n\njax.config.update('jax_platforms', 'cpu')\n"
         f"jax.config.update('jax_num_cpu_devices', {case.devices})",
         "tensorflow": f"import tensorflow as tf\n\n{split_cpu_code(case.devices)}",
     }[framework]
-    uses = [f"feedcheck.suites.deshard.{name}_values" for name in ("host", framework)]
     return program(subject, body, uses=uses, setup=setup)

@@ -101,18 +101,18 @@ class Desharder(Subject[Options]):
     def judge(self, check: Callable[[Any, Any], None], case: LeafCase | TreeCase) -> None:
         if case.devices != self.devices:
             raise SetAside(f"the case is for a host of {counted(case.devices, 'device')}")
-        if not self.spans_processes:
+        if self.spans_processes:
+            self.on_every_rank(_check, self.trial.law, case)
+        else:
             check(self, case)
-            return
-        arguments = (
-            require_address(self.trial),
-            self.options,
-            self.trial.law,
-            case,
-            self.sabotaged,
-        )
+
+    def on_every_rank(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """`function(subject, *arguments)`, here or in each process of the runtime."""
+        if not self.spans_processes:
+            return [function(self, *arguments)]
+        call = (require_address(self.trial), self.options, self.sabotaged, function, *arguments)
         ranks = ranks_for(self.trial, self.options.ranks_run, RANKS)
-        ranks.each(self.trial.timeout, _judge_in_rank, [arguments] * RANKS)
+        return ranks.each(self.trial.timeout, _in_rank, [call] * RANKS)
 
     def build(self, tree: Tree) -> Any:
         return self._evaluate(code_of(tree))
@@ -176,11 +176,16 @@ def changed(wanted: Sequence[tuple[Any, ...]], got: tuple[Any, ...], where: str 
     return Violation("changed", f"wrong {aspect}{where}", [*lines, f"got       {shown(*got)}"])
 
 
-def _judge_in_rank(
-    address: str, options: Options, law: str, case: LeafCase | TreeCase, sabotaged: bool
-) -> None:
-    from feedcheck.suites.deshard import contract
-
+def _in_rank(
+    address: str, options: Options, sabotaged: bool, function: Callable[..., Any], *arguments: Any
+) -> Any:
     subject = Desharder(load(address), options, Trial())
     subject.sabotaged = sabotaged
+    return function(subject, *arguments)
+
+
+def _check(subject: Desharder, law: str, case: LeafCase | TreeCase) -> None:
+    """By the law's id, since its function cannot be pickled."""
+    from feedcheck.suites.deshard import contract
+
     contract.law(law).check(subject, case)

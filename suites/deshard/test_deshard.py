@@ -10,7 +10,6 @@ pytestmark = [
 ]
 
 MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "deshard")}
-REFERENCE = "feedcheck.reference.deshard:first_replica"
 
 
 def test_first_shard_then_squeeze_is_right_on_stacks(judge):
@@ -40,11 +39,6 @@ def test_a_host_that_cannot_be_set_up_is_a_skip(judge, tmp_path):
     ).values()
     assert result.status == "skipped"
     assert "a host of 4 devices cannot be set up" in result.reason
-
-
-@pytest.mark.parametrize("name", ["first_piece", "goes_by_first_leaf"])
-def test_a_script_fails_on_the_mutant_and_passes_on_the_reference(script_verdicts, name):
-    assert script_verdicts("deshard", MUTANTS[name], REFERENCE) == [True, False]
 
 
 @pytest.mark.parametrize("devices", [1, 4])

@@ -4,8 +4,6 @@ import pytest
 
 from feedcheck.fixtures import fixtures
 
-MUTANTS = {each.subject.partition(":")[2]: each for each in fixtures("mutants", "detect")}
-
 
 def test_the_references_answer_without_importing_a_framework(script_fails):
     assert not script_fails("""
@@ -25,6 +23,12 @@ def test_an_answer_that_is_no_truth_value_is_named(judge):
 
 
 @pytest.mark.needs("tensorflow")
-def test_a_script_fails_on_the_mutant_and_passes_on_the_reference(script_verdicts):
-    reference = "feedcheck.reference.detect:is_tensorflow_dataset"
-    assert script_verdicts("detect", MUTANTS["without_from_function"], reference) == [True, False]
+def test_a_script_fails_on_its_mutant_and_passes_on_the_reference(judge, script_endings):
+    reference, scripts = "feedcheck.reference.detect:is_tensorflow_dataset", {}
+    for mutant in fixtures("mutants", "detect"):
+        (found,) = judge("detect", mutant.subject, laws=mutant.caught_by).values()
+        name = mutant.subject.rpartition(":")[2]
+        scripts[name] = judge.script("detect", mutant.subject, found)
+        scripts[f"fixed_{name}"] = judge.script("detect", reference, found)
+    for name, ending in script_endings(scripts).items():
+        assert bool(ending) != ("fixed" in name) and ending != "NameError", name
