@@ -146,10 +146,11 @@ def test_a_fault_that_is_planted_behind_an_adapter_is_not_absorbed(
         "profile": "required",
     }
     results = judge(contract, f"{tmp_path}/planted.py:subject", **asked)
-    assert {result.status for result in results.values()} == {"fail"}
+    assert {law: result.status for law, result in results.items()} == dict.fromkeys(laws, "fail")
 
 
 @pytest.mark.parametrize("contract", CONTRACTS)
 def test_every_law_has_a_mutant(contract):
     caught = {law for fixture in fixtures("mutants", contract) for law in fixture.caught_by}
-    assert caught == {law.id for law in find_contract(contract).laws}
+    laws = {law.id for law in find_contract(contract).laws}
+    assert caught == laws, f"list a mutant for each in FIXTURES of fixtures/mutants/{contract}.py"

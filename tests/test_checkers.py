@@ -192,6 +192,16 @@ def test_what_has_not_come_within_the_window_is_not_called_lost():
     assert (found.kind, found.summary) == ("repeated", "repeated 2 elements or more")
 
 
+def test_going_back_further_than_the_window_is_a_repeat():
+    expected, got = take("a", [7, 8], ended=False), take("b", [0, 1], ended=False)
+    found = same_stream([expected], [got], Equality(), [take("before", range(7))])
+    assert (found.kind, found.summary) == ("repeated", "repeated 2 elements or more")
+
+
+def test_a_row_of_nothing_but_padding_has_lost_its_record():
+    assert violation([{"x": [1, 0]}], [{"x": [0, 0]}], records=[1]).summary == "lost 1 record"
+
+
 def test_an_element_that_has_changed_its_type_has_not_lost_its_record():
     found = violation([1], [1.0], records=[1])
     assert (found.kind, found.details[0][-24:]) == ("changed", "  1 (int) -> 1.0 (float)")

@@ -29,7 +29,8 @@ NEEDS = {
 @pytest.mark.parametrize("name", CONTRACTS)
 def test_a_contracts_page_has_its_laws_word_for_word_and_its_options(name):
     contract, page = find_contract(name), PAGES[f"docs/contracts/{name}.md"].read_text()
-    rows = re.findall(rf"^\| `({name}\.[\w-]+)` \| (.*?) \|", page, re.MULTILINE)
+    laws = page.partition("## Laws")[2].partition("\n## ")[0]
+    rows = re.findall(rf"^\| `({name}\.[\w-]+)` \| (.*?) \|", laws, re.MULTILINE)
     assert rows == [(law.id, law.statement) for law in contract.laws]
     options = page.partition("## Options")[2].partition("\n## ")[0]
     assert (

@@ -10,7 +10,7 @@ from feedcheck.core.outcomes import Mark
 from feedcheck.toolkit.difference import first_difference
 from feedcheck.toolkit.elements import Frozen, has_own_equality
 from feedcheck.toolkit.history import Event, elements_of
-from feedcheck.toolkit.record_ids import integers_in, likely_id_fields, records_in
+from feedcheck.toolkit.record_ids import fields_in, integers_in, likely_id_fields, records_in
 
 # Matching within a tolerance is quadratic, so it looks only this far from an element's place.
 _MATCH_DISTANCE = 600
@@ -79,10 +79,11 @@ def same_stream(
             )
         wanted, found = _realigned(wanted, found)
     anomaly = _classified(wanted, found, earlier, set(equality.records))
-    is_cut_off = expected and expected[-1].ended and not got[-1].ended and len(found) > len(wanted)
-    if is_cut_off and anomaly.kind in ("lost", "repeated"):  # what is missing may yet have come
-        anomaly.kind = "repeated"
-        anomaly.summary = f"repeated {counted(len(found) - len(wanted), 'element')} or more"
+    if expected and not got[-1].ended and anomaly.kind in ("lost", "repeated"):
+        # What is missing may yet have come.
+        surplus = max(len(found) - len(wanted), 0) * expected[-1].ended
+        if again := surplus or _old_in_place_of_new(wanted, found, earlier):
+            anomaly = Anomaly("repeated", f"repeated {counted(again, 'element')} or more")
     if anomaly.kind == "changed":
         start = next(i for i, (a, b) in enumerate(zip(wanted, found, strict=False)) if a != b)
         difference = first_difference(wanted[start], found[start], equality.tolerance)
@@ -131,7 +132,7 @@ def _classified(
     ids = [records_in(stream, fields, records) for stream in (expected, got, before)]
     by_elements = _by_units(expected, got, before, "element")
     # An element that has lost its ids, by becoming a float say, has not lost its record.
-    readable = by_elements or all(records_in([each], fields, records) for each in got)
+    readable = by_elements or all(fields & fields_in([each]).keys() for each in got)
     by_records = readable and ids[0] != ids[1] and _by_units(ids[0], ids[1], ids[2], "record")
     if by_records and by_records.kind == "reordered" and not by_elements:
         # Other fields, such as positions, may hold the records that have gone from their own.
@@ -162,6 +163,17 @@ def _by_units(
         return None
     kind = "lost" if missing.total() >= surplus.total() else "repeated"
     return Anomaly(kind, f"lost {lost} and repeated {surplus.total():,}")
+
+
+def _old_in_place_of_new(expected: list[Frozen], got: list[Frozen], before: list[Frozen]) -> int:
+    """How many too many came, if the streams part where a new element was due and an old came."""
+    seen = set(before)
+    for due, came in zip(expected, got, strict=False):
+        if due != came:
+            went_back = came in seen and due not in seen
+            return (Counter(got) - Counter(expected)).total() * went_back
+        seen.add(due)
+    return 0
 
 
 def _realigned(expected: list[Frozen], got: list[Frozen]) -> tuple[list[Frozen], list[Frozen]]:
