@@ -21,10 +21,10 @@ import pytest
 from benchmarks import mutation_checks
 from benchmarks.mutants import Mutant, mutants_of
 from benchmarks.mutation_checks import Check
-from feedcheck.toolkit import arrays, elements
+from feedcheck.toolkit import arrays, frozen_elements
 
 _REFERENCES = ("resume", "count", "partition", "detect", "deshard", "exhaust", "deliver")
-_COMMON = ("elements", "arrays", "difference", "checkers", "record_ids")
+_COMMON = ("frozen_elements", "arrays", "value_diff", "checkers", "record_ids")
 # A mutant that takes longer is taken to hang. One that only compiles more must not be.
 _PATIENCE_SECONDS = 15
 PARTS = {
@@ -51,7 +51,7 @@ class Overrun(KeyboardInterrupt):
 
 def run(check: Check) -> None:
     # What one mutant left in a cache must not reach the next.
-    for each in (*vars(arrays).values(), *vars(elements).values()):
+    for each in (*vars(arrays).values(), *vars(frozen_elements).values()):
         if hasattr(each, "cache_clear"):
             each.cache_clear()
     check.run()

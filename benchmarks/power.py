@@ -11,7 +11,7 @@ import feedcheck
 from feedcheck.core.addresses import load
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
-from feedcheck.toolkit import protocols
+from feedcheck.toolkit import checkpoint_protocols
 from feedcheck.toolkit.factory import Factory
 from feedcheck.toolkit.frameworks import installed_version
 
@@ -60,9 +60,9 @@ class Driver:
 
     def __init__(self, loader: Loader) -> None:
         self._holder = built = loader.build()
-        if not (protocol := protocols.own_protocol(built)):
+        if not (protocol := checkpoint_protocols.own_protocol(built)):
             self._holder = iter(built)
-            protocol = protocols.iterators_protocol(built, self._holder)
+            protocol = checkpoint_protocols.iterators_protocol(built, self._holder)
         self._protocol = protocol
 
     def open(self) -> Any:
@@ -73,12 +73,12 @@ class Driver:
 
     def save(self) -> Any:
         if self._protocol.on == "tf.data":
-            return protocols.write_checkpoint(self._holder)
+            return checkpoint_protocols.write_checkpoint(self._holder)
         return getattr(self._holder, self._protocol.save)()
 
     def load(self, state: Any) -> None:
         if self._protocol.on == "tf.data":
-            protocols.read_checkpoint(self._holder, state)
+            checkpoint_protocols.read_checkpoint(self._holder, state)
         else:
             getattr(self._holder, self._protocol.load)(state)
 

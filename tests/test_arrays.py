@@ -6,9 +6,9 @@ import sys
 import pytest
 
 from feedcheck.toolkit.arrays import Array
-from feedcheck.toolkit.difference import first_difference
-from feedcheck.toolkit.elements import KEPT_WHOLE_BYTES, Freezer, show
+from feedcheck.toolkit.frozen_elements import KEPT_WHOLE_BYTES, Freezer, show
 from feedcheck.toolkit.record_ids import integers_by_field
+from feedcheck.toolkit.value_diff import first_difference
 
 NAN = float("nan")
 # By library: an expression in `x`, a list of three floats.

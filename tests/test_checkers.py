@@ -11,7 +11,7 @@ from feedcheck.core import CannotJudge, Violation
 from feedcheck.reports.timelines import as_text
 from feedcheck.toolkit import require_same_stream
 from feedcheck.toolkit.checkers import Equality, each_record_once, same_steps, same_stream
-from feedcheck.toolkit.elements import Freezer, show
+from feedcheck.toolkit.frozen_elements import Freezer, show
 from feedcheck.toolkit.history import Event, History
 from feedcheck.toolkit.record_ids import integers_by_field
 from feedcheck.toolkit.timeline import timeline

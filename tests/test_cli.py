@@ -3,16 +3,17 @@
 import pytest
 
 from feedcheck.suites import CONTRACTS
+from feedcheck.suites.resume import contract
 
 
 def test_a_correct_loader_passes_with_one_result_for_each_law(project):
     run = project.certify("Loader", law=None)
     assert run.code == 0, run
     assert run.report["format"] == 1
-    assert len(run.report["results"]) == 14
+    assert len(run.report["results"]) == len(contract.laws)
     assert {law for law, status in run.statuses.items() if status != "pass"} == {"epochs"}
     assert {"python", "feedcheck", "hypothesis"} <= run.report["versions"].keys()
-    assert "options: json=auto" in run.output
+    assert "json=auto" in run.output
 
 
 def test_one_fault_is_one_failure_that_reads_whole(project):

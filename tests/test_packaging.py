@@ -7,6 +7,8 @@ import zipfile
 
 import pytest
 
+from feedcheck.suites.resume import contract
+
 pytestmark = pytest.mark.xdist_group("packaging")
 
 
@@ -112,11 +114,11 @@ def test_the_example_project_passes_and_fails_readably_once_broken(installed, ch
     folder = shutil.copytree(
         checkout / "examples/downstream", tmp_path / "downstream", ignore=ignore
     )
-    assert "14 passed" in succeed(installed / "pytest", "-n", "2", cwd=folder)
+    assert f"{len(contract.laws)} passed" in succeed(installed / "pytest", "-n", "2", cwd=folder)
     loaders = folder / "loaders.py"
     loaders.write_text(loaders.read_text().replace('= state["epoch"], ', "= 0, "))
     broken = run(installed / "pytest", "-n", "2", "-k", "exact or epochs", cwd=folder)
-    assert "1 failed, 1 passed" in broken.stdout
+    assert "2 failed" in broken.stdout
     assert "FAIL resume.epochs  loaders.py:make_loader" in broken.stdout
     assert (
         run(installed / "feedcheck", "certify", "--law", "resume.epochs", cwd=folder).returncode

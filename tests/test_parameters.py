@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import feedcheck
-from feedcheck.core.outcomes import Refused
+from feedcheck.core.exceptions import Refused
 from feedcheck.fixtures.correct.resume import Loader
 from feedcheck.fixtures.mutants.resume import SavesLastIndex
 from feedcheck.toolkit.factory import Factory

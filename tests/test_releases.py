@@ -10,7 +10,7 @@ import tomli_w
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedcheck.core.outcomes import Evidence
+from feedcheck.core.exceptions import Evidence
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.releases.bisection import find_change
 from feedcheck.releases.faults import catalogued, verdict

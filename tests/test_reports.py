@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from feedcheck.reports.text import printable
+from feedcheck.suites.resume import contract
 
 HOSTILE = (
     "<img src=x onerror=alert(1)><script>alert(1)</script> ]]> \0 \ud800 \x1b[31m \u202e &amp; |"
@@ -167,7 +168,7 @@ def test_a_terminal_gets_a_live_line_and_then_the_same_verdicts(project):
     except OSError:  # how Linux ends a terminal
         pass
     assert process.wait() == 1
-    assert b"0/14" in shown
+    assert f"0/{len(contract.laws)}".encode() in shown
     assert b"FAIL resume.exact  loaders.py:Skips" in shown
 
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedcheck.core.outcomes import Evidence
+from feedcheck.core.exceptions import Evidence
 from feedcheck.runner.case_runner import plain
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore, read_case

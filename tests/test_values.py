@@ -16,8 +16,8 @@ from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.suites.common.streams import require_same_stream
-from feedcheck.toolkit.difference import differences, first_difference
-from feedcheck.toolkit.elements import KEPT_WHOLE_BYTES, Freezer, show
+from feedcheck.toolkit.frozen_elements import KEPT_WHOLE_BYTES, Freezer, show
+from feedcheck.toolkit.value_diff import differences, first_difference
 
 NAN = float("nan")
 Point = collections.namedtuple("Point", "x y")

@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from feedcheck.core.exceptions import Evidence
 from feedcheck.core.known_failures import CaseSummary, Known, fits, matching
-from feedcheck.core.outcomes import Evidence
 from feedcheck.runner.results import WORST_FIRST, Failure, Report, Result, Sighting
 from feedcheck.runner.status import Findings, Policy, decide, merged, result_of
 

@@ -11,7 +11,7 @@ from feedcheck.cli import running
 from feedcheck.cli.config import Config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
-from feedcheck.core.messages import counted, unknown
+from feedcheck.core.phrases import counted, unknown
 from feedcheck.releases.bisection import find_change
 from feedcheck.releases.faults import find_fault, verdict
 from feedcheck.releases.index import parsed, releases_of

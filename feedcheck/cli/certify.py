@@ -9,7 +9,7 @@ from feedcheck.cli import running
 from feedcheck.cli.config import Config, ConfiguredSubject, read_config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
-from feedcheck.core.messages import unknown
+from feedcheck.core.phrases import unknown
 from feedcheck.reports import terminal
 from feedcheck.runner.settings import Request, Settings, find_contract, project_root, request
 from feedcheck.toolkit import torchrun

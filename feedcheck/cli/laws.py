@@ -5,7 +5,7 @@ from argparse import Namespace
 
 from feedcheck.cli.progress import say
 from feedcheck.core import Contract
-from feedcheck.core.options import describe_options
+from feedcheck.core.contract_options import describe_options
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites import CONTRACTS
 

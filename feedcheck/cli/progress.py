@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from feedcheck.core.messages import counted
+from feedcheck.core.phrases import counted
 from feedcheck.reports.terminal import status_line
 from feedcheck.reports.text import one_line
 from feedcheck.runner.job import Job

@@ -10,7 +10,7 @@ from feedcheck.cli import running
 from feedcheck.cli.config import Config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge, Violation
-from feedcheck.core.outcomes import Outcome
+from feedcheck.core.exceptions import Outcome
 from feedcheck.reports import terminal, text
 from feedcheck.runner import job_runner
 from feedcheck.runner.files import write_atomically

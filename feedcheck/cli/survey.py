@@ -8,7 +8,7 @@ from feedcheck.cli.certify import narrowed
 from feedcheck.cli.config import Config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
-from feedcheck.core.messages import unknown
+from feedcheck.core.phrases import unknown
 from feedcheck.fixtures import Fixture, fixtures
 from feedcheck.fixtures.survey import known_in
 from feedcheck.reports import terminal

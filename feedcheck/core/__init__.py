@@ -1,8 +1,8 @@
 """What a contract is written with. Nothing here knows a contract or a framework."""
 
 from feedcheck.core.calls import calling
+from feedcheck.core.exceptions import CannotJudge, SetAside, Skip, Violation
 from feedcheck.core.laws import Cases, Contract, Host, Law, law
-from feedcheck.core.outcomes import CannotJudge, SetAside, Skip, Violation
 from feedcheck.core.subject import Subject
 
 __all__ = [

@@ -13,8 +13,8 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from feedcheck.core.calls import calling
-from feedcheck.core.messages import unknown
-from feedcheck.core.outcomes import CannotJudge
+from feedcheck.core.exceptions import CannotJudge
+from feedcheck.core.phrases import unknown
 
 
 class Address(NamedTuple):

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, NoReturn
 
-from feedcheck.core.outcomes import Outcome, Violation, cannot_judge, exception_text, stack_of
+from feedcheck.core.exceptions import Outcome, Violation, cannot_judge, exception_text, stack_of
 
 ACTIVITY_BYTES = 1 << 20
 # Importing a framework takes longer than a tight --timeout that is meant for single calls.

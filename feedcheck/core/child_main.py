@@ -16,9 +16,9 @@ from pathlib import Path
 from typing import NoReturn
 
 from feedcheck.core import calls
-from feedcheck.core.outcomes import Outcome, Violation, cannot_judge
-from feedcheck.core.overlay_check import overlaid_versions
+from feedcheck.core.exceptions import Outcome, Violation, cannot_judge
 from feedcheck.core.process_cleanup import MARKER, end_processes
+from feedcheck.core.requested_versions import overlaid_versions
 
 PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
 OUTPUT_FILE = "output"

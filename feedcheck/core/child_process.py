@@ -18,7 +18,7 @@ from typing import Any
 
 from feedcheck.core import calls
 from feedcheck.core.child_main import OUTPUT_FILE, send, tail_of
-from feedcheck.core.outcomes import CannotJudge, NoRuntime, Outcome, Violation, subject_stack
+from feedcheck.core.exceptions import CannotJudge, NoRuntime, Outcome, Violation, subject_stack
 from feedcheck.core.process_cleanup import MARKER, end_processes
 
 _MOST_OUTPUT_BYTES = 64 << 20

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from msgspec import Struct
 
-from feedcheck.core.messages import unknown
-from feedcheck.core.options import NoOptions
-from feedcheck.core.outcomes import KINDS, CannotJudge
+from feedcheck.core.contract_options import NoOptions
+from feedcheck.core.exceptions import KINDS, CannotJudge
+from feedcheck.core.phrases import unknown
 from feedcheck.core.subject import Subject
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import msgspec
 from msgspec import Struct
 
 from feedcheck.core.calls import activity
+from feedcheck.core.exceptions import CannotJudge
 from feedcheck.core.known_failures import CaseSummary, Known, may_show
-from feedcheck.core.messages import shortened
-from feedcheck.core.outcomes import CannotJudge
+from feedcheck.core.phrases import shortened
 
 Options = TypeVar("Options")
 

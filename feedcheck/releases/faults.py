@@ -8,7 +8,7 @@ import msgspec
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.known_failures import ANY_KIND, Known
-from feedcheck.core.messages import unknown
+from feedcheck.core.phrases import unknown
 from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import read_case, read_replay

@@ -20,8 +20,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.overlay_check import OVERLAYS_VARIABLE
 from feedcheck.core.process_cleanup import MARKER, end_processes
+from feedcheck.core.requested_versions import OVERLAYS_VARIABLE
 
 CACHE_VARIABLE = "FEEDCHECK_CACHE"
 _CAUSE_LINES = 4

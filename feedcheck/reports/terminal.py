@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 
-from feedcheck.core.messages import counted
+from feedcheck.core.phrases import counted
 from feedcheck.reports import text
 from feedcheck.runner.results import Report, Result
 

@@ -4,8 +4,8 @@ import re
 import shlex
 from collections import Counter
 
-from feedcheck.core.messages import counted
-from feedcheck.core.outcomes import Evidence
+from feedcheck.core.exceptions import Evidence
+from feedcheck.core.phrases import counted
 from feedcheck.reports import timelines
 from feedcheck.runner.results import WORST_FIRST, Failure, Report, Result
 from feedcheck.runner.status import together

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from feedcheck.core.outcomes import Cell, Row
+from feedcheck.core.exceptions import Cell, Row
 
 
 class Placed(NamedTuple):

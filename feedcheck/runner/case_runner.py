@@ -11,9 +11,9 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Contract, Law, SetAside, Subject, Violation
 from feedcheck.core.child_main import forget_output, recent_output
+from feedcheck.core.exceptions import Evidence, NothingCompared, Outcome, Outdated, Refused
 from feedcheck.core.known_failures import Known, matching
-from feedcheck.core.messages import shortened
-from feedcheck.core.outcomes import Evidence, NothingCompared, Outcome, Outdated, Refused
+from feedcheck.core.phrases import shortened
 from feedcheck.runner.job import Job
 from feedcheck.runner.results import Failure
 from feedcheck.runner.status import Findings

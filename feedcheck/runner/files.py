@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.messages import unknown
+from feedcheck.core.phrases import unknown
 
 T = TypeVar("T")
 

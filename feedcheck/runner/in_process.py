@@ -10,7 +10,7 @@ from typing import Any
 
 from feedcheck.core import Violation
 from feedcheck.core.calls import Overdue, Stopwatch, activity
-from feedcheck.core.process_group import close_groups
+from feedcheck.core.child_group import close_groups
 from feedcheck.runner import job_runner
 from feedcheck.runner.job import Job
 from feedcheck.runner.status import Findings

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
 from feedcheck.core.addresses import load
 from feedcheck.core.child_main import send_update
-from feedcheck.core.outcomes import MissingModule, NoRuntime, cannot_judge
+from feedcheck.core.exceptions import MissingModule, NoRuntime, cannot_judge
 from feedcheck.core.subject import Trial
 from feedcheck.runner.case_runner import CaseRunner
 from feedcheck.runner.job import Job

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from feedcheck.core.exceptions import Evidence
 from feedcheck.core.known_failures import Known
-from feedcheck.core.outcomes import Evidence
 from feedcheck.core.subject import Coverage
 
 Status = Literal["pass", "fail", "known", "skipped", "error"]

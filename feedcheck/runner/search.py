@@ -15,8 +15,8 @@ from hypothesis import Phase, Verbosity
 from feedcheck.core import CannotJudge
 from feedcheck.core.addresses import names
 from feedcheck.core.calls import Interruption, OutOfTime, activity, keep_alive
+from feedcheck.core.exceptions import FATAL_KINDS
 from feedcheck.core.hypothesis_settings import hypothesis_settings
-from feedcheck.core.outcomes import FATAL_KINDS
 from feedcheck.runner.case_runner import CaseRunner, repeated_tries
 from feedcheck.runner.job import NO_BUDGET, EarlierCase
 from feedcheck.runner.status import Findings

@@ -11,9 +11,9 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Contract, Law
 from feedcheck.core.addresses import Address, load, require_file
+from feedcheck.core.contract_options import resolve_options
 from feedcheck.core.known_failures import ANY_KIND, Known
-from feedcheck.core.messages import unknown
-from feedcheck.core.options import resolve_options
+from feedcheck.core.phrases import unknown
 from feedcheck.suites import CONTRACTS
 
 

@@ -13,8 +13,8 @@ from feedcheck.core import CannotJudge, Host, Skip, Violation
 from feedcheck.core.addresses import Address
 from feedcheck.core.child_main import PROJECT_VARIABLE
 from feedcheck.core.child_process import Child, wait_for_news
+from feedcheck.core.exceptions import Evidence, Outcome
 from feedcheck.core.known_failures import CaseSummary, Known, matching
-from feedcheck.core.outcomes import Evidence, Outcome
 from feedcheck.runner import job_runner
 from feedcheck.runner.case_runner import plain, same_fault
 from feedcheck.runner.job import EarlierCase, Job

@@ -2,19 +2,27 @@
 
 from feedcheck.core.addresses import load
 from feedcheck.core.calls import may_raise
-from feedcheck.core.messages import counted, shortened, unknown
-from feedcheck.core.outcomes import Evidence, NothingCompared, Outdated, Refused
-from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed, require_address
+from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
+from feedcheck.core.exceptions import Evidence, NothingCompared, Outdated, Refused
+from feedcheck.core.phrases import counted, shortened, unknown
 from feedcheck.core.subject import Trial
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
-from feedcheck.toolkit.difference import json_changes
-from feedcheck.toolkit.elements import Digest, Freezer, Frozen
+from feedcheck.toolkit.checkpoint_protocols import NoProtocol
 from feedcheck.toolkit.factory import Factory, FactorySubject
 from feedcheck.toolkit.frameworks import installed, missing
+from feedcheck.toolkit.frozen_elements import Digest, Freezer, Frozen
 from feedcheck.toolkit.grammar import Grammar, Step
 from feedcheck.toolkit.history import Event, elements_of
+from feedcheck.toolkit.inline_source import Code, literal, program
 from feedcheck.toolkit.pipeline import Pipeline, State
-from feedcheck.toolkit.protocols import NoProtocol
+from feedcheck.toolkit.rank_runtimes import (
+    JAX_DEVICES_PER_RANK,
+    Runtime,
+    note_runtime,
+    rank_environment,
+    ranks_for,
+    runtime_host,
+)
 from feedcheck.toolkit.record_ids import digest_of, fields_in, integers_in, only_ids
 from feedcheck.toolkit.recorder import RecordedSubject, Recorder, require_same_stream
 from feedcheck.toolkit.records import (
@@ -25,22 +33,15 @@ from feedcheck.toolkit.records import (
     record_lists,
     run_of,
 )
-from feedcheck.toolkit.runtimes import (
-    JAX_DEVICES_PER_RANK,
-    Runtime,
-    note_runtime,
-    rank_environment,
-    ranks_for,
-    runtime_host,
-)
 from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
-from feedcheck.toolkit.standalone import Code, literal, program
 from feedcheck.toolkit.torchrun import led_job_size
+from feedcheck.toolkit.value_diff import json_changes
 
 __all__ = [
     "JAX_DEVICES_PER_RANK",
     "MOST_RECORDS",
     "Anomaly",
+    "ChildGroup",
     "Code",
     "Digest",
     "Equality",
@@ -56,7 +57,6 @@ __all__ = [
     "NothingCompared",
     "Outdated",
     "Pipeline",
-    "ProcessGroup",
     "RecordedSubject",
     "Recorder",
     "Refused",

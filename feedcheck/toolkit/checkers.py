@@ -5,12 +5,12 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.messages import counted
-from feedcheck.core.outcomes import Mark
-from feedcheck.toolkit.difference import first_difference
-from feedcheck.toolkit.elements import Frozen, has_own_equality
+from feedcheck.core.exceptions import Mark
+from feedcheck.core.phrases import counted
+from feedcheck.toolkit.frozen_elements import Frozen, has_own_equality
 from feedcheck.toolkit.history import Event, elements_of
 from feedcheck.toolkit.record_ids import fields_in, integers_in, likely_id_fields, records_in
+from feedcheck.toolkit.value_diff import first_difference
 
 # Matching within a tolerance is quadratic, so it looks only this far from an element's place.
 _MATCH_DISTANCE = 600

@@ -14,14 +14,14 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Skip, calling
-from feedcheck.core.messages import shortened
-from feedcheck.core.outcomes import Outcome, Refused, exception_text
+from feedcheck.core.exceptions import Outcome, Refused, exception_text
+from feedcheck.core.phrases import shortened
 from feedcheck.core.subject import Options, Trial
 from feedcheck.toolkit.grammar import GeneratedFactory
+from feedcheck.toolkit.inline_source import literal
 from feedcheck.toolkit.parameters import Parameter, drawable
 from feedcheck.toolkit.recorder import RecordedSubject
 from feedcheck.toolkit.records import TooLittle
-from feedcheck.toolkit.standalone import literal
 
 Params = dict[str, Any]
 T = TypeVar("T")

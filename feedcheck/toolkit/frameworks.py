@@ -10,7 +10,7 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
-from feedcheck.core.overlay_check import overlaid_versions
+from feedcheck.core.requested_versions import overlaid_versions
 
 # By module: the extra that installs it.
 EXTRAS = {

@@ -13,7 +13,7 @@ from typing import Annotated, Any
 
 from hypothesis import strategies as st
 
-from feedcheck.core.outcomes import Outdated
+from feedcheck.core.exceptions import Outdated
 from feedcheck.toolkit.parameters import Edges
 
 # Each link is {"step": its name, and a value for each hole}.

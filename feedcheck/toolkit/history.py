@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge
-from feedcheck.toolkit.elements import Digest, Frozen
+from feedcheck.toolkit.frozen_elements import Digest, Frozen
 from feedcheck.toolkit.record_ids import digest_of, integers_by_field
 
 Action = Literal["build", "take", "save", "transport", "load", "kill", "call", "check"]

@@ -18,8 +18,8 @@ import msgspec
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.exceptions import Outdated, exception_text
 from feedcheck.core.hypothesis_settings import hypothesis_settings
-from feedcheck.core.outcomes import Outdated, exception_text
 
 _ADVICE = (
     "Annotate it with Literal[...], bool, an enum or Annotated[int, st.integers(1, 8)]; "

@@ -9,10 +9,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from feedcheck.core import CannotJudge, calling
-from feedcheck.toolkit import protocols
-from feedcheck.toolkit.elements import Frozen
+from feedcheck.toolkit import checkpoint_protocols
+from feedcheck.toolkit.checkpoint_protocols import Protocol
+from feedcheck.toolkit.frozen_elements import Frozen
 from feedcheck.toolkit.history import Event
-from feedcheck.toolkit.protocols import Protocol
 from feedcheck.toolkit.recorder import Recorder
 from feedcheck.toolkit.script_helpers import EMPTY_PASSES
 from feedcheck.toolkit.seeds import GlobalGenerators
@@ -86,17 +86,17 @@ class Pipeline:
 
     def find_protocol(self) -> None:
         """Without this it is a plain iterable, which cannot be saved."""
-        if protocol := protocols.own_protocol(self.built):
+        if protocol := checkpoint_protocols.own_protocol(self.built):
             self._protocol = protocol
             if protocol.on == "iterator":
                 self._iterator, self._iterator_name = self.built, self._name
             return
-        if protocols.is_iterable(self.built):
+        if checkpoint_protocols.is_iterable(self.built):
             self._iter()
         if self._recorder.raised:
             self._protocol = Protocol("iterator", "get_state", "set_state")
         else:
-            self._protocol = protocols.iterators_protocol(self.built, self._iterator)
+            self._protocol = checkpoint_protocols.iterators_protocol(self.built, self._iterator)
 
     @property
     def has_epochs(self) -> bool:
@@ -114,7 +114,7 @@ class Pipeline:
     def open(self) -> Self:
         """Begin the current pass, if it has not begun."""
         if self._iterator is None:
-            if not protocols.is_iterable(self.built):
+            if not checkpoint_protocols.is_iterable(self.built):
                 kind = type(self.built).__name__
                 raise CannotJudge(f"the factory returned a {kind}, which is not iterable.")
             self._set_epoch()
@@ -190,7 +190,11 @@ class Pipeline:
         name = recorder.name("state")
         with recorder.call(f"{method}()", code, "save", name=name, **self._who):
             is_tf = on == "tf.data"
-            value = protocols.write_checkpoint(holder) if is_tf else getattr(holder, method)()
+            value = (
+                checkpoint_protocols.write_checkpoint(holder)
+                if is_tf
+                else getattr(holder, method)()
+            )
         saved = self._generators
         if self.saves_generators and not saved:
             saved = GlobalGenerators.capture(), recorder.name("generators")
@@ -213,7 +217,7 @@ class Pipeline:
         code = f"read_checkpoint({variable}, {state.name})" if on == "tf.data" else code
         with recorder.call(f"{method}()", code, "load", source=state.name, **self._who):
             if on == "tf.data" and not self.ignores_loads:
-                protocols.read_checkpoint(holder, state.value)
+                checkpoint_protocols.read_checkpoint(holder, state.value)
             elif not self.ignores_loads:
                 getattr(holder, method)(state.value)
         return self

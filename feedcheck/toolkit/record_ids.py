@@ -4,9 +4,9 @@ import hashlib
 from collections.abc import Collection, Iterable, Iterator
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.messages import shortened, unknown
+from feedcheck.core.phrases import shortened, unknown
 from feedcheck.toolkit.arrays import Array
-from feedcheck.toolkit.elements import Digest, Frozen, Node, has_own_equality, show
+from feedcheck.toolkit.frozen_elements import Digest, Frozen, Node, has_own_equality, show
 
 
 def integers_by_field(value: Frozen, path: str = "") -> Iterator[tuple[str, tuple[int, ...]]]:

@@ -9,10 +9,10 @@ from typing import Any
 from feedcheck.core import CannotJudge, SetAside, Subject, Violation, calling
 from feedcheck.core.addresses import load
 from feedcheck.core.calls import keep_alive
-from feedcheck.core.process_group import ProcessGroup, require_address
+from feedcheck.core.child_group import ChildGroup, require_address
 from feedcheck.core.subject import Options, Trial
 from feedcheck.toolkit.checkers import Anomaly, Equality, same_stream
-from feedcheck.toolkit.elements import Freezer, Frozen
+from feedcheck.toolkit.frozen_elements import Freezer, Frozen
 from feedcheck.toolkit.history import Action, Event, History
 from feedcheck.toolkit.record_ids import integers_in
 from feedcheck.toolkit.script import script_of
@@ -168,7 +168,7 @@ class RecordedSubject(Subject[Options]):
 
     def in_processes(
         self,
-        group: ProcessGroup,
+        group: ChildGroup,
         environments: Sequence[Mapping[str, str]],
         function: Callable[..., Any],
         calls: Sequence[Sequence[Any]],

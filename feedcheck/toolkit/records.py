@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from hypothesis import strategies as st
 
-from feedcheck.core.outcomes import Refused
+from feedcheck.core.exceptions import Refused
 
 # They fit in an int16, and in a float32 exactly.
 LARGEST_RECORD = 2**15 - 1

@@ -12,11 +12,12 @@ from typing import Any
 from feedcheck.core import Subject
 from feedcheck.toolkit.checkers import Equality
 from feedcheck.toolkit.history import Event, History
+from feedcheck.toolkit.inline_source import program
 from feedcheck.toolkit.script_helpers import helpers
-from feedcheck.toolkit.standalone import program
 
 _OUR_MODULES = [
-    f"feedcheck.toolkit.{name}" for name in ("seeds", "protocols", "arrays", "runtimes")
+    f"feedcheck.toolkit.{name}"
+    for name in ("seeds", "checkpoint_protocols", "arrays", "rank_runtimes")
 ]
 
 

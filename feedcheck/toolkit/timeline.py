@@ -5,16 +5,17 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from feedcheck.core.messages import shortened
-from feedcheck.core.outcomes import Cell, Mark, Row
+from feedcheck.core.exceptions import Cell, Mark, Row
+from feedcheck.core.phrases import shortened
 from feedcheck.toolkit.checkers import Anomaly
-from feedcheck.toolkit.elements import Frozen, Node, show
+from feedcheck.toolkit.frozen_elements import Frozen, Node, show
 from feedcheck.toolkit.history import Event
 from feedcheck.toolkit.record_ids import integers_in
 
 _COLUMNS = 10
 _CELL_WIDTH = 48
 _END, _SAVED, _RAISED = Cell("(end)", "gap"), Cell("| saved", "cut"), Cell("raised", "changed")
+_LOADED_AGAIN = Cell("(then loaded again)", "gap")
 
 
 @dataclass
@@ -67,6 +68,8 @@ def _stretches(
         elif event.do == "load":
             origin, position = saves[event.source]
             origin.saved_at = position
+            if current[life].loaded and not current[life].items:
+                current[life].items.append(_LOADED_AGAIN)
             current[life] = _Stretch(f"{rank}restarted", origin.start + position, loaded=True)
             found.append(current[life])
         elif event.do == "save":

@@ -15,7 +15,7 @@ from typing import Any
 
 from feedcheck.core import CannotJudge, calling
 from feedcheck.core.calls import activity
-from feedcheck.core.process_group import ProcessGroup, other_hash_seed
+from feedcheck.core.child_group import ChildGroup, other_hash_seed
 
 # Set by rank 0's command for its children, which then know that the other ranks are listening.
 _LEADING = "FEEDCHECK_LEADS_JOB"
@@ -53,7 +53,7 @@ def taking_part(environment: Mapping[str, str]) -> Iterator[bool]:
         _post(store, None)
 
 
-class LaunchedRanks(ProcessGroup):
+class LaunchedRanks(ChildGroup):
     """Rank 0's own child, and by way of the store those of the other ranks."""
 
     def __init__(self) -> None:
@@ -117,7 +117,7 @@ def _collect(store: Any, key: str, patience: float = float("inf"), *, keep: bool
 
 def _follow(store: Any, environment: Mapping[str, str]) -> None:
     rank, number = int(os.environ["RANK"]), 1
-    own: ProcessGroup | None = None
+    own: ChildGroup | None = None
     current = None
     try:
         while call := _collect(store, f"call/{number}", keep=True):
@@ -125,7 +125,7 @@ def _follow(store: Any, environment: Mapping[str, str]) -> None:
             if own is None or generation != current:
                 if own:
                     own.close()
-                own, current = ProcessGroup([{**environment, **other_hash_seed(rank)}]), generation
+                own, current = ChildGroup([{**environment, **other_hash_seed(rank)}]), generation
             (answer,) = own.attempt(timeout, function, [arguments[rank]])
             store.set(f"answer/{number}/{rank}", pickle.dumps((answer, own.alive)))
             number += 1

@@ -78,7 +78,7 @@ def standalone_script(subject: "Desharder", law: str, case: LeafCase | TreeCase)
             size=RANKS,
             environments=[rank_environment(rank, RANKS) for rank in range(RANKS)],
         )
-        return program(subject, body, uses=[*uses, "feedcheck.toolkit.runtimes"])
+        return program(subject, body, uses=[*uses, "feedcheck.toolkit.rank_runtimes"])
     setup = {
         "jax": "import jax\n\njax.config.update('jax_platforms', 'cpu')\n"
         f"jax.config.update('jax_num_cpu_devices', {case.devices})",

@@ -9,17 +9,17 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.partition.cases import Split
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.run import Run
 from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
     MOST_RECORDS,
+    ChildGroup,
     Digest,
     Event,
     Freezer,
     NoProtocol,
     NothingCompared,
-    ProcessGroup,
     Refused,
     group_for,
     integers_in,
@@ -89,7 +89,7 @@ class Partitioned(Resumable):
             raise SetAside(f"only {INTERPRETERS} interpreters are started")
         else:
             environments = [other_hash_seed(rank) for rank in range(INTERPRETERS)]
-            group = group_for("partition.process", lambda: ProcessGroup(environments))
+            group = group_for("partition.process", lambda: ChildGroup(environments))
         calls = [(case, rank, function, *arguments) for rank in ranks]
         return self.in_processes(group, environments, Partitioned._in_own_process, calls)
 

@@ -6,7 +6,7 @@ from array import array
 from collections.abc import Container
 
 from feedcheck.core import Violation
-from feedcheck.suites.resume.run import Run
+from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import Pipeline
 
 _SUSPECTS_KEPT = 5

@@ -10,13 +10,13 @@ from msgspec.structs import replace
 from feedcheck.core import SetAside, Violation, law
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
-from feedcheck.suites.resume.run import Run
 from feedcheck.suites.resume.strategies import cuts
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
+    ChildGroup,
     Event,
     Pipeline,
-    ProcessGroup,
     Refused,
     State,
     elements_of,
@@ -61,7 +61,7 @@ exact = law("resume.exact", strategies.EXACT_CUTS)(of_a_run(resumes_exactly))
 @of_a_run
 def json(run: Run, case: Cut) -> None:
     """A state that has been through JSON must resume the same stream."""
-    state = run.save()
+    state = run.state_at_cut()
     try:
         with json_may_be_refused(run):
             restored = run.restart().load(state.through(run.recorder, "json"))
@@ -86,7 +86,7 @@ def pickle(run: Run, case: Cut) -> None:
 @of_a_run
 def snapshot(run: Run, case: Cut) -> None:
     """A saved state does not change as the pipeline goes on."""
-    state = run.save(copied=False)
+    state = run.state_at_cut(copied=False)
     _ask_state(run, run.pipelines[0])
     run.require_same_rest(run.restart().load(state))
 
@@ -95,7 +95,7 @@ def snapshot(run: Run, case: Cut) -> None:
 @of_a_run
 def reload(run: Run, case: Cut) -> None:
     """One state can be loaded twice."""
-    state = run.save()
+    state = run.state_at_cut()
     run.finish(run.restart().load(state))
     run.require_same_rest(run.restart().load(state))
 
@@ -104,7 +104,7 @@ def reload(run: Run, case: Cut) -> None:
 @of_a_run
 def chain(run: Run, case: Restarts) -> None:
     """Restore, take one element or more, save and restore again: nothing is lost or repeated."""
-    state, taken = run.save(ahead=sum(case.hops)), list[Event]()
+    state, taken = run.state_at_cut(ahead=sum(case.hops)), list[Event]()
     restored = run.restart().load(state)
     for hop in case.hops:
         if sum(take.count for take in taken) + hop > run.rest.count:
@@ -121,7 +121,7 @@ def chain(run: Run, case: Restarts) -> None:
 @of_a_run
 def recheckpoint(run: Run, case: Cut) -> None:
     """A state saved straight after a load, before or after iter(), is as good as the one loaded."""
-    state = run.save()
+    state = run.state_at_cut()
     between = run.restart().load(state)
     again = (between.open() if case.opened else between).save()
     run.require_same_rest(run.restart().load(again))
@@ -145,7 +145,7 @@ def observe(run: Run, case: Observation) -> None:
 @of_a_run
 def peek(run: Run, case: Cut) -> None:
     """Asking a fresh pipeline for its state does not cancel the load that follows."""
-    state = run.save()
+    state = run.state_at_cut()
     fresh = run.restart()
     fresh.save(copied=False)
     run.require_same_rest(fresh.load(state))
@@ -155,7 +155,7 @@ def peek(run: Run, case: Cut) -> None:
 @of_a_run
 def rewind(run: Run, case: Rewind) -> None:
     """Loading into a pipeline that has gone on, however far, equals loading into a fresh one."""
-    state = run.save()
+    state = run.state_at_cut()
     used = run.start("used")
     used.flow(case.reached)
     run.require_same_rest(used.load(state))
@@ -204,7 +204,7 @@ def process(run: Run, case: Cut) -> None:
     run.read_on(saved)
     # That interpreter never runs a saved pipeline, so it has only the state to go by.
     environments = [other_hash_seed(0)]
-    group = group_for("resume.process", lambda: ProcessGroup(environments))
+    group = group_for("resume.process", lambda: ChildGroup(environments))
     call = (case, None, _restore, sent, run.before, run.rest)
     (got,) = run.subject.in_processes(group, environments, Resumable.on_rank, [call])
     run.require_rest(got, state)

@@ -10,9 +10,9 @@ from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Cut, Move, Program
 from feedcheck.suites.resume.laws import EXACT, json_may_be_refused, of_a_run
 from feedcheck.suites.resume.required_cases import WHOLE_REST_UP_TO, cut_at, required_pipelines
-from feedcheck.suites.resume.run import Run
 from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT
 from feedcheck.suites.resume.subject import Resumable
+from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import Event, State
 
 _LAW_OF = {"json": "json", "pickle": "pickle", "peek-and-restart": "peek", "rewind": "rewind"}

@@ -8,7 +8,7 @@ from feedcheck.core import Violation
 from feedcheck.toolkit import MOST_RECORDS, Evidence
 
 if TYPE_CHECKING:
-    from feedcheck.suites.resume.run import Run
+    from feedcheck.suites.resume.training_run import Run
 
 # A stream of a factory's own data is read this far, or on request `FURTHEST`, to find its end.
 OWN_DATA_LIMIT, FURTHEST = 2_048, 100_000

@@ -13,8 +13,8 @@ from msgspec.structs import replace
 from feedcheck.core import SetAside, Violation, calling
 from feedcheck.suites.resume import stream_length
 from feedcheck.suites.resume.cases import Cut, story
-from feedcheck.suites.resume.run import Run
 from feedcheck.suites.resume.stream_length import Stream
+from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
     Equality,
     Factory,

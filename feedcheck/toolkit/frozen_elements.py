@@ -14,7 +14,7 @@ from collections.abc import Hashable, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from feedcheck.core import CannotJudge
-from feedcheck.core.outcomes import exception_text
+from feedcheck.core.exceptions import exception_text
 from feedcheck.toolkit.arrays import KINDS, Array, frozen_array, kind_of
 
 Frozen = Hashable

@@ -111,7 +111,7 @@ class Run:
                     saved.next_epoch().take(self.window + self.case.cut, "next_epoch")
                 )
 
-    def save(self, *, copied: bool = True, ahead: int = 0) -> State:
+    def state_at_cut(self, *, copied: bool = True, ahead: int = 0) -> State:
         """The state at the cut of a first pipeline, which then goes on uninterrupted."""
         saved = self.go_to_cut()
         state = saved.save(copied=copied)

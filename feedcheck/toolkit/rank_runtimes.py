@@ -10,8 +10,8 @@ from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 from feedcheck.core import Host, Skip, calling
-from feedcheck.core.outcomes import MissingModule, NoRuntime, Outcome
-from feedcheck.core.process_group import ProcessGroup, group_for, other_hash_seed
+from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed
+from feedcheck.core.exceptions import MissingModule, NoRuntime, Outcome
 from feedcheck.core.subject import Trial
 from feedcheck.toolkit import torchrun
 from feedcheck.toolkit.frameworks import imported_versions, versions_in_ranks
@@ -32,7 +32,7 @@ def runtime_host(runtime: str) -> Host:
     return Host(f"{runtime} runtime", private_network=runtime == "tensorflow")
 
 
-def ranks_for(trial: Trial, runtime: str, size: int) -> ProcessGroup:
+def ranks_for(trial: Trial, runtime: str, size: int) -> ChildGroup:
     """The running group of this size, or a new one."""
     if runtime_host(runtime).private_network and trial.host is None:
         raise Skip(
@@ -66,15 +66,15 @@ def rank_environment(rank: int, size: int) -> dict[str, str]:
     }
 
 
-def _start(runtime: str, size: int) -> ProcessGroup:
-    group: ProcessGroup
+def _start(runtime: str, size: int) -> ChildGroup:
+    group: ChildGroup
     join: Callable[..., None]
     arguments: list[tuple[Any, ...]]
     if runtime == "torch" and size == torchrun.led_job_size():
         group = launched = torchrun.LaunchedRanks()
         join, arguments = torchrun.join, [(launched.generation,)] * size
     else:
-        group = ProcessGroup([rank_environment(rank, size) for rank in range(size)])
+        group = ChildGroup([rank_environment(rank, size) for rank in range(size)])
         ports, store = free_ports(size), str(group.folder / "store")
         join, arguments = _join, [(runtime, rank, ports, store) for rank in range(size)]
     try:

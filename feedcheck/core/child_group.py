@@ -7,14 +7,14 @@ from typing import Any
 
 from feedcheck.core.calls import activity
 from feedcheck.core.child_process import Child, wait_for_news
-from feedcheck.core.outcomes import Outcome, SetAside, Skip, Violation
+from feedcheck.core.exceptions import Outcome, SetAside, Skip, Violation
 from feedcheck.core.subject import Trial
 
 # When one rank fails, the others get this long to finish or to show the real cause.
 _GRACE_SECONDS = 1.0
 
 
-class ProcessGroup:
+class ChildGroup:
     """A group of children that lives for many cases, and is torn down as a whole."""
 
     def __init__(self, environments: Sequence[Mapping[str, str]]) -> None:
@@ -80,10 +80,10 @@ def _is_fault(error: Outcome | None) -> bool:
     return error is not None and not isinstance(error, SetAside)
 
 
-_groups: dict[str, ProcessGroup] = {}
+_groups: dict[str, ChildGroup] = {}
 
 
-def group_for(purpose: str, start: Callable[[], ProcessGroup]) -> ProcessGroup:
+def group_for(purpose: str, start: Callable[[], ChildGroup]) -> ChildGroup:
     """The running group for this purpose, started anew only if there is none."""
     if purpose not in _groups or not _groups[purpose].alive:
         _groups[purpose] = start()

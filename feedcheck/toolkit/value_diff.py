@@ -6,9 +6,9 @@ import sys
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from feedcheck.core.messages import shortened
+from feedcheck.core.phrases import shortened
 from feedcheck.toolkit.arrays import Array
-from feedcheck.toolkit.elements import Frozen, Leaf, Node, show
+from feedcheck.toolkit.frozen_elements import Frozen, Leaf, Node, show
 
 _JSON_CHANGES_SHOWN = 3
 

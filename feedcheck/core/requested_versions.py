@@ -6,7 +6,7 @@ import sys
 from importlib import metadata
 from pathlib import Path
 
-from feedcheck.core.outcomes import CannotJudge
+from feedcheck.core.exceptions import CannotJudge
 
 OVERLAYS_VARIABLE = "FEEDCHECK_OVERLAYS"
 

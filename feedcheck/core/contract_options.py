@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec import Struct
 
-from feedcheck.core.messages import unknown
-from feedcheck.core.outcomes import CannotJudge
+from feedcheck.core.exceptions import CannotJudge
+from feedcheck.core.phrases import unknown
 
 
 class NoOptions(Struct, frozen=True):
