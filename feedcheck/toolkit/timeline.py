@@ -15,6 +15,7 @@ from feedcheck.toolkit.record_ids import integers_in
 _COLUMNS = 10
 _CELL_WIDTH = 48
 _END, _SAVED, _RAISED = Cell("(end)", "gap"), Cell("| saved", "cut"), Cell("raised", "changed")
+_VERBS = {"reordered": "is out of order", "changed": "differs"}
 _LOADED_AGAIN = Cell("(then loaded again)", "gap")
 
 
@@ -49,9 +50,8 @@ def timeline(events: Sequence[Event], anomaly: Anomaly | None = None) -> list[Ro
     first = 0 if focus < room - 1 else focus - room // 3
     if isinstance(item := culprit.items[index], tuple):
         what = f"record {item[0]}" if isinstance(item[0], int) else "this element"
-        culprit.items[index] = replace(
-            _cell(item), note=f"{what} is {item[1].replace('reordered', 'out of order')}"
-        )
+        how = _VERBS.get(item[1], f"is {item[1]}")
+        culprit.items[index] = replace(_cell(item), note=f"{what} {how}")
     return [_row(each, first, room) for each in stretches]
 
 
