@@ -10,6 +10,7 @@ import threading
 import hypothesis
 import pytest
 
+from feedcheck.core import data_folders
 from feedcheck.runner.job_runner import script_by_address
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.schedule import run
@@ -30,6 +31,8 @@ hypothesis.settings.load_profile("repeatable")
 # Generated cases can meet a new upstream bug on any run, so they are left to `tox -e survey`.
 # With no time, just the required cases run, which are the same on a machine of any speed.
 PROFILES["required"] = Profile(generated=0, seconds=0.0)
+# These cannot share the pins of the others, so each has a tox environment.
+OWN_ENVIRONMENTS = {"megatron.energon", "streaming"}
 
 
 def pytest_addoption(parser):
@@ -53,7 +56,8 @@ def pytest_collection_modifyitems(config, items):
 def pytest_runtest_setup(item):
     for marker in item.iter_markers("needs"):
         if reason := missing(marker.args):
-            if item.config.getoption("--require-frameworks"):
+            is_apart = not OWN_ENVIRONMENTS.isdisjoint(marker.args)
+            if item.config.getoption("--require-frameworks") and not is_apart:
                 pytest.fail(reason, pytrace=False)
             pytest.skip(reason)
 
@@ -108,9 +112,10 @@ class Judge:
 @pytest.fixture(scope="session")
 def judge(pytestconfig):
     judge = Judge(pytestconfig.getoption("--profile"))
-    yield judge
-    for worker in judge.children.workers.values():
-        worker.close()
+    with data_folders.for_one_run():  # the children outlive each run
+        yield judge
+        for worker in judge.children.workers.values():
+            worker.close()
 
 
 @pytest.fixture
@@ -122,7 +127,8 @@ def script_fails(tmp_path):
         (tmp_path / "show.py").write_text(code)
         done = subprocess.run([*python, "show.py"], cwd=tmp_path, capture_output=True, text=True)
         print(code, done.stderr)
-        assert not re.search(r"^(Name|Syntax|Indentation|Import)Error", done.stderr, re.MULTILINE)
+        broken = r"^(Name|Syntax|Indentation|Import|ModuleNotFound)Error"
+        assert not re.search(broken, done.stderr, re.MULTILINE)
         assert done.returncode in (0, 1)
         return bool(done.returncode)
 

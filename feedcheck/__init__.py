@@ -6,10 +6,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from feedcheck.api import certify
     from feedcheck.core import CannotJudge
+    from feedcheck.core.data_folders import data_folder
     from feedcheck.runner.results import Report, Result
     from feedcheck.testing import LawCheck, parametrize_with_laws
 
-__all__ = ["CannotJudge", "LawCheck", "Report", "Result", "certify", "parametrize_with_laws"]
+__all__ = [
+    "CannotJudge",
+    "LawCheck",
+    "Report",
+    "Result",
+    "certify",
+    "data_folder",
+    "parametrize_with_laws",
+]
 
 _HOMES = {
     "CannotJudge": "feedcheck.core",
@@ -17,6 +26,7 @@ _HOMES = {
     "Report": "feedcheck.runner.results",
     "Result": "feedcheck.runner.results",
     "certify": "feedcheck.api",
+    "data_folder": "feedcheck.core.data_folders",
     "parametrize_with_laws": "feedcheck.testing",
 }
 

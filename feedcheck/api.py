@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from feedcheck.core.addresses import address_of
+from feedcheck.releases.hints import add_hints
 from feedcheck.runner.in_process import InProcess
 from feedcheck.runner.results import Report
 from feedcheck.runner.schedule import run
@@ -25,17 +26,22 @@ def certify(
     budget: float | None = None,
     keep_cases: bool = True,
     strict: bool = False,
+    tier: str = "all",
 ) -> Report:
     """Judge `subject` against the laws of `contract`, and return the report. Prints nothing.
 
     A function, class or partial runs in this process. A string such as "loaders.py:make" runs in
     supervised child processes, as it does from the command line. Each item of `known` has a
     `law`, a `kind` and a `reason`. With `keep_cases=False`, saved cases are neither read nor
-    written. `strict` is the command's `--strict`. Wrong arguments raise `CannotJudge`.
+    written. `strict` and `tier` are as the command's flags. Wrong arguments raise `CannotJudge`.
     """
     settings = Settings(profile, seed, timeout, budget, keep_cases=keep_cases, strict=strict)
-    wanted = request_for(contract, subject, laws, options, known)
-    return run([wanted], settings, worker=None if isinstance(subject, str) else InProcess(subject))
+    wanted = request_for(contract, subject, laws, options, known).in_tier(tier)
+    report = run(
+        [wanted], settings, worker=None if isinstance(subject, str) else InProcess(subject)
+    )
+    add_hints(report.results, [wanted])
+    return report
 
 
 def request_for(

@@ -11,6 +11,7 @@ import pytest
 from feedcheck.api import request_for
 from feedcheck.core import Law
 from feedcheck.core.addresses import load
+from feedcheck.releases.hints import add_hints
 from feedcheck.reports.terminal import explanation
 from feedcheck.runner.in_process import InProcess
 from feedcheck.runner.plan import Plan
@@ -52,6 +53,7 @@ class LawCheck:
         if result.status == "known":
             pytest.xfail(f"{self.id}: {result.reason}")
         if result.status != "pass":
+            add_hints([result], [plan.request])
             failure = pytest.fail.Exception("\n".join(explanation(result)), pytrace=False)
             # With this traceback, --pdb opens in the law, or where the subject raised.
             cause = worker.violation and (worker.violation.__cause__ or worker.violation)
@@ -71,6 +73,7 @@ def parametrize_with_laws(
     timeout: float = 60.0,
     keep_cases: bool = True,
     strict: bool = False,
+    tier: str = "all",
 ) -> pytest.MarkDecorator:
     """Give the decorated test a `law` argument for each law; the test calls `law.check()`.
 
@@ -78,7 +81,7 @@ def parametrize_with_laws(
     failed in the same process, so that selecting one test never turns a failure into a skip.
     """
     settings = Settings(profile, seed, timeout, keep_cases=keep_cases, strict=strict)
-    wanted = request_for(contract, subject, laws, options, known)
+    wanted = request_for(contract, subject, laws, options, known).in_tier(tier)
 
     @functools.cache
     def plan() -> Plan:

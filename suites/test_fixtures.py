@@ -62,9 +62,19 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
                 assert len(result.case.get("records") or ()) <= fixture.records_needed, shown
 
 
+# All their laws take minutes, which `tox -e survey` and --slow spend.
+SAMPLED = {
+    "hf_datasets:workers": ["resume.pickle"],
+    "torchdata_loader:workers": ["resume.pickle"],
+    "torch_shards:workers": ["partition.disjoint"],
+    "deliver:keras_adapter": ["deliver.num-batches"],
+}
+
+
 @pytest.mark.parametrize(("contract", "fixture"), each("adapters"))
-def test_an_adapter_has_only_catalogued_bugs(judge, contract, fixture):
+def test_an_adapter_has_only_catalogued_bugs(judge, pytestconfig, contract, fixture):
     asked = {"options": fixture.options, "known": known_in(fixture, contract)}
+    asked["laws"] = () if pytestconfig.getoption("--slow") else SAMPLED.get(fixture.name, ())
     assert_conforms(judge(contract, fixture.subject, profile="required", **asked))
 
 
@@ -106,7 +116,8 @@ adapter, builds = load({address!r}), itertools.count()
 
 class resume(GeneratedFactory):
     def __call__(self, records, **given):
-        return adapter(records=records[:: -1 if next(builds) % 2 else 1], **given)
+        start = next(builds) % (len(records) or 1)
+        return adapter(records=records[start:] + records[:start], **given)
 
 class partition(GeneratedFactory):
     def __call__(self, records, rank, **given):
@@ -138,6 +149,7 @@ def test_a_fault_that_is_planted_behind_an_adapter_is_not_absorbed(
     known = known_in(fixture, contract)
     # Those with the broadest entries, or else the first. Keras's own adapter is out of reach.
     laws = {each.law for each in known if not (each.where or {}).get("params")} or {known[0].law}
+    laws -= {"deshard.no-fragment"}  # which an exception satisfies
     laws -= {"deliver.fit", "deliver.evaluate", "deliver.predict"}
     asked = {
         "options": fixture.options,

@@ -85,7 +85,7 @@ DESCRIBED = {
         "numpy.arange(12, dtype='int8')": f"{list(range(12))} (numpy int8)",
         "numpy.zeros(13, 'int8')": "<int8[13] #dd46> (numpy int8)",
         "numpy.zeros(20_000, 'int8')": "<int8[20000] #7170> (numpy int8)",
-        "numpy.array(['a'])": "array(['a'])",
+        "numpy.array(['a'])": "ndarray(['a'])",
         "numpy.ma.array([1, 2], mask=[0, 1], fill_value=0)": "MaskedArray([1, 0], [False, True])",
     },
     "torch": {
@@ -93,12 +93,14 @@ DESCRIBED = {
         "torch.tensor([1], dtype=torch.int8)": "[1] (torch int8)",
         "torch.tensor([0.1], dtype=torch.float64)": "[0.1] (torch float64)",
         "torch.quantize_per_tensor(torch.ones(1), 0.5, 0, torch.qint8)": "[1.0] (torch qint8)",
-        "torch.nested.nested_tensor([[1], [2, 3]], layout=torch.jagged)": "nested([1], [2, 3])",
+        "torch.nested.nested_tensor([[1], [2, 3]], layout=torch.jagged)": (
+            "NestedTensor([1], [2, 3])"
+        ),
     },
     "jax": {"jax.numpy.array([0.5], 'bfloat16')": "[0.5] (jax bfloat16)"},
     "tensorflow": {
         "tensorflow.constant([1])": "[1] (tensorflow int32)",
-        "tensorflow.constant(['a'])": "strings(array([b'a']))",
+        "tensorflow.constant(['a'])": "EagerTensor(ndarray([b'a']))",
         "tensorflow.ragged.constant([[7], []])": "RaggedTensor([7], [0, 1, 1])",
         "tensorflow.sparse.from_dense([0, 7])": "SparseTensor([[1]], [7], [2])",
     },
@@ -154,7 +156,7 @@ def test_a_path_is_ignored_inside_an_array_of_objects():
     import numpy
 
     frozen = Freezer(["time"])(numpy.array([{"id": 1, "time": 5}]))
-    assert show(frozen) == "array([{id: 1}])"
+    assert show(frozen) == "ndarray([{id: 1}])"
 
 
 def test_an_object_is_frozen_where_no_library_is_loaded():

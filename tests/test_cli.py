@@ -11,7 +11,11 @@ def test_a_correct_loader_passes_with_one_result_for_each_law(project):
     assert run.code == 0, run
     assert run.report["format"] == 1
     assert len(run.report["results"]) == len(contract.laws)
-    assert {law for law, status in run.statuses.items() if status != "pass"} == {"epochs"}
+    assert {law for law, status in run.statuses.items() if status != "pass"} == {
+        "epochs",
+        "torch-save",
+        "dcp",
+    }
     assert {"python", "feedcheck", "hypothesis"} <= run.report["versions"].keys()
     assert "json=auto" in run.output
 
@@ -150,7 +154,7 @@ def same_object():
         ("certify resume loaders.py", "Write path.py:name"),
         ("certify resume", "resume needs a subject"),
         ("certify loaders.py:Loader", "name the contract first"),
-        ("certify resume loaders.py:shares_a_source", "share a source"),
+        ("certify resume loaders.py:shares_a_source", "share a used-up source"),
         ("certify", "nothing to certify"),
         ("certify resume no_such_module:make", "No module named 'no_such_module'"),
         ("certify resume raises.py:make", "raises.py:2 in <module>"),
@@ -167,10 +171,10 @@ def same_object():
         ("certify resume loaders.py:Loader --json loaders.py/report.json", "cannot be written"),
         ("certify resume loaders.py:Loader --html .", "it is a folder"),
         ("certify resume loaders.py:no_protocol", "speaks no checkpoint protocol"),
-        ("certify resume loaders.py:half_protocol", "It has only state_dict"),
+        ("certify resume loaders.py:half_protocol", "look like a part of one: state_dict"),
         ("certify resume loaders.py:refuses_all", "the factory refused: ValueError: never"),
         ("certify resume loaders.py:cannot_build", "ZeroDivisionError"),
-        ("certify resume loaders.py:yields_nothing", "the stream is empty"),
+        ("certify resume loaders.py:yields_nothing", "its stream has 0 elements"),
         ("certify resume loaders.py:any_size", "parameter 'workers' cannot be drawn"),
         ("certify resume loaders.py:misnamed", "meant to take the records, name it so"),
         ("certify resume loaders.py:lazy_import", "install what provides it"),

@@ -109,7 +109,11 @@ def test_a_known_failure_blocks_no_other_law(configured):
         """)
     run = configured.run("certify")
     others = {law: status for law, status in run.statuses.items() if status != "pass"}
-    assert others == {"exact": "known", "reload": "fail", "epochs": "skipped"}, run
+    assert others == {
+        "exact": "known",
+        "reload": "fail",
+        **dict.fromkeys(("epochs", "torch-save", "dcp"), "skipped"),
+    }, run
     assert "blocked by the known failure of resume.exact" in run.results["resume.json"]["set_aside"]
 
 

@@ -21,6 +21,7 @@ COMMAND = re.compile(r"^(.*?) +# exit (\d)$", re.MULTILINE)
 FILE = re.compile(r"```\w+\n# (\w+\.(?:py|toml))\n(.*?)```", re.DOTALL)
 NEEDS = {
     "README.md": ["torchdata"],
+    "docs/adapters.md": ["litdata"],
     "docs/contracts/deshard.md": ["jax"],
     "docs/contracts/detect.md": ["keras"],
 }

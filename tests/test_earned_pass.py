@@ -255,7 +255,7 @@ def test_the_machine_names_the_moves_that_it_leaves_out():
     known = [{"law": "resume.rewind", "kind": "lost", "reason": "r"}]
     result = one(Loader, "machine", known=known)
     assert result.coverage.not_reached == [
-        "loads into a used pipeline, since resume.rewind does not hold"
+        "loads into a used pipeline, since resume.rewind failed or is left out"
     ]
 
 

@@ -20,7 +20,10 @@ def test_certify_returns_data_and_leaves_the_process_as_it_was(capfd):
     assert (random.getstate(), repr(hypothesis.settings.default)) == before
     assert capfd.readouterr() == ("", "")
     others = {each.law: each.status for each in report.results if each.status != "pass"}
-    assert others == {"resume.json": "fail", "resume.process": "skipped"}
+    assert others == {
+        "resume.json": "fail",
+        **{f"resume.{law}": "skipped" for law in ("process", "torch-save", "dcp")},
+    }
     assert (report.exit_code, report.passed) == (1, False)
 
 
@@ -96,7 +99,7 @@ def test_selecting_one_law_does_not_turn_its_failure_into_a_skip(project):
         "test_it.py",
         TESTS.replace(', "laws": ["resume.exact", "resume.epochs", "resume.process"]', ""),
     )
-    assert "1 failed, 41 deselected" in run_pytest(project, "-k", "lambda and json")
+    assert "1 failed, 47 deselected" in run_pytest(project, "-k", "lambda and json")
 
 
 def test_pdb_opens_where_the_subject_raised(project):

@@ -14,7 +14,8 @@ from feedcheck.core.exceptions import Evidence
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.releases.bisection import find_change
 from feedcheck.releases.faults import catalogued, verdict
-from feedcheck.runner.results import Result
+from feedcheck.runner.results import Failure
+from feedcheck.runner.status import Findings, Policy, result_of
 from feedcheck.toolkit.frameworks import installed_version
 
 TOY = {
@@ -209,10 +210,9 @@ def test_a_single_change_is_found_between_the_nearest_releases_that_run(runs, da
     ],
 )
 def test_only_the_catalogued_failure_counts_as_showing(kind, exception, expected):
-    found = Result(
-        subject="", law="", status="fail", violation=Evidence(kind, "", exception=exception)
-    )
-    assert verdict(catalogued(catalogue()["acme-366"]).recognised(found)) == expected
+    found = Findings(failures=[Failure(Evidence(kind, "", exception=exception), {}, [])])
+    policy = Policy(expected=catalogued(catalogue()["acme-366"]).request.expected)
+    assert verdict(result_of(found, policy, "", "")) == expected
 
 
 def is_installed(package, version):

@@ -69,7 +69,7 @@ def test_a_fault_in_a_call_fails_the_law_with_the_case_the_call_and_the_stack(
 def test_one_hang_is_paid_for_once(project):
     project.loaders(faulty("set_state", "open('hangs', 'a').write('x'); time.sleep(999)"))
     run = project.certify("Subject", "--timeout", 1, law=None)
-    assert list(run.statuses.values()) == ["fail"] + ["skipped"] * 13
+    assert list(run.statuses.values()) == ["fail"] + ["skipped"] * 15
     assert (project.folder / "hangs").read_text() == "x"
 
 
@@ -77,7 +77,7 @@ def test_the_search_goes_on_past_a_known_crash(project):
     project.loaders(
         IMPORTS + "class Subject(Loader):\n"
         "    def set_state(self, state):\n"
-        "        if (len(self.records), state['position']) == (3, 0): os._exit(1)\n"
+        "        if (len(self.records), state['position']) == (5, 0): os._exit(1)\n"
         "        self.position = state['position'] + (state['position'] == 3)\n"
     )
     project.write("pyproject.toml", KNOWN_CRASH)
@@ -89,7 +89,7 @@ def test_the_search_goes_on_past_a_known_crash(project):
 def test_a_crash_on_import_is_an_error(project):
     project.loaders(IMPORTS + "os.abort()")
     run = project.certify("Loader", law=None)
-    assert (run.code, set(run.statuses.values())) == (2, {"error"})
+    assert (run.code, list(run.statuses.values())[:14]) == (2, ["error"] * 14)
     assert "SIGABRT in importing" in run.output
 
 
@@ -100,6 +100,7 @@ def test_printing_is_no_fault_and_only_the_tail_of_it_comes_with_a_failure(proje
         "def noisy(kind):\n"
         "    def make(records):\n"
         f"        printed.count(kind) < 3 and {noise}\n"
+        "        print('\\x1b[31m\\n::error::last words')\n"
         "        printed.append(kind)\n"
         "        return kind(records)\n"
         "    return make\n"
@@ -116,7 +117,7 @@ def test_printing_is_no_fault_and_only_the_tail_of_it_comes_with_a_failure(proje
 def test_a_law_that_the_budget_cuts_off_before_any_case_is_an_error(project):
     project.loaders(faulty("element", "time.sleep(999)"))
     run = project.certify("Subject", "--budget", 1, law=None)
-    assert (run.code, set(run.statuses.values())) == (2, {"error"})
+    assert (run.code, list(run.statuses.values())[:14]) == (2, ["error"] * 14)
     assert "budget" in run.output
 
 
@@ -129,13 +130,13 @@ def test_a_slow_subject_meets_its_most_different_parameters(project):
     assert project.certify("Subject").result["case"]["params"] == {"shuffle": True, "drop": True}
 
 
-def test_a_slow_subject_still_has_its_first_boundary_cases_judged(project):
+def test_a_slow_subject_still_has_its_required_cases_judged(project):
     project.loaders(
         IMPORTS + "def Subject(records):\n    time.sleep(0.3)\n    return Loader(records)"
     )
     result = project.certify("Subject", law="pickle").result
-    assert (result["status"], result["cases"] >= 4) == ("pass", True)
-    assert "the time for the law ended before its cases did" in result["notes"]
+    assert (result["status"], result["complete"], result["stopped_by"]) == ("pass", True, "time")
+    assert result["cases"] >= 8
 
 
 LITTERS = """

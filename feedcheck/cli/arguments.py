@@ -102,6 +102,10 @@ def parser() -> argparse.ArgumentParser:
     bisect.add_argument("--bad", metavar="VERSION", help="a release on which it shows")
     _add_run_flags(bisect)
 
+    report = command("report", "merge JSON reports, and write them in any form")
+    report.add_argument("reports", nargs="+", metavar="REPORT.json")
+    _add_report_flags(report)
+
     laws = command("laws", "list the laws and the options")
     laws.add_argument("contract", nargs="?", metavar="CONTRACT")
     return top
@@ -110,6 +114,7 @@ def parser() -> argparse.ArgumentParser:
 def _add_search_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("search").add_argument
     add("--law", action="append", default=[], metavar="ID", help="only this law (repeatable)")
+    add("--tier", metavar="all|restart", help="restart: only what a restarted job relies on")
     add("--set", action="append", default=[], metavar="OPTION=VALUE", help="an option (repeatable)")
     add("--profile", metavar="quick|default|thorough", help="how long to search")
     add("--seed", metavar="N", help="0 by default; 'random' explores")
@@ -134,6 +139,10 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
         metavar="REQUIREMENT",
         help="run against this release, wheel or checkout (repeatable)",
     )
+    _add_report_flags(command)
+
+
+def _add_report_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reports").add_argument
     for form, name in REPORT_FORMS.items():
         add(f"--{form}", metavar="FILE", help=f"write the report as {name}")

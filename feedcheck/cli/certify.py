@@ -10,6 +10,7 @@ from feedcheck.cli.config import Config, ConfiguredSubject, read_config
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
 from feedcheck.core.phrases import unknown
+from feedcheck.releases.hints import add_hints
 from feedcheck.reports import terminal
 from feedcheck.runner.settings import Request, Settings, find_contract, project_root, request
 from feedcheck.toolkit import torchrun
@@ -21,6 +22,7 @@ def run(arguments: Namespace) -> int:
     settings = running.settings_from(arguments, config, root=root)
     options = running.options_from(arguments.set)
     requests = narrowed(_requests(arguments, config, root), arguments.law, options)
+    requests = [each.in_tier(arguments.tier or config.tier) for each in requests]
     # On every rank of a job: they may be on machines that share no cache.
     settings = running.with_overlays(settings, arguments)
     if not torchrun.is_launched():
@@ -32,6 +34,7 @@ def run(arguments: Namespace) -> int:
 
 def _certify(arguments: Namespace, requests: Sequence[Request], settings: Settings) -> int:
     report = running.run_with_progress(requests, settings)
+    add_hints(report.results, requests)
     say(terminal.render(report).rstrip())
     return running.write_reports(arguments, report, report.exit_code)
 

@@ -27,6 +27,7 @@ class Config(Struct, forbid_unknown_fields=True):
     timeout: float = 60.0
     budget: float | None = None
     strict: bool = False
+    tier: str = "all"
 
 
 def read_config(root: Path) -> Config:

@@ -27,7 +27,7 @@ _RENDERERS = {"json": "json_report"}
 
 def settings_from(arguments: Namespace, config: Config, **fields: Any) -> Settings:
     """Flags override the config. Paths of reports are checked here, before anything runs."""
-    _check_report_paths(arguments)
+    check_report_paths(arguments)
 
     def chosen(name: str) -> Any:
         flag = getattr(arguments, name, None)
@@ -97,11 +97,13 @@ def _report_paths(arguments: Namespace) -> dict[str, Path]:
     return {form: Path(path) for form, path in given.items() if path is not None}
 
 
-def _check_report_paths(arguments: Namespace) -> None:
+def check_report_paths(arguments: Namespace, inputs: Sequence[Path] = ()) -> None:
     paths = _report_paths(arguments)
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise CannotJudge("two reports have the same path. Give each its own.")
     for form, path in paths.items():
+        if path.resolve() in map(Path.resolve, inputs):
+            raise CannotJudge(f"--{form} {path} would overwrite an input. Choose another path.")
         require_writable(path, f"--{form}")
 
 

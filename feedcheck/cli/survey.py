@@ -36,6 +36,7 @@ def run(arguments: Namespace) -> int:
     if not requests:
         raise CannotJudge(f"no adapter has {' or '.join(arguments.adapter)} in its name.")
     requests = narrowed(requests, arguments.law, running.options_from(arguments.set))
+    requests = [each.in_tier(arguments.tier or "all") for each in requests]
     report = running.run_with_progress(requests, settings)
     say(terminal.render(report, with_matrix=True).rstrip())
     return running.write_reports(arguments, report, report.exit_code)

@@ -1,6 +1,7 @@
 """Calls into a subject: each is announced, so that a hang or a crash can name it."""
 
 import contextlib
+import errno
 import functools
 import math
 import mmap
@@ -12,7 +13,14 @@ from collections.abc import Iterator
 from types import TracebackType
 from typing import Any, NoReturn
 
-from feedcheck.core.exceptions import Outcome, Violation, cannot_judge, exception_text, stack_of
+from feedcheck.core.exceptions import (
+    CannotJudge,
+    Outcome,
+    Violation,
+    cannot_judge,
+    exception_text,
+    stack_of,
+)
 
 ACTIVITY_BYTES = 1 << 20
 # Importing a framework takes longer than a tight --timeout that is meant for single calls.
@@ -37,6 +45,8 @@ class Activity:
         self.attach(mmap.mmap(-1, ACTIVITY_BYTES))
         # When the current stage of the search ends, on the clock of `time.monotonic`.
         self.stop_at = math.inf
+        # Whether a search is running that another process could take over.
+        self.can_be_replaced = False
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
@@ -135,6 +145,11 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         activity.announce_call(_open_calls[-1])
         if error is None or isinstance(error, Outcome | KeyboardInterrupt | Interruption):
             return
+        if isinstance(error, OSError) and error.errno == errno.EMFILE:
+            raise CannotJudge(
+                f"the process ran out of file descriptors in {self._call}. Pipelines leave files "
+                "open: give the loader a close(), or raise `ulimit -n`."
+            ) from error
         if not self._judged or isinstance(error, ModuleNotFoundError):
             raise cannot_judge(f"{self._call} failed", error) from error
         if isinstance(error, Overdue):
@@ -147,6 +162,21 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         violation = Violation("raised", summary, details, stack=stack_of(error))
         violation.evidence.exception = type(error).__name__
         raise violation from error
+
+
+@contextlib.contextmanager
+def announced(part: str) -> Iterator[None]:
+    """Name a part of the current call more exactly, in case it hangs or crashes."""
+    outer = _open_calls[-1]
+    call = outer[1:].rstrip(b"\0").decode(errors="replace")
+    call = part if part.startswith(call) else f"{call}, in {part}"
+    _open_calls.append(record := _record(call, bool(outer[0])))
+    activity.announce_call(record)
+    try:
+        yield
+    finally:
+        _open_calls.pop()
+        activity.announce_call(outer)
 
 
 def _end_forked_process(error: BaseException | None) -> NoReturn:
@@ -177,5 +207,13 @@ class OutOfTime(Interruption):
     """The time for this stage of the search is used up."""
 
 
+class OutOfFiles(OutOfTime):
+    """Pipelines have left so many files open that this process should build no more."""
+
+
 class Overdue(BaseException):
     """Thrown into a call that has outlasted the timeout in the caller's own process."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(message)
+        self.call = activity.call

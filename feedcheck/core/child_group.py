@@ -1,8 +1,12 @@
 """Other interpreters that a law works with: a fresh process, or the ranks of a job."""
 
+import atexit
 import os
+import shutil
+import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 from feedcheck.core.calls import activity
@@ -17,15 +21,19 @@ _GRACE_SECONDS = 1.0
 class ChildGroup:
     """A group of children that lives for many cases, and is torn down as a whole."""
 
-    def __init__(self, environments: Sequence[Mapping[str, str]]) -> None:
-        self._children = [Child(environment) for environment in environments]
-
-        # For files that the processes share. It goes when they do.
-        self.folder = self._children[0].scratch
+    def __init__(
+        self, environments: Sequence[Mapping[str, str]], temporary: Path | None = None
+    ) -> None:
+        # Their one TMPDIR: ranks on a machine find each other's locks there. It goes when they do.
+        self.folder = Path(tempfile.mkdtemp(prefix="fc"))
+        self._children = [Child(each, temporary=temporary or self.folder) for each in environments]
 
     @property
     def alive(self) -> bool:
         return all(child.alive for child in self._children)
+
+    def has_leaked_files(self) -> bool:
+        return self.alive and any(child.has_leaked_files() for child in self._children)
 
     def attempt(
         self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
@@ -54,6 +62,7 @@ class ChildGroup:
     def close(self) -> None:
         for child in self._children:
             child.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 def values_of(answers: Sequence[Any]) -> list[Any]:
@@ -85,14 +94,21 @@ _groups: dict[str, ChildGroup] = {}
 
 def group_for(purpose: str, start: Callable[[], ChildGroup]) -> ChildGroup:
     """The running group for this purpose, started anew only if there is none."""
+    if purpose in _groups and _groups[purpose].has_leaked_files():
+        _groups[purpose].close()
     if purpose not in _groups or not _groups[purpose].alive:
         _groups[purpose] = start()
     return _groups[purpose]
 
 
+@atexit.register
 def close_groups() -> None:
     while _groups:
         _groups.popitem()[1].close()
+
+
+# A forked worker that exits must leave its parent's groups alone.
+os.register_at_fork(after_in_child=_groups.clear)
 
 
 def require_address(trial: Trial) -> str:

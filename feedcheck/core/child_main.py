@@ -15,7 +15,7 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from feedcheck.core import calls
+from feedcheck.core import calls, data_folders
 from feedcheck.core.exceptions import Outcome, Violation, cannot_judge
 from feedcheck.core.process_cleanup import MARKER, end_processes
 from feedcheck.core.requested_versions import overlaid_versions
@@ -56,12 +56,13 @@ def tail_of(file: int) -> str:
     return os.pread(file, _OUTPUT_TAIL_BYTES, start).decode(errors="backslashreplace")
 
 
-def serve(connection_fd: int, lifeline_fd: int, private_network: int) -> None:
+def serve(connection_fd: int, lifeline_fd: int, private_network: int, cleans_up: int) -> None:
     scratch = Path(os.environ[MARKER])
     with open(scratch / "activity", "r+b") as file:
         calls.activity.attach(mmap.mmap(file.fileno(), calls.ACTIVITY_BYTES))
     _write_stacks_to(os.open(scratch / "stack", os.O_WRONLY | os.O_CREAT))
-    watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline_fd, scratch))
+    folders = [scratch, *[data_folders.root()] * cleans_up]
+    watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline_fd, folders))
     watcher.start()
     if private_network:
         raise_loopback()
@@ -104,11 +105,12 @@ def _write_stacks_to(file: int) -> None:
     os._exit = traced_exit
 
 
-def _end_with_supervisor(lifeline: int, scratch: Path) -> None:
+def _end_with_supervisor(lifeline: int, folders: list[Path]) -> None:
     """The read returns when the supervisor has gone without closing us: it was killed."""
     os.read(lifeline, 1)
-    end_processes(os.getpid(), str(scratch))
-    shutil.rmtree(scratch, ignore_errors=True)
+    end_processes(os.getpid(), str(folders[0]))
+    for folder in folders:
+        shutil.rmtree(folder, ignore_errors=True)
     os.kill(os.getpid(), signal.SIGKILL)
 
 

@@ -1,5 +1,6 @@
 """A supervised Python interpreter that runs functions for this one."""
 
+import atexit
 import contextlib
 import mmap
 import os
@@ -16,13 +17,16 @@ from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any
 
-from feedcheck.core import calls
+import psutil
+
+from feedcheck.core import builds, calls, data_folders
 from feedcheck.core.child_main import OUTPUT_FILE, send, tail_of
 from feedcheck.core.exceptions import CannotJudge, NoRuntime, Outcome, Violation, subject_stack
 from feedcheck.core.process_cleanup import MARKER, end_processes
 
 _MOST_OUTPUT_BYTES = 64 << 20
 _POLL_SECONDS = 0.05
+_EXIT_SECONDS = 10.0
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
@@ -39,7 +43,9 @@ class Child:
         *,
         private_network: bool = False,
         folder: Path | None = None,
+        temporary: Path | None = None,
     ) -> None:
+        """`temporary` is its TMPDIR, if it shares one with others."""
         prefix = _network_namespace() if private_network else []
         # A short name: sockets made inside it have about 100 bytes for their whole path.
         self.scratch = Path(tempfile.mkdtemp(prefix="fc"))
@@ -51,9 +57,12 @@ class Child:
         lifeline, self._lifeline = os.pipe()
         self._output = os.open(self.scratch / OUTPUT_FILE, os.O_RDWR | os.O_CREAT | os.O_APPEND)
         arguments = [str(theirs.fileno()), str(lifeline), str(int(private_network))]
+        # The command's own children outlive it if it is killed, and then clean up after it.
+        arguments.append(str(int(MARKER not in os.environ)))
         own = {
             MARKER: str(self.scratch),
-            "TMPDIR": str(self.scratch),
+            "TMPDIR": str(temporary or self.scratch),
+            data_folders.ROOT_VARIABLE: str(data_folders.root()),
             "HYPOTHESIS_STORAGE_DIRECTORY": str(self.scratch / "hypothesis"),
             "PYTHONUNBUFFERED": "1",
             "PYTHONIOENCODING": "utf-8:backslashreplace",
@@ -103,10 +112,20 @@ class Child:
             time.sleep(0.2)  # for it to write its stack
             self._give_up("hung", f"no answer for {self._stopwatch.limit:g} s")
 
+    def has_leaked_files(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            return builds.has_leaked(psutil.Process(self._process.pid).num_fds())
+        return False
+
     def close(self) -> None:
         """End the child with everything that it started, and remove its temporary files."""
         if not self.alive:
             return
+        if self.done and not self.ending and self._holds_shared_memory():
+            # Some libraries free theirs only at exit, and the next process would trip over it.
+            with contextlib.suppress(OSError, EOFError):
+                send(self._connection, (atexit._run_exitfuncs, ()))
+                self._connection.poll(_EXIT_SECONDS)
         self.alive = False
         end_processes(self._process.pid, str(self.scratch))
         self._process.wait()
@@ -114,6 +133,13 @@ class Child:
         os.close(self._lifeline)
         os.close(self._output)
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+    def _holds_shared_memory(self) -> bool:
+        with contextlib.suppress(psutil.Error):
+            process = psutil.Process(self._process.pid)
+            files = (file for each in [process, *process.children()] for file in each.open_files())
+            return any(file.path.startswith("/dev/shm/") for file in files)
+        return False
 
     def _read_messages(self) -> None:
         with contextlib.suppress(EOFError, OSError):

@@ -143,7 +143,8 @@ def exception_text(error: BaseException) -> str:
         message = "(its message cannot be printed)"
     if len(message) > _MESSAGE_LIMIT:
         message = message[:_MESSAGE_LIMIT] + " ..."
-    return f"{type(error).__name__}: {message}" if message else type(error).__name__
+    text = f"{type(error).__name__}: {message}" if message else type(error).__name__
+    return " ".join([text, *map(str, getattr(error, "__notes__", ()))])
 
 
 def subject_stack(frames: Iterable[tuple[str, int | None, str]]) -> list[str]:

@@ -62,6 +62,8 @@ class Law:
     needs: tuple[str, ...]
     after: tuple[str, ...]
     hosts: Callable[[Any], Sequence[Host]]
+    off: Callable[[Any], str] = lambda _: ""
+    needed_to_restart: bool = True
 
 
 def law(
@@ -71,18 +73,33 @@ def law(
     needs: Sequence[str] = (),
     after: Sequence[str] = (),
     hosts: Callable[[Any], Sequence[Host]] = lambda _: (Host(),),
+    off: Callable[[Any], str] = lambda _: "",
+    needed_to_restart: bool = True,
 ) -> Callable[[Callable[[Any, Any], None]], Law]:
     """Make a law of a function of a subject and a case. Its docstring is the statement.
 
     `needs` are its premises: when one fails, this law is blocked. `after` are laws that only
     have to be decided first. `hosts` gives the processes to run in, from the options.
+    `off` makes a law opt-in: while the options leave it off, it says how to turn it on.
+    A law that is not `needed_to_restart` is left out by `--tier restart`.
     """
 
     def define(check: Callable[[Any, Any], None]) -> Law:
         statement = " ".join((inspect.getdoc(check) or id).split("\n\n")[0].split())
         case_parameter = list(inspect.signature(check).parameters)[1]
         case_type = typing.get_type_hints(check, include_extras=True).get(case_parameter, Any)
-        return Law(id, statement, check, case_type, cases, tuple(needs), tuple(after), hosts)
+        return Law(
+            id,
+            statement,
+            check,
+            case_type,
+            cases,
+            tuple(needs),
+            tuple(after),
+            hosts,
+            off,
+            needed_to_restart,
+        )
 
     return define
 

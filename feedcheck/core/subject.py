@@ -50,6 +50,8 @@ class Trial:
     deadline: float = float("inf")
     # Laws that have failed on this subject, or are declared to.
     broken: Sequence[Known] = ()
+    # Whether pipelines leave so many files open that one process can build only a few.
+    leaks_files: bool = False
     # The law's function.
     check: Callable[[Any, Any], None] | None = None
     # For what this subject's laws need not find out again, while one process runs them.

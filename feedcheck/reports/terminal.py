@@ -34,6 +34,7 @@ def render(report: Report, *, with_matrix: bool = False) -> str:
     blocks += _problems(report)
     summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
     run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
+    blocks += [[note]] if (note := text.beyond_restart(report)) else []
     blocks.append([text.one_line(run), text.one_line(summary)])
     return "".join("\n" + "\n".join(block) + "\n" for block in blocks)
 

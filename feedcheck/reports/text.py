@@ -31,7 +31,8 @@ def options_text(result: Result) -> str:
     def shown(value: object) -> str:
         return f"[{','.join(map(str, value))}]" if isinstance(value, list | tuple) else str(value)
 
-    return "  ".join(f"{name}={shown(value)}" for name, value in result.options.items())
+    is_set = {name: each for name, each in result.options.items() if each not in ("", [], ())}
+    return "  ".join(f"{name}={shown(value)}" for name, value in is_set.items())
 
 
 def versions_text(versions: dict[str, str]) -> str:
@@ -95,7 +96,7 @@ def evidence_lines(result: Result) -> list[str]:
     """Everything about a failure or an error but its heading. Not yet `printable`."""
     if result.violation is None:
         return result.reason.split("\n")
-    lines = [result.statement, *_failure_lines(result, result.violation)]
+    lines = [result.statement, *_failure_lines(result, result.violation), *result.hints]
     for other in result.other_failures:
         lines.append(f"It also fails in another way: {other.violation.summary}")
         lines += [f"  {line}" for line in _failure_lines(other, other.violation)]
@@ -117,6 +118,19 @@ def totals(report: Report) -> str:
     words = {"fail": "failed", "error": "not judged", "pass": "passed"}
     parts = [f"{counts[each]} {words.get(each, each)}" for each in WORST_FIRST if counts[each]]
     return ", ".join(parts) or "no laws"
+
+
+def beyond_restart(report: Report) -> str:
+    """A sentence, if nothing is wrong that a job which saves, dies and restarts relies on."""
+    wrong = [result for result in report.results if result.status in ("fail", "error")]
+    held = [each for each in report.results if each.status == "pass" and each.needed_to_restart]
+    if not (wrong and held) or any(each.needed_to_restart or not each.violation for each in wrong):
+        return ""
+    laws = ", ".join(dict.fromkeys(result.law for result in wrong))
+    return (
+        f"Only {laws} failed, which a job that saves, dies and restarts does not rely on. "
+        "--tier restart leaves such laws out."
+    )
 
 
 def verdict(report: Report) -> str:

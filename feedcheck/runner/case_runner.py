@@ -46,7 +46,8 @@ class CaseRunner:
         self.job = job
         self.law = contract.law(job.law)
         self.subject = subject
-        self.found = Findings(coverage=subject.coverage)
+        self.found = job.so_far or Findings(coverage=subject.coverage)
+        subject.coverage = self.found.coverage
         # The smallest case so far of the first fault, as the law takes it.
         self.failed: tuple[Any, Violation] | None = None
         # The required cases that held and could have shown a fault, for the control.

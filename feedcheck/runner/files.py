@@ -19,17 +19,17 @@ MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 64
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
     """UTF-8, or whatever a byte order mark says."""
     try:
         if path.exists() and not path.is_file():
             raise CannotJudge(f"{path} is not a file.")
         with open(path, "rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise CannotJudge(f"cannot read {path}: {error.strerror}.") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise CannotJudge(f"{path} is larger than the limit of {MAX_FILE_BYTES:,} bytes.")
+    if len(data) > limit:
+        raise CannotJudge(f"{path} is larger than the limit of {limit:,} bytes.")
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
         text = data.decode("utf-16" if wide else "utf-8-sig")
@@ -38,7 +38,7 @@ def read_text(path: Path) -> str:
     return re.sub(r"\r\n?", "\n", text)
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     too_deep = CannotJudge(f"{path} is nested deeper than the limit of {MAX_NESTING} levels.")
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -50,7 +50,7 @@ def read_json(path: Path) -> Any:
         return found
 
     try:
-        data = json.loads(read_text(path), object_pairs_hook=without_repeats)
+        data = json.loads(read_text(path, limit), object_pairs_hook=without_repeats)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from feedcheck.core import Host
 from feedcheck.core.known_failures import Known
+from feedcheck.runner.status import Findings
 
 NO_BUDGET = "the budget ran out before this law's required cases had run. Raise --budget."
 
@@ -45,6 +46,10 @@ class Job(Struct, kw_only=True):
     replay: bool = False
     # Cases that have killed a process in a way that is declared, and are not run again.
     avoid: list[Any] = []
+    # Calls of the factory that have hung, and are not made again.
+    hung_builds: list[str] = []
+    # What an earlier process found, before it ran short of file descriptors.
+    so_far: Findings | None = None
 
     @property
     def host_name(self) -> str:

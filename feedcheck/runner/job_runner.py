@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Skip, Subject, Violation, calling
+from feedcheck.core import CannotJudge, Skip, Subject, Violation, builds, calling
 from feedcheck.core.addresses import load
 from feedcheck.core.child_main import send_update
 from feedcheck.core.exceptions import MissingModule, NoRuntime, cannot_judge
@@ -66,6 +66,7 @@ def judge(
 ) -> tuple[Findings, Violation | None]:
     """The findings, and for a debugger the violation behind them."""
     runner, found = None, Findings()
+    builds.hung[:] = job.hung_builds
     try:
         runner = CaseRunner(job, find_contract(job.contract), _bind(job, target))
         found = runner.found
@@ -78,7 +79,7 @@ def judge(
         found.stale = [k for k in found.stale if all(k != seen.declared for seen in found.known)]
         if found.stopped_by == "cases" and found.coverage.not_reached:
             found.stopped_by = "limit"
-    found.versions = imported_versions(target)
+    found.versions, found.hung_builds = imported_versions(target), [*builds.hung]
     return found, runner.failed[1] if runner and runner.failed else None
 
 
@@ -117,6 +118,7 @@ def _bind(job: Job, target: Any) -> Subject[Any]:
         seconds=job.seconds,
         deadline=time.monotonic() + job.budget,
         broken=job.broken,
+        leaks_files=job.so_far is not None,
         check=contract.law(job.law).check,
         shared=_shared_by(job.plan),
     )

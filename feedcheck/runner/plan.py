@@ -13,7 +13,7 @@ from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import PROFILES, Request, Settings
-from feedcheck.runner.status import Findings, Policy, merged, result_of
+from feedcheck.runner.status import Findings, Policy, decide, merged, result_of
 
 # When so many laws have hung in the same place, the rest are not made to wait for it too.
 _HANGS_PAID_FOR = 2
@@ -38,11 +38,13 @@ class Plan:
         self, wanted: Request, settings: Settings, store: CaseStore | None, *, in_process: bool
     ) -> None:
         self.request = wanted
+        self._options = msgspec.convert(wanted.options, wanted.contract.options)
         self._settings = settings
         self._store = store
         self._in_process = in_process
         self._deadline: float | None = None
         self._unloadable: dict[str, str] = {}
+        self._hung_builds: list[str] = []
         self._id = uuid.uuid4().hex
         tasks = [
             Task(self, law, host, self._saved(law, host))
@@ -69,6 +71,7 @@ class Plan:
             for other in self._before(task)
             if other.result and other.result.status == "fail"
         ]
+        left_out = [Known(law, ANY_KIND, "it is left out") for law in wanted.left_out]
         return Job(
             contract=wanted.contract_name,
             law=task.law.id,
@@ -84,15 +87,18 @@ class Plan:
             budget=budget,
             share=budget / (unfinished + 1),
             known=list(wanted.known),
-            broken=[*wanted.known, *failed],
+            broken=[*wanted.known, *failed, *left_out],
             saved=task.saved,
             replay=wanted.replay is not None,
+            hung_builds=[*self._hung_builds],
         )
 
     def without_running(self, task: Task, job: Job) -> Findings | None:
         """The findings of a task that need not, or cannot, be run."""
         if self.request.skip:
             return Findings(skip=self.request.skip, wants="something")
+        if not self.request.named and (reason := task.law.off(self._options)):
+            return Findings(skip=reason)
         if unloadable := self._unloadable.get(repr(task.host)):
             return Findings(error=unloadable)
         if not self.request.named:
@@ -118,7 +124,10 @@ class Plan:
         policy = Policy(self._settings.strict, self._settings.survey, wanted.expected)
         result = result_of(found, policy, wanted.name, task.law.id, host)
         result.statement, result.options = task.law.statement, wanted.options
-        result.seconds, task.error = task.seconds, found.error
+        result.needed_to_restart = task.law.needed_to_restart
+        status, reason = decide(found, Policy(survey=True))  # whatever the caller will not accept
+        result.seconds, task.error = task.seconds, reason if status == "error" else ""
+        self._hung_builds = found.hung_builds or self._hung_builds
         if self._store:
             self._store.keep(wanted, result)
         task.result = result
@@ -138,7 +147,7 @@ class Plan:
 
     def _hosts(self, law: Law) -> list[Host]:
         wanted = self.request
-        hosts = list(law.hosts(msgspec.convert(wanted.options, wanted.contract.options)))
+        hosts = list(law.hosts(self._options))
         # A case that was saved in the caller's own process has no host, and is tried on all.
         if wanted.replay is None or not wanted.replay[1] or wanted.skip:
             return hosts

@@ -44,6 +44,8 @@ class Result(Struct, kw_only=True):
     law: str
     status: Status
     statement: str = ""
+    # Whether a job that saves, dies and restarts relies on this law.
+    needed_to_restart: bool = True
     # Why the law was skipped, could not be judged, or is known to fail.
     reason: str = ""
     violation: Evidence | None = None
@@ -64,6 +66,8 @@ class Result(Struct, kw_only=True):
     known: list[Sighting] = []
     stale: list[Known] = []
     notes: list[str] = []
+    # For a failure: the catalogued bugs that it looks like.
+    hints: list[str] = []
     options: dict[str, Any] = {}
     versions: dict[str, str] = {}
     seconds: float = 0.0

@@ -39,6 +39,13 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
     versions: dict[str, str] = {}
     case: Any
 
+    def is_older_copy_of(self, other: "SavedCase") -> bool:
+        same = ("law", "subject", "host", "case")
+        options = json.loads(json.dumps(other.options))
+        return all(getattr(self, name) == getattr(other, name) for name in same) and all(
+            options.get(name) == value for name, value in self.options.items()
+        )
+
     def replay_request(self, base: Path) -> Request:
         if not self.importable:
             raise CannotJudge(
@@ -147,7 +154,9 @@ class CaseStore:
         )
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         law = re.sub(r"[^\w.-]", "_", saved.law)
-        path = self._folder / f"{law}-{digest}.json"
+        # An earlier release wrote fewer options, and so named the same case otherwise.
+        earlier = (path for path, each in self._saved.items() if each.is_older_copy_of(saved))
+        path = next(earlier, self._folder / f"{law}-{digest}.json")
         # An existing file stays as it is, so that a committed case does not change on each run.
         if path not in self._saved:
             fields = msgspec.to_builtins(saved).items()

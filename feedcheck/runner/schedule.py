@@ -10,6 +10,7 @@ from datetime import UTC, datetime
 from importlib import metadata
 from typing import Protocol
 
+from feedcheck.core import data_folders
 from feedcheck.runner.job import Job
 from feedcheck.runner.plan import Plan, Task
 from feedcheck.runner.results import Report, Result
@@ -39,6 +40,7 @@ class Observer:
         """A law has its verdict."""
 
 
+@data_folders.for_one_run()
 def run(
     requests: Sequence[Request],
     settings: Settings,

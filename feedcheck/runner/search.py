@@ -14,7 +14,7 @@ from hypothesis import Phase, Verbosity
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.addresses import names
-from feedcheck.core.calls import Interruption, OutOfTime, activity, keep_alive
+from feedcheck.core.calls import Interruption, OutOfFiles, OutOfTime, activity, keep_alive
 from feedcheck.core.exceptions import FATAL_KINDS
 from feedcheck.core.hypothesis_settings import hypothesis_settings
 from feedcheck.runner.case_runner import CaseRunner, repeated_tries
@@ -43,6 +43,9 @@ class Search:
         self._cases = runner.law.cases
         self._on_update = on_update
         self._updated = 0.0
+        # The required cases come in one order, so a process can go on where another stopped.
+        self._required_done, self._inherited = 0, self._found.handed_over_at or 0
+        self._found.handed_over_at = None
         self._boundary: Iterator[Any] = iter(())
         # Hypothesis needs the same verdict each time that it asks, which a subject may not give.
         self._verdicts: dict[bytes, bool] = {}
@@ -56,24 +59,31 @@ class Search:
                     self._allow(math.inf)
                     self._runner.name_broken_premise()
         finally:
-            activity.stop_at = math.inf
+            activity.stop_at, activity.can_be_replaced = math.inf, False
 
     def _search(self) -> None:
         runner, found, started = self._runner, self._found, time.monotonic()
         try:
             self._allow(math.inf)
-            self._run_saved()
+            if not self._job.so_far:
+                self._run_saved()
             if runner.failed:
                 return
             if not self._job.replay:
                 self._run_required()
             if not runner.failed:
                 runner.run_control()
-                found.complete = True
+                found.complete = activity.can_be_replaced = True
             if not (runner.failed or self._job.replay):
                 spare = self._job.share - (time.monotonic() - started)
                 self._run_more(min(self._job.seconds, spare))
             self._shrink_by_hand()
+        except OutOfFiles:
+            if found.complete or runner.failed:
+                found.stopped_by = "limit"
+                self._subject.note("files", "pipelines leave files open, so the search ended early")
+            else:
+                found.handed_over_at = max(self._required_done, self._inherited)
         except OutOfTime:
             over_budget = self._subject.over_budget() or self._job.share < self._job.seconds
             if runner.failed:
@@ -123,8 +133,13 @@ class Search:
     def _run_required(self) -> None:
         self._boundary = self._lazily(self._cases.boundary)
         if self._cases.required:
+            activity.can_be_replaced = self._job.host is not None
             for case in self._cases.required(self._subject):
-                self._run_case(case)
+                if self._required_done < self._inherited:
+                    self._runner.telling.append(case)
+                else:
+                    self._run_case(case)
+                self._required_done += 1
                 if self._runner.failed:
                     self._start_shrinking()
                     return

@@ -29,6 +29,7 @@ PROFILES = {
     "default": Profile(100, 30.0),
     "thorough": Profile(1000, 300.0),
 }
+TIERS = ("all", "restart")
 
 
 def project_root(start: Path | None = None) -> Path:
@@ -101,12 +102,25 @@ class Request:
     keeps_known: bool = True
     # Set to wait less than the run does, for a case that is expected to hang.
     timeout: float = math.inf
+    # Laws that the caller does not rely on, so that no other may.
+    left_out: Sequence[str] = ()
 
     def with_options(self, options: Mapping[str, Any]) -> "Request":
         resolved = resolve_options(
             self.contract.name, self.contract.options, {**self.options, **options}
         )
         return replace(self, options=msgspec.to_builtins(resolved))
+
+    def in_tier(self, tier: str) -> "Request":
+        """Without the laws that are beyond the tier, but for those that were named."""
+        if tier not in TIERS:
+            raise CannotJudge(unknown("tier", str(tier), TIERS))
+        asked = self.laws if self.named else ()
+        beyond = [law for law in self.contract.laws if not (law.needed_to_restart or law in asked)]
+        if tier == "all":
+            return self
+        laws = [law for law in self.laws if law not in beyond]
+        return replace(self, laws=laws, left_out=[law.id for law in beyond])
 
     def is_at(self, subject: str, base: Path) -> bool:
         return self.address == Address.parse(subject).absolute(base)

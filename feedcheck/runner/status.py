@@ -34,6 +34,9 @@ class Findings(Struct, kw_only=True):
     control: Literal["untried", "missed", "caught"] = "untried"
     stopped_by: StoppedBy = "cases"
     coverage: Coverage = field(default_factory=Coverage)
+    hung_builds: list[str] = []
+    # If the process ran short of file descriptors: the required cases that it got through.
+    handed_over_at: int | None = None
     notes: list[str] = []
     versions: dict[str, str] = {}
 
@@ -130,6 +133,7 @@ def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str
         notes=list(found.notes),
         versions=found.versions,
     )
+    result.notes += [f"no answer from {call}, so that was set aside" for call in found.hung_builds]
     if status in ("fail", "known"):
         shown = found.failures[0] if status == "fail" else found.known[0]
         result.violation, result.case = shown.violation, shown.case

@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Host, Skip, Violation
+from feedcheck.core import CannotJudge, Host, Skip, Violation, builds
 from feedcheck.core.addresses import Address
 from feedcheck.core.child_main import PROJECT_VARIABLE
 from feedcheck.core.child_process import Child, wait_for_news
@@ -26,6 +26,10 @@ from feedcheck.runner.status import Findings
 _RESTARTS = 3
 # A child stops by itself when the budget ends, unless it is in the middle of a case.
 _BUDGET_GRACE_SECONDS = 1.0
+_LEAKS = (
+    "pipelines leave so many files open that not even a new process gets through the next case. "
+    "Give the loader a close(), or raise `ulimit -n`."
+)
 
 
 class Unloadable(Outcome):
@@ -64,7 +68,17 @@ class Supervised:
         excused: list[tuple[Known, Failure]] = []
         while True:
             found, fatal = self._attempt(job, on_update)
-            if found.error and self._hung_between_calls():
+            if found.handed_over_at is not None:
+                if job.so_far and job.so_far.handed_over_at == found.handed_over_at:
+                    found.error = _LEAKS
+                    break
+                job.so_far = found
+                self.close()
+                continue
+            hung_in = self._hung_in() if found.error else None
+            if hung_in and not job.replay and builds.sets_aside(hung_in, job.hung_builds):
+                continue
+            if hung_in == "":
                 # No fault of the subject's: TensorFlow, for one, can hang in freeing an iterator.
                 found, fatal = self._attempt(job, on_update)
                 found.notes.append("the first try hung between two calls, and was started again")
@@ -86,9 +100,10 @@ class Supervised:
             found.excuse(known, failure)
         return found
 
-    def _hung_between_calls(self) -> bool:
+    def _hung_in(self) -> str | None:
+        """The call in which the child has hung: empty if that was between two."""
         child = self._child
-        return bool(child and child.ending == "hung" and not child.activity.call)
+        return child.activity.call if child and child.ending == "hung" else None
 
     def _declared(self, job: Job, ending: Evidence, fatal: CaseSummary) -> Known | None:
         """The known failure of this law, or of a premise that dies on the same case too."""
@@ -170,7 +185,8 @@ class Supervised:
 
     def _child_for(self, job: Job) -> Child:
         key = pool_key(job.address, job.host)
-        if self._child is None or not self._child.alive or key != self.key:
+        child = self._child
+        if child is None or not child.alive or key != self.key or child.has_leaked_files():
             self.close()
             host = job.host or Host()
             # A fixed hash seed keeps verdicts repeatable; the laws about processes vary it.
@@ -183,4 +199,5 @@ class Supervised:
             }
             self._child = Child(environment, private_network=host.private_network)
             self.key = key
+        assert self._child
         return self._child

@@ -7,10 +7,11 @@ from feedcheck.core.exceptions import Evidence, NothingCompared, Outdated, Refus
 from feedcheck.core.phrases import counted, shortened, unknown
 from feedcheck.core.subject import Trial
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
-from feedcheck.toolkit.checkpoint_protocols import NoProtocol
+from feedcheck.toolkit.checkpoint_protocols import CheckedYieldedState, NoProtocol
+from feedcheck.toolkit.checkpoint_stores import dcp_changes
 from feedcheck.toolkit.factory import Factory, FactorySubject
 from feedcheck.toolkit.frameworks import installed, missing
-from feedcheck.toolkit.frozen_elements import Digest, Freezer, Frozen
+from feedcheck.toolkit.frozen_elements import Digest, Freezer, Frozen, Id
 from feedcheck.toolkit.grammar import Grammar, Step
 from feedcheck.toolkit.history import Event, elements_of
 from feedcheck.toolkit.inline_source import Code, literal, program
@@ -23,7 +24,7 @@ from feedcheck.toolkit.rank_runtimes import (
     ranks_for,
     runtime_host,
 )
-from feedcheck.toolkit.record_ids import digest_of, fields_in, integers_in, only_ids
+from feedcheck.toolkit.record_ids import digest_of, fields_in, ids_in, integers_in, only_ids
 from feedcheck.toolkit.recorder import RecordedSubject, Recorder, require_same_stream
 from feedcheck.toolkit.records import (
     MOST_RECORDS,
@@ -41,6 +42,7 @@ __all__ = [
     "JAX_DEVICES_PER_RANK",
     "MOST_RECORDS",
     "Anomaly",
+    "CheckedYieldedState",
     "ChildGroup",
     "Code",
     "Digest",
@@ -53,6 +55,7 @@ __all__ = [
     "Frozen",
     "GlobalGenerators",
     "Grammar",
+    "Id",
     "NoProtocol",
     "NothingCompared",
     "Outdated",
@@ -66,6 +69,7 @@ __all__ = [
     "TooLittle",
     "Trial",
     "counted",
+    "dcp_changes",
     "digest_of",
     "each_record_once",
     "elements_of",
@@ -73,6 +77,7 @@ __all__ = [
     "fewer",
     "fields_in",
     "group_for",
+    "ids_in",
     "installed",
     "integers_in",
     "json_changes",

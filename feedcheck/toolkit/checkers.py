@@ -3,13 +3,20 @@
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import cast
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.exceptions import Mark
 from feedcheck.core.phrases import counted
-from feedcheck.toolkit.frozen_elements import Frozen, has_own_equality
+from feedcheck.toolkit.frozen_elements import Frozen, Id, has_own_equality
 from feedcheck.toolkit.history import Event, elements_of
-from feedcheck.toolkit.record_ids import fields_in, integers_in, likely_id_fields, records_in
+from feedcheck.toolkit.record_ids import (
+    fields_in,
+    ids_in,
+    integers_in,
+    likely_id_fields,
+    records_in,
+)
 from feedcheck.toolkit.value_diff import first_difference
 
 # Matching within a tolerance is quadratic, so it looks only this far from an element's place.
@@ -26,7 +33,7 @@ class Anomaly:
     # The elements at fault, by the name of their take and their place in it.
     marks: dict[tuple[str, int], Mark] = field(default_factory=dict)
     # Or else the records at fault.
-    records: dict[int, Mark] = field(default_factory=dict)
+    records: dict[Id, Mark] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -36,8 +43,12 @@ class Equality:
     records: Collection[int] = ()
     any_order: bool = False
     tolerance: float = 0.0
+    # Records that may go at each restart. Elements are then ids alone, in any order and grouping.
+    may_lose: int = 0
 
     def holds(self, expected: Sequence[Frozen], got: Sequence[Frozen]) -> bool:
+        if self.may_lose:
+            return Counter(ids_in(expected)) == Counter(ids_in(got))
         if list(expected) == list(got):
             return True
         if len(expected) != len(got):
@@ -66,11 +77,14 @@ def same_stream(
     got: Sequence[Event],
     equality: Equality,
     before: Sequence[Event] = (),
+    restarts: int = 0,
 ) -> Anomaly | None:
     """Do two runs of takes hold the same elements? `before` is what came ahead of both."""
     wanted, found, earlier = elements_of(expected), elements_of(got), elements_of(before)
     if equality.holds(wanted, found):
         return None
+    if equality.may_lose:
+        return _within_the_loss(expected, got, earlier, equality.may_lose * restarts)
     found = equality.matched(wanted, found)
     if len(wanted) == len(found) and not (expected[-1].ended or got[-1].ended):
         if equality.any_order:
@@ -96,19 +110,17 @@ def same_stream(
 
 
 def each_record_once(
-    takes: Sequence[Event], records: Sequence[int], may_lose: float = 0, may_repeat: float = 0
+    takes: Sequence[Event], records: Sequence[Id], may_lose: float = 0, may_repeat: float = 0
 ) -> Anomaly | None:
-    """Does every record come in these takes, and none twice, but for so many?"""
-    wanted = set(records)
-    counts = Counter(
-        n for element in elements_of(takes) for n in integers_in(element) if n in wanted
-    )
-    if len(lost := [record for record in records if record not in counts]) > may_lose:
-        summary = f"lost {counted(len(lost), 'record')}"
+    """Does every record come in these takes as often as it is listed, but for so many?"""
+    wanted = Counter(records)
+    counts = Counter(each for each in ids_in(elements_of(takes)) if each in wanted)
+    if (lost := wanted - counts).total() > may_lose:
+        summary = f"lost {counted(lost.total(), 'record')}"
         return Anomaly("lost", summary, records=dict.fromkeys(lost, "lost"))
-    if (surplus := counts.total() - len(counts)) > may_repeat:
-        again: dict[int, Mark] = {record: "repeated" for record, n in counts.items() if n > 1}
-        return Anomaly("repeated", f"repeated {counted(surplus, 'record')}", records=again)
+    if (again := counts - wanted).total() > may_repeat:
+        summary = f"repeated {counted(again.total(), 'record')}"
+        return Anomaly("repeated", summary, records=dict.fromkeys(again, "repeated"))
     return None
 
 
@@ -122,6 +134,36 @@ def same_steps(takes: Sequence[Event], slack: int = 0) -> Anomaly | None:
         return None
     summary = f"ranks take from {min(steps)} to {max(steps)} steps"
     return Anomaly("unbalanced", summary, [f"steps by rank: {steps}"])
+
+
+def _within_the_loss(
+    expected: Sequence[Event], got: Sequence[Event], before: list[Frozen], allowed: int
+) -> Anomaly | None:
+    if expected and not expected[-1].ended:
+        raise CannotJudge(
+            "with may_lose, only streams that end can be compared. Give it one epoch."
+        )
+    wanted, found = (Counter(ids_in(elements_of(side))) for side in (expected, got))
+    if surplus := found - wanted:
+        is_old = surplus.keys() <= {*wanted, *ids_in(before)}
+        words = counted(len(surplus), "record")
+        anomaly = Anomaly(
+            *("repeated", f"repeated {words}") if is_old else ("extra", f"{words} too many")
+        )
+        takes, culprits, mark = got, surplus, "repeated" if is_old else "changed"
+    elif len(lost := wanted - found) > allowed:
+        anomaly = Anomaly("lost", f"lost {counted(len(lost), 'record')}")
+        anomaly.details.append(f"With option may_lose, {allowed:,} may go here.")
+        takes, culprits, mark = expected, lost, "lost"
+    else:
+        return None
+    anomaly.marks = {
+        (take.name, index): cast(Mark, mark)
+        for take in takes
+        for index, element in enumerate(take.elements)
+        if not culprits.keys().isdisjoint(ids_in([element]))
+    }
+    return anomaly
 
 
 def _classified(

@@ -1,13 +1,21 @@
-"""Telling which of the three ways to save and load a pipeline speaks."""
+"""Telling in which way a pipeline is saved and loaded, and where its epoch is set."""
 
+import contextlib
+import copy
+import operator
+import re
 import sys
 import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import shortened
 
 _METHOD_PAIRS = (("state_dict", "load_state_dict"), ("get_state", "set_state"))
+_LOOKS_LIKE_ONE = re.compile(r"state|save|load(?!er)|restore|checkpoint|resume|snapshot|seek|tell")
+_INSIDE_A_LOADER = (".sampler", ".batch_sampler", ".batch_sampler.sampler", ".dataset")
 
 
 class NoProtocol(CannotJudge):
@@ -26,38 +34,119 @@ def is_iterable(built: Any) -> bool:
     return hasattr(built, "__iter__") or hasattr(built, "__getitem__")
 
 
-def own_protocol(built: Any) -> Protocol | None:
-    """That of what a factory returned, if it has the methods itself."""
-    if not (methods := _methods_of(built)):
+def own_protocol(built: Any, methods: Sequence[str] = ()) -> Protocol | None:
+    """That of what a factory returned, if it has the methods itself: those named, or the usual."""
+    if not (pair := _methods_of(built, methods)):
         return None
-    if hasattr(built, "__next__") and (methods[0] == "get_state" or not is_iterable(built)):
-        return Protocol("iterator", *methods)
-    return Protocol("loader", *methods) if is_iterable(built) else None
+    if hasattr(built, "__next__") and (pair[0] == "get_state" or not is_iterable(built)):
+        return Protocol("iterator", *pair)
+    return Protocol("loader", *pair) if is_iterable(built) else None
 
 
-def iterators_protocol(built: Any, iterator: Any) -> Protocol:
+def iterators_protocol(built: Any, iterator: Any, methods: Sequence[str] = ()) -> Protocol:
     """That of its iterator, or else an error that says what is missing."""
-    if methods := _methods_of(iterator):
-        return Protocol("iterator", *methods)
-    tensorflow = sys.modules.get("tensorflow")
-    if tensorflow and isinstance(iterator, tensorflow.data.Iterator):
+    if pair := _methods_of(iterator, methods):
+        return Protocol("iterator", *pair)
+    tensorflow, kind = sys.modules.get("tensorflow"), type(built).__name__
+    if tensorflow and isinstance(iterator, tensorflow.data.Iterator) and not methods:
         return Protocol("tf.data")
-    halves = [name for pair in _METHOD_PAIRS for name in pair if hasattr(built, name)]
-    has = f" It has only {' and '.join(halves)}." if halves and is_iterable(built) else ""
-    problem = "speaks no checkpoint protocol" if is_iterable(built) else "is not iterable"
-    raise NoProtocol(
-        f"the factory returned a {type(built).__name__}, which {problem}.{has}\n"
+    alike = [
+        name
+        for name in dict.fromkeys([*dir(built), *dir(iterator)])
+        if name[0] != "_" and _LOOKS_LIKE_ONE.search(name.lower())
+        if _has(built, name) or _has(iterator, name)
+    ]
+    has = f" These methods look like a part of one: {', '.join(alike[:10])}." if alike else ""
+    if absent := [name for name in methods if not (_has(built, name) or _has(iterator, name))]:
+        raise CannotJudge(
+            f"option methods names {absent[0]!r}, but neither the {kind} nor its iterator has "
+            f"that method, so it speaks no checkpoint protocol.{has}"
+        )
+    problem = f"speaks no checkpoint protocol.{has}" if is_iterable(built) else "is not iterable."
+    raise (CannotJudge if methods else NoProtocol)(
+        f"the factory returned a {kind}, which {problem}\n"
         "It must be an iterable with state_dict() and load_state_dict(), or one whose iterator "
         "has get_state() and set_state(), or a tf.data.Dataset.\n"
-        "Other method names need a small wrapper: see docs/adapters.md."
+        "For other names, --set methods=SAVE,LOAD. If it yields its state, --set state_field=PATH."
     )
 
 
-def _methods_of(holder: Any) -> tuple[str, str] | None:
-    for pair in _METHOD_PAIRS:
-        if all(callable(getattr(holder, name, None)) for name in pair):
-            return pair
-    return None
+def epoch_setters(built: Any) -> dict[str, Any]:
+    """By path, what a trainer calls `set_epoch` on: the loader, or else the parts that have it."""
+    if _has(built, "set_epoch"):
+        return {"": built}
+    found: dict[str, Any] = {}
+    for path in _INSIDE_A_LOADER:
+        with contextlib.suppress(Exception):
+            part = operator.attrgetter(path[1:])(built)
+            if _has(part, "set_epoch") and all(part is not other for other in found.values()):
+                found[path] = part
+    return found
+
+
+def _has(holder: Any, name: str) -> bool:
+    with contextlib.suppress(Exception):  # a property may raise anything
+        return callable(getattr(holder, name))
+    return False
+
+
+def _methods_of(holder: Any, methods: Sequence[str]) -> tuple[str, str] | None:
+    pairs = [(methods[0], methods[1])] if methods else _METHOD_PAIRS
+    return next((pair for pair in pairs if all(_has(holder, name) for name in pair)), None)
+
+
+class YieldedState:
+    """A loader that yields its state with each element, and is restarted by building it anew."""
+
+    iterator: Any
+
+    def __init__(self, make: Callable[[Any], Any], path: str, state: Any) -> None:
+        self.make, self.path = make, path
+        self.set_state(state)
+
+    def __iter__(self) -> Any:
+        return self
+
+    def __next__(self) -> Any:
+        element, self.state = self.split(next(self.iterator), self.path.split("."))
+        return element
+
+    def get_state(self) -> Any:
+        return self.state
+
+    def set_state(self, state: Any) -> None:
+        self.state, self.iterator = copy.deepcopy(state), iter(self.make(state))
+
+    def close(self) -> None:
+        self.iterator.close()
+
+    def split(self, value: Any, path: Sequence[str]) -> tuple[Any, Any]:
+        """The value with None in place of the state, and the state."""
+        if not path:
+            return None, value
+        is_sequence = isinstance(value, list | tuple) and path[0].lstrip("-").isdigit()
+        parts: Any = list(value) if is_sequence else dict(self.fields(value))
+        key = int(path[0]) if is_sequence else path[0]
+        parts[key], state = self.split(parts[key], path[1:])
+        return tuple(parts) if is_sequence else parts, state
+
+    def fields(self, value: Any) -> Any:
+        if isinstance(value, Mapping):
+            return value
+        return value._asdict() if hasattr(value, "_asdict") else vars(value)
+
+
+class CheckedYieldedState(YieldedState):
+    """A wrong path is the caller's mistake, and not the loader's."""
+
+    def split(self, value: Any, path: Sequence[str]) -> tuple[Any, Any]:
+        try:
+            return super().split(value, path)
+        except (LookupError, TypeError):
+            raise CannotJudge(
+                f"option state_field is {self.path!r}, but there is no {path[0]!r} in "
+                f"{shortened(repr(value), 120)}. Give a key, or a position such as 1."
+            ) from None
 
 
 def write_checkpoint(iterator: Any) -> dict[str, bytes]:

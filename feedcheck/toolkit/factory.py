@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Skip, calling
+from feedcheck.core.builds import building
 from feedcheck.core.exceptions import Outcome, Refused, exception_text
 from feedcheck.core.phrases import shortened
 from feedcheck.core.subject import Options, Trial
@@ -56,6 +57,7 @@ class Factory:
             if each.name not in bound and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
         ]
         self.names = [each.name for each in free]
+        self.defaults = {each.name: each.default for each in free if each.default is not each.empty}
         self._positional = [each for each in free if each.kind is each.POSITIONAL_ONLY]
         self.drawn: dict[str, Parameter] = {}
         for each in (each for each in free if each.name not in given):
@@ -141,7 +143,13 @@ class Factory:
     ) -> Any:
         """Call the factory. It refuses with ValueError, or with any exception if `empty`."""
         positional, named = self.arguments(given, params)
-        with calling("the factory", judged=False):
+        data = (
+            f"records={show_records(given['records'])}"
+            if "records" in given.keys() & self.names
+            else ""
+        )
+        data = data or shortened(repr(dict(params)), 300)
+        with calling("the factory", judged=False), building(data):
             try:
                 return self.target(*positional, **named)
             except (ImportError, Outcome):

@@ -21,17 +21,27 @@ EXTRAS = {
     "jax": "jax",
     "jaxlib": "jax",
     "keras": "keras",
+    "lhotse": "lhotse",
+    "litdata": "litdata",
+    "megatron.energon": "energon",
     "numpy": "numpy",
+    "streaming": "streaming",
     "tensorflow": "tensorflow",
     "torch": "torch",
     "torchdata": "torch",
+    "webdataset": "webdataset",
 }
+# By module, where its distribution has another name.
+_PACKAGES = {"megatron.energon": "megatron-energon", "streaming": "mosaicml-streaming"}
 # What the ranks of a runtime imported, which this process itself need not.
 versions_in_ranks: dict[str, str | None] = {}
 
 
 def installed(module: str) -> bool:
-    spec = importlib.util.find_spec(module)
+    try:
+        spec = importlib.util.find_spec(module)
+    except ModuleNotFoundError:  # the namespace that it is in
+        return False
     # A mere folder of that name, such as a project's datasets/, is not the framework.
     return spec is not None and spec.origin is not None
 
@@ -39,6 +49,7 @@ def installed(module: str) -> bool:
 def installed_version(package: str, in_front: str | None = None) -> str | None:
     """By metadata alone. `in_front` is a PYTHONPATH that a child would search first."""
     folders = [*(in_front.split(os.pathsep) if in_front else ()), *sys.path]
+    package = _PACKAGES.get(package, package)
     # TensorFlow's CPU build is a distribution of another name.
     for folder, name in itertools.product(folders, (package, f"{package}-cpu")):
         for distribution in metadata.distributions(name=name, path=[folder]) if package else ():
@@ -55,7 +66,7 @@ def missing(modules: Sequence[str], in_front: str | None = None) -> str | None:
 
 
 def advice_on_missing(module: str) -> str:
-    top = module.partition(".")[0]
+    top = module if module in EXTRAS else module.partition(".")[0]
     if top in EXTRAS and not installed(top):
         return f"{top} is not installed. Install its extra: pip install 'feedcheck[{EXTRAS[top]}]'"
     return f"Check the name {module}, or install what provides it beside feedcheck."
@@ -64,7 +75,8 @@ def advice_on_missing(module: str) -> str:
 def imported_versions(subject: Any) -> dict[str, str]:
     """The versions really imported here, of the frameworks and of the subject's package."""
     own = str(getattr(subject, "__module__", "")).partition(".")[0]
-    found = {name: version_of(name) for name in [*EXTRAS, own] if name in sys.modules}
+    imported = [name for name in [*EXTRAS, own] if name in sys.modules]
+    found = {_PACKAGES.get(name, name): version_of(name) for name in imported}
     found = versions_in_ranks | found | overlaid_versions()
     return {name: version for name, version in found.items() if version and name != "feedcheck"}
 
@@ -76,8 +88,9 @@ def version_of(module: str) -> str | None:
     file = getattr(imported, "__file__", None)
     if file is None:
         return None
-    folder = Path(file).parents[1 if hasattr(imported, "__path__") else 0]
-    for distribution in metadata.distributions(name=module, path=[str(folder)]):
+    folder = Path(file).parents[module.count(".") + hasattr(imported, "__path__")]
+    package = _PACKAGES.get(module, module)
+    for distribution in metadata.distributions(name=package, path=[str(folder)]):
         return distribution.version
     version = getattr(imported, "__version__", None)
     return version if isinstance(version, str) else None

@@ -18,6 +18,8 @@ from feedcheck.core.exceptions import exception_text
 from feedcheck.toolkit.arrays import KINDS, Array, frozen_array, kind_of
 
 Frozen = Hashable
+# What tells one record from the others.
+Id = int | str | bytes
 # Larger arrays, strings and bytes are kept as a digest.
 KEPT_WHOLE_BYTES = 16_384
 
@@ -55,7 +57,7 @@ class Digest(NamedTuple):
     """What is kept of an element in place of its content: a digest, and its ids by field."""
 
     digest: str
-    ids: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    ids: tuple[tuple[str, tuple[Any, ...]], ...] = ()
 
 
 class _Uncomparable(Exception):

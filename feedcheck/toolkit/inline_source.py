@@ -16,18 +16,24 @@ from typing import Any
 
 import msgspec
 
-from feedcheck.core import CannotJudge, Subject
+from feedcheck.core import CannotJudge, Subject, data_folders
 from feedcheck.core.addresses import Address, import_location
 from feedcheck.toolkit.grammar import GeneratedFactory
 
 UNWRITABLE = "_has_no_code"
 # Code may use these without importing them.
 _MODULES = re.compile(
-    r"(?<![\w.'\"])(cmath|collections\.abc|concurrent\.futures|contextlib|copy|dataclasses"
+    r"(?<![\w.'\"])(cmath|collections\.abc|collections|concurrent\.futures|contextlib|copy|dataclasses"
     r"|datetime|enum|importlib|itertools|json|multiprocessing|numpy|os|pandas|pickle|pprint"
     r"|pyarrow|scipy\.sparse|sys|tempfile|tensorflow\.python\.distribute\.values|tensorflow|torch"
     r"|types)\.\w"
 )
+
+
+_STAND_IN = """import importlib.util
+
+if not importlib.util.find_spec("feedcheck"):  # the subject's own module asks for this
+    sys.modules["feedcheck"] = types.SimpleNamespace(data_folder=written_once)"""
 
 
 class Code(str):
@@ -79,13 +85,29 @@ def _subject(subject: Subject[Any], params: Mapping[str, Any]) -> list[str]:
     place, name = address = Address.parse(subject.trial.address or "")
     if place.startswith("feedcheck."):
         return [*definitions(place, name), f"subject = {name}"]
+    stand_in = _data_folder(_STAND_IN) if _asks_for_data_folder(target) else []
     if not address.is_file:
-        return _import(place, name)
+        *imports, line = _import(place, name)
+        return [*imports, *stand_in[:-1], "\n".join([*stand_in[-1:], line])]
     folder, module = import_location(Path(place))
     folders = dict.fromkeys(os.path.relpath(each) for each in (folder, Path(place).parent))
     search = f"sys.path[:0] = {list(folders)!r}  # relative to where the fault was found"
     *imports, line = _import(module, name)
-    return ["import sys", *imports, f"{search}\n{line}"]
+    return ["import sys", *imports, *stand_in, f"{search}\n{line}"]
+
+
+def _asks_for_data_folder(target: Any) -> bool:
+    """Whether the subject's module does, or one of its neighbours that has been imported."""
+    own = getattr(inspect.getmodule(getattr(target, "func", target)), "__file__", None)
+    files = {getattr(module, "__dict__", {}).get("__file__") for module in [*sys.modules.values()]}
+    near = [Path(f) for f in files if own and f and Path(f).is_relative_to(Path(own).parent)]
+    sources = (file.read_bytes() for file in near if file.suffix == ".py" and file.is_file())
+    return any(b"feedcheck" in source and b"data_folder" in source for source in sources)
+
+
+def _data_folder(line: str) -> list[str]:
+    imports = [f"import {module}" for module in _MODULES.findall(line)]
+    return [*imports, *definitions(data_folders.__name__, "written_once"), line]
 
 
 def _import(module: str, name: str) -> list[str]:
@@ -125,6 +147,8 @@ def _imports(tree: ast.Module, wanted: set[str]) -> list[str]:
             if not origin.startswith("feedcheck"):
                 line = ast.unparse(alias)
                 written.append(f"from {origin} import {line}" if origin else f"import {line}")
+            elif (origin, alias.name) == ("feedcheck", "data_folder"):
+                written += _data_folder("data_folder = written_once")
             elif re.match(r"feedcheck\.(core|runner)", origin):
                 raise CannotJudge(
                     f"{alias.name} is part of feedcheck, so it cannot be written out."

@@ -4,12 +4,12 @@ import contextlib
 import copy
 import json
 import pickle
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from feedcheck.core import CannotJudge, calling
-from feedcheck.toolkit import checkpoint_protocols
+from feedcheck.toolkit import checkpoint_protocols, checkpoint_stores
 from feedcheck.toolkit.checkpoint_protocols import Protocol
 from feedcheck.toolkit.frozen_elements import Frozen
 from feedcheck.toolkit.history import Event
@@ -27,6 +27,16 @@ _TRANSPORTS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
     ),
     "dumps": ("pickle.dumps(state)", "pickle.dumps({})", pickle.dumps),
     "loads": ("pickle.loads(state)", "pickle.loads({})", pickle.loads),
+    "torch-save": (
+        "torch.save() and torch.load()",
+        "through_torch_save({})",
+        checkpoint_stores.through_torch_save,
+    ),
+    "accelerate": (
+        "torch.save() and accelerate's load()",
+        "through_accelerate({})",
+        checkpoint_stores.through_accelerate,
+    ),
 }
 
 
@@ -40,9 +50,11 @@ class State:
     epoch: int
     # The global generators and their variable, if the trainer saves them.
     generators: tuple[GlobalGenerators, str] | None = None
+    # How many loads lie between the first pipeline and the one that gave it.
+    restarts: int = 0
 
     def through(self, recorder: Recorder, *transports: str, **who: Any) -> "State":
-        """After `copy`, `json`, or pickle's `dumps` and `loads`. Failing to copy is no fault."""
+        """After each of these `_TRANSPORTS` in turn. Failing to copy is no fault."""
         value, name = self.value, self.name
         for transport in transports:
             what, code, function = _TRANSPORTS[transport]
@@ -55,6 +67,15 @@ class State:
                     if transport != "copy":
                         raise
                     event.code = source
+        return replace(self, value=value, name=name)
+
+    def through_dcp(self, recorder: Recorder, fresh: "State") -> "State":
+        """After `torch.distributed.checkpoint` has loaded it into a new pipeline's own state."""
+        name, value = recorder.name("state"), None
+        code = f"through_dcp({self.name}, {fresh.name})"
+        what = "torch.distributed.checkpoint"
+        with recorder.call(what, code, "transport", name=name, source=self.name):
+            value = checkpoint_stores.through_dcp(self.value, fresh.value)
         return replace(self, value=value, name=name)
 
 
@@ -72,7 +93,9 @@ class Pipeline:
         self.takes: list[Event] = []
         # For `flow`: how many elements it had given each time that a pass ended.
         self.epoch_ends: list[int] = []
-        self.saves_generators = False
+        # The trainer's habits, where they differ from the usual ones.
+        self.saves_generators = self.restores_generators_first = self.loads_first = False
+        self.sets_epochs = True
         # For a control: a load does nothing, and the next element is thrown away.
         self.ignores_loads = self.drops_one = False
         self._recorder, self._keep, self._name = recorder, keep, build.name
@@ -84,9 +107,9 @@ class Pipeline:
         self._flowing = False
         self._generators: tuple[GlobalGenerators, str] | None = None
 
-    def find_protocol(self) -> None:
+    def find_protocol(self, methods: Sequence[str] = ()) -> None:
         """Without this it is a plain iterable, which cannot be saved."""
-        if protocol := checkpoint_protocols.own_protocol(self.built):
+        if protocol := checkpoint_protocols.own_protocol(self.built, methods):
             self._protocol = protocol
             if protocol.on == "iterator":
                 self._iterator, self._iterator_name = self.built, self._name
@@ -94,9 +117,11 @@ class Pipeline:
         if checkpoint_protocols.is_iterable(self.built):
             self._iter()
         if self._recorder.raised:
-            self._protocol = Protocol("iterator", "get_state", "set_state")
+            self._protocol = Protocol("iterator", *methods or ("get_state", "set_state"))
         else:
-            self._protocol = checkpoint_protocols.iterators_protocol(self.built, self._iterator)
+            self._protocol = checkpoint_protocols.iterators_protocol(
+                self.built, self._iterator, methods
+            )
 
     @property
     def has_epochs(self) -> bool:
@@ -104,7 +129,11 @@ class Pipeline:
 
     @property
     def has_set_epoch(self) -> bool:
-        return self.has_epochs and hasattr(self.built, "set_epoch")
+        return bool(self._epoch_setters())
+
+    @property
+    def restarts(self) -> int:
+        return self.loaded.restarts + 1 if self.loaded else 0
 
     def declared_length(self) -> int | None:
         with calling("len()"), contextlib.suppress(Exception):
@@ -119,11 +148,7 @@ class Pipeline:
                 raise CannotJudge(f"the factory returned a {kind}, which is not iterable.")
             self._set_epoch()
             self._iter()
-        # Only now, since `iter()` may draw from them.
-        if self._generators:
-            self._recorder.note(f"{self._generators[1]}.restore()", **self._who)
-            self._generators[0].restore()
-            self._generators = None
+        self._restore_generators()  # only now, since `iter()` may draw from them
         return self
 
     def take(self, count: int, name: str = "") -> Event:
@@ -153,7 +178,9 @@ class Pipeline:
         recorder, events = self._recorder, self._recorder.history.events
         if not self._flowing:
             self.open()
-            recorder.note(f"iterator = epochs({self._name}, iterator, {self.epoch})", **self._who)
+            setters = [self._name + path for path in self._epoch_setters()]
+            arguments = ", ".join([self._name, "iterator", str(self.epoch), *setters])
+            recorder.note(f"iterator = epochs({arguments})", **self._who)
         code, name = (
             f"{'take' if name else 'skip'}(iterator, {count})",
             name and recorder.name(name),
@@ -199,7 +226,7 @@ class Pipeline:
         if self.saves_generators and not saved:
             saved = GlobalGenerators.capture(), recorder.name("generators")
             recorder.note("GlobalGenerators.capture()", name=saved[1], **self._who)
-        state = State(value, name, self.epoch, saved)
+        state = State(value, name, self.epoch, saved, self.restarts)
         return state.through(recorder, "copy", **self._who) if copied else state
 
     def load(self, state: State) -> Self:
@@ -211,7 +238,8 @@ class Pipeline:
         self.loaded, self.epoch, self.ended = state, state.epoch, False
         self._generators, self.takes = state.generators, []
         self._flowing, self._empty_passes = False, 0
-        self._set_epoch()
+        if not self.loads_first:
+            self._set_epoch()
         holder, variable = self._holder()
         code = f"{variable}.{method}({state.name})"
         code = f"read_checkpoint({variable}, {state.name})" if on == "tf.data" else code
@@ -220,6 +248,8 @@ class Pipeline:
                 checkpoint_protocols.read_checkpoint(holder, state.value)
             elif not self.ignores_loads:
                 getattr(holder, method)(state.value)
+        if self.restores_generators_first:
+            self._restore_generators()
         return self
 
     def close(self) -> None:
@@ -243,8 +273,18 @@ class Pipeline:
         with self._recorder.call("iter()", f"iterator = iter({self._name})", **self._who):
             self._iterator = iter(self.built)
 
+    def _epoch_setters(self) -> dict[str, Any]:
+        is_told = self.has_epochs and self.sets_epochs
+        return checkpoint_protocols.epoch_setters(self.built) if is_told else {}
+
     def _set_epoch(self) -> None:
-        if self.has_set_epoch:
-            code = f"{self._name}.set_epoch({self.epoch})"
+        for path, holder in self._epoch_setters().items():
+            code = f"{self._name}{path}.set_epoch({self.epoch})"
             with self._recorder.call("set_epoch()", code, epoch=self.epoch, **self._who):
-                self.built.set_epoch(self.epoch)
+                holder.set_epoch(self.epoch)
+
+    def _restore_generators(self) -> None:
+        if self._generators:
+            self._recorder.note(f"{self._generators[1]}.restore()", **self._who)
+            self._generators[0].restore()
+            self._generators = None

@@ -2,19 +2,22 @@
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.phrases import shortened, unknown
 from feedcheck.toolkit.arrays import Array
-from feedcheck.toolkit.frozen_elements import Digest, Frozen, Node, has_own_equality, show
+from feedcheck.toolkit.frozen_elements import Digest, Frozen, Id, Node, has_own_equality, show
 
 
-def integers_by_field(value: Frozen, path: str = "") -> Iterator[tuple[str, tuple[int, ...]]]:
+def integers_by_field(
+    value: Frozen, path: str = "", kinds: tuple[type, ...] = (int,)
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
     """The integer leaves of an element, in order, in runs that each have a dotted path.
 
     Positions in a tuple are part of a path. Those in a list or an array are not: it is a batch.
     """
-    if isinstance(value, int):
+    if isinstance(value, kinds):
         yield path, (value,)
     elif isinstance(value, Digest):
         yield from value.ids
@@ -23,16 +26,21 @@ def integers_by_field(value: Frozen, path: str = "") -> Iterator[tuple[str, tupl
     elif isinstance(value, Node):
         keys = value.keys or (range(len(value.values)) if value.type == "tuple" else None)
         if not keys and {*map(type, value.values)} == {int}:
-            yield path, value.values  # type: ignore[misc]
+            yield path, value.values
             return
         for index, part in enumerate(value.values):
             yield from integers_by_field(
-                part, f"{path}.{keys[index]}".lstrip(".") if keys else path
+                part, f"{path}.{keys[index]}".lstrip(".") if keys else path, kinds
             )
 
 
 def integers_in(element: Frozen) -> list[int]:
     return [number for _, numbers in integers_by_field(element) for number in numbers]
+
+
+def ids_in(elements: Iterable[Frozen]) -> list[Id]:
+    """Those of elements that `only_ids` has made, which may be text."""
+    return [each for element in elements for each in integers_in(element)]
 
 
 def fields_in(stream: Iterable[Frozen]) -> dict[str, set[int]]:
@@ -72,26 +80,28 @@ def digest_of(element: Frozen, records: Collection[int] = ()) -> Frozen:
 
 
 def only_ids(element: Frozen, id_field: str) -> Digest:
-    """The integers under `id_field`, or without one all of them. There must be some."""
+    """The integers, strings and bytes under `id_field`, or without one all integers. Not none."""
     # torch collates tuples into a list, whose positions are fields too.
     is_collated = isinstance(element, Node) and all(isinstance(v, Array) for v in element.values)
     if isinstance(element, Node) and element.type == "list" and is_collated:
         element = element._replace(type="tuple")
-    found = list(integers_by_field(element))
+    found = list(integers_by_field(element, kinds=(int, str, bytes) if id_field else (int,)))
     own = [(path, ids) for path, ids in found if not id_field or _is_under(path, id_field)]
     if found and not own:
         paths = dict.fromkeys(path for path, _ in found if path)
-        raise CannotJudge(f"option id_field: {unknown('integer field', id_field, paths)}")
+        raise CannotJudge(f"option id_field: {unknown('field', id_field, paths)}")
     if not found and not _is_empty_batch(element):
         raise CannotJudge(
-            f"no record id can be found in the element {shortened(show(element), 80)}. Yield "
-            "each record as an integer, and name its field with --set id_field=PATH."
+            f"no record id can be found in the element {shortened(show(element), 80)}. Name "
+            "its field with --set id_field=PATH, or with id_field=. if the element is the id."
         )
     return Digest("", tuple(own))
 
 
 def _is_under(path: str, field: str) -> bool:
     """A path may begin with the element's position in a batch that is a tuple."""
+    if field == ".":
+        return True
     position, _, rest = path.partition(".")
     in_batch = position.isdigit() and not field[:1].isdigit()
     return f"{rest if in_batch else path}.".startswith(f"{field}.")

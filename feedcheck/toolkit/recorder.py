@@ -107,12 +107,14 @@ class Recorder:
         before: Sequence[Event] = (),
         details: Sequence[str] = (),
         code: str = "",
+        restarts: int = 0,
     ) -> None:
         """These takes must hold the same elements. `details` go with a failure."""
-        anomaly = same_stream(expected, got, self.equality, before)
+        anomaly = same_stream(expected, got, self.equality, before, restarts)
         if anomaly:
             anomaly.details += details
-        sides = (" + ".join(take.name for take in side) or "[]" for side in (expected, got))
+        sides = [" + ".join(take.name for take in side) or "[]" for side in (expected, got)]
+        sides += [f"may_lose={loss}"] if (loss := self.equality.may_lose * restarts) else []
         self.require(anomaly, code or f"compare({', '.join(sides)})", got[0].rank)
 
     @contextlib.contextmanager

@@ -17,7 +17,7 @@ from feedcheck.toolkit.script_helpers import helpers
 
 _OUR_MODULES = [
     f"feedcheck.toolkit.{name}"
-    for name in ("seeds", "checkpoint_protocols", "arrays", "rank_runtimes")
+    for name in ("seeds", "checkpoint_protocols", "checkpoint_stores", "arrays", "rank_runtimes")
 ]
 
 

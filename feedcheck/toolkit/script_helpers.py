@@ -9,12 +9,12 @@ from feedcheck.toolkit.checkers import Equality
 # A stream is over after so many epochs in a row with no element.
 EMPTY_PASSES = 16
 
-_EPOCHS = f"""def epochs(loader, iterator, epoch):
+_EPOCHS = f"""def epochs(loader, iterator, epoch, *told_of_it):
     yield from iterator
     last_with_data = epoch
     while (epoch := epoch + 1) <= last_with_data + {EMPTY_PASSES}:
-        if hasattr(loader, "set_epoch"):
-            loader.set_epoch(epoch)
+        for each in told_of_it:
+            each.set_epoch(epoch)
         for element in loader:
             last_with_data = epoch
             yield element"""
@@ -37,7 +37,13 @@ _IDS = """def ids(value, path={path}):
         return ids(value[int(path[0])], path[1:])
     if isinstance(value, (list, tuple)):
         return [number for part in value for number in ids(part, path)]
-    return [value] if type(value) is int and not path else []"""
+    return [value] if type(value) in {kinds} and not path else []"""
+
+_COMPARE_RECORDS = """def compare(expected, got, may_lose=0):
+    expected, got = (collections.Counter(itertools.chain(*side)) for side in (expected, got))
+    lost, repeated = [key for key in expected - got], got - expected
+    if repeated or len(lost) > may_lose:
+        sys.exit(f"lost {lost} and repeated {[*repeated]}")"""
 
 # As text, so that 1 is not 1.0, and NaN is NaN.
 _SAME = """def same(expected, got):
@@ -124,10 +130,13 @@ def helpers(
         "epochs": _EPOCHS,
         "skip": _SKIP,
         "take": _TAKE.format(kept=kept),
-        "ids": _IDS.format(path=tuple(filter(None, (id_field or "").split(".")))),
+        "ids": _IDS.format(
+            path=tuple(filter(None, (id_field or "").split("."))),
+            kinds="(int, str, bytes)" if id_field else "(int,)",
+        ),
         "plain": plain,
         "below": _BELOW,
-        "compare": _COMPARE,
+        "compare": _COMPARE_RECORDS if equality.may_lose else _COMPARE,
         "same": same,
         "close": _CLOSE.format(or_near=near),
     }

@@ -8,9 +8,9 @@ from msgspec.structs import replace
 from feedcheck.core.exceptions import Cell, Mark, Row
 from feedcheck.core.phrases import shortened
 from feedcheck.toolkit.checkers import Anomaly
-from feedcheck.toolkit.frozen_elements import Frozen, Node, show
+from feedcheck.toolkit.frozen_elements import Frozen, Id, Node, show
 from feedcheck.toolkit.history import Event
-from feedcheck.toolkit.record_ids import integers_in
+from feedcheck.toolkit.record_ids import ids_in
 
 _COLUMNS = 10
 _CELL_WIDTH = 48
@@ -123,13 +123,11 @@ def _row(stretch: _Stretch, first: int, room: int) -> Row:
     return Row(stretch.label, cells, stretch.start - first + bool(first))
 
 
-def _by_rank(events: Sequence[Event], marks: Mapping[int, Mark]) -> list[Row]:
+def _by_rank(events: Sequence[Event], marks: Mapping[Id, Mark]) -> list[Row]:
     """The ids that each rank read, each row around its own first one that is at fault."""
-    ids: dict[str, list[int]] = {}
+    ids: dict[str, list[Id]] = {}
     for take in (each for each in events if each.do == "take" and each.rank is not None):
-        ids.setdefault(f"rank {take.rank}", []).extend(
-            n for e in take.elements for n in integers_in(e)
-        )
+        ids.setdefault(f"rank {take.rank}", []).extend(ids_in(take.elements))
     if lost := [record for record, mark in marks.items() if mark == "lost"]:
         ids["no rank"] = lost
     rows = []

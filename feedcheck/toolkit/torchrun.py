@@ -13,7 +13,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from datetime import timedelta
 from typing import Any
 
-from feedcheck.core import CannotJudge, calling
+from feedcheck.core import CannotJudge, calling, data_folders
 from feedcheck.core.calls import activity
 from feedcheck.core.child_group import ChildGroup, other_hash_seed
 
@@ -64,8 +64,8 @@ class LaunchedRanks(ChildGroup):
     def attempt(
         self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
     ) -> list[Any]:
-        store = _store()
-        number = _post(store, (self.generation, timeout, function, arguments))
+        store, folders = _store(), (self.folder, data_folders.root())
+        number = _post(store, (self.generation, folders, timeout, function, arguments))
         answers = super().attempt(timeout, function, arguments[:1])
         patience = time.monotonic() + timeout + _ANSWER_GRACE_SECONDS
         for rank in range(1, len(arguments)):
@@ -121,11 +121,14 @@ def _follow(store: Any, environment: Mapping[str, str]) -> None:
     current = None
     try:
         while call := _collect(store, f"call/{number}", keep=True):
-            generation, timeout, function, arguments = call
+            generation, (temporary, data), timeout, function, arguments = call
             if own is None or generation != current:
                 if own:
                     own.close()
-                own, current = ChildGroup([{**environment, **other_hash_seed(rank)}]), generation
+                if is_near := data.is_dir():  # rank 0 is on this machine
+                    os.environ[data_folders.ROOT_VARIABLE] = str(data)
+                variables = {**environment, **other_hash_seed(rank)}
+                own, current = ChildGroup([variables], temporary if is_near else None), generation
             (answer,) = own.attempt(timeout, function, [arguments[rank]])
             store.set(f"answer/{number}/{rank}", pickle.dumps((answer, own.alive)))
             number += 1

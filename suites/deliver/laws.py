@@ -57,7 +57,7 @@ def num_batches(subject: DataAdapter, source: Source) -> None:
     claimed = epoch.count - 1 if subject.sabotaged else claimed
     is_right = claimed is None or int(claimed) == epoch.count
     wrong = Anomaly("miscounted", f"num_batches is {claimed}, but an epoch has {epoch.count}")
-    check = f"assert claimed in (None, len({epoch.name})), claimed"
+    check = f'if claimed not in (None, len({epoch.name})):\n    sys.exit(f"claimed {{claimed}}")'
     recorder.require(None if is_right else wrong, check)
 
 

@@ -5,8 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta
 
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.options import RestartOptions
-from feedcheck.toolkit import Runtime
+from feedcheck.suites.resume.options import RestartOptions, contradiction
+from feedcheck.toolkit import Id, Runtime
 
 MOST_RANKS = 8
 
@@ -14,7 +14,6 @@ MOST_RANKS = 8
 class Split(Cut, frozen=True, kw_only=True, omit_defaults=True):
     """Records shared out over ranks. `cut` is the step at which every rank is saved."""
 
-    records: list[int]
     world_size: Annotated[int, Meta(ge=1, le=4096)]
 
 
@@ -33,10 +32,14 @@ class Options(RestartOptions, frozen=True):
         Literal["off", "equal", "within-one"],
         Meta(description="How far the ranks' numbers of steps may differ."),
     ] = "off"
-    id_field: Annotated[
-        str,
-        Meta(description="The dotted path of the record's id. Without it, every integer is one."),
-    ] = ""
+    padding: Annotated[
+        Literal["any", "none"] | tuple[int | str, ...],
+        Meta(description="The ids that may come though they are no records."),
+    ] = "any"
+    endless: Annotated[
+        bool,
+        Meta(description="Whether the streams go round their records for ever."),
+    ] = False
     runtime: Annotated[
         Runtime,
         Meta(description="Start the ranks as processes, in this framework's distributed runtime."),
@@ -45,3 +48,13 @@ class Options(RestartOptions, frozen=True):
         int,
         Meta(ge=2, le=MOST_RANKS, description="How many ranks a runtime starts."),
     ] = 2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.endless and self.balance != "off":
+            raise contradiction("endless", "balance", "endless streams have no number of steps")
+
+    def is_padding(self, id: Id) -> bool:
+        """Whether it is listed. The command line has only text, so 0 and "0" are one."""
+        text = id.decode(errors="replace") if isinstance(id, bytes) else str(id)
+        return not isinstance(self.padding, str) and text in map(str, self.padding)

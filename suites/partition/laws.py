@@ -1,21 +1,29 @@
 """The laws of `partition`."""
 
-from collections.abc import Sequence
+from collections import Counter
 
 from feedcheck.core import CannotJudge, Host, law
 from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Options, Split
+from feedcheck.suites.partition.first_lap import shared_in_first_lap
+from feedcheck.suites.partition.reading import runs_in, widest_step
 from feedcheck.suites.partition.strategies import splits
-from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned, widest_step
+from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned
 from feedcheck.suites.resume.laws import resumes_exactly
 from feedcheck.toolkit import (
     Anomaly,
     Event,
+    Id,
+    NothingCompared,
+    counted,
     each_record_once,
     elements_of,
     fields_in,
+    ids_in,
+    literal,
     runtime_host,
     same_steps,
+    shortened,
 )
 
 _ANY_NUMBER = float("inf")
@@ -42,7 +50,7 @@ def balance(subject: Partitioned, case: Split) -> None:
     """Ranks take the same number of steps: unequal steps hang a collective."""
     takes, slack = subject.read(case), int(subject.options.balance == "within-one")
     subject.recorder.note(f"[{', '.join(f'len({take.name})' for take in takes)}]", name="steps")
-    check = f'if max(steps) - min(steps) > {slack}:\n    sys.exit(f"steps by rank: {{steps}}")'
+    check = _exit_if(f"max(steps) - min(steps) > {slack}", "steps by rank: {steps}")
     subject.recorder.require(same_steps(takes, slack), check)
 
 
@@ -65,58 +73,118 @@ def resume(subject: Partitioned, case: Split) -> None:
     subject.on_every_rank(case, resumes_exactly, case)
 
 
-def _require_cover(subject: Partitioned, case: Split, takes: Sequence[Event]) -> None:
-    options, width = subject.options, widest_step(takes)
+def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> None:
+    options, width, records = subject.options, widest_step(takes), subject.records_of(case, takes)
     drops = options.remainder == "drop"
     step = (width or (drops and subject.usual_width(case))) * case.world_size
     # With no step on any records, there is no telling how many records one would take.
-    may_lose = (step * options.tail or len(case.records) + 1) - 1 if drops else 0
-    if anomaly := each_record_once(takes, case.records, may_lose, _ANY_NUMBER):
+    may_lose = (step * options.tail or len(records) + 1) - 1 if drops else 0
+    # One rank alone may yield padding of its own, which more ranks need not.
+    may_lose += len(records) - len(case.records or records)
+    seen = Counter(ids_in(elements_of(takes)))
+    strangers = [each for each in seen.keys() - {*records} if not options.is_padding(each)]
+    named = shortened(str(sorted(strangers, key=lambda each: (len(str(each)), str(each)))[:8]), 200)
+    if anomaly := each_record_once(takes, records, may_lose, _ANY_NUMBER):
         if drops:
             anomaly.details.append(
                 f"With remainder=drop and tail={options.tail}, {may_lose} may go."
             )
-        elif not each_record_once(takes, case.records, max(step, case.world_size) - 1):
+        elif not each_record_once(takes, records, max(step, case.world_size) - 1):
             anomaly.details.append("If the tail is dropped on purpose, --set remainder=drop.")
-        integers = set[int]().union(*fields_in(elements_of(takes)).values())
-        if strangers := sorted(integers - set(case.records)):
-            anomaly.details.append(f"These integers came too, but are no records: {strangers[:8]}")
-    lost = "sorted(set(records) - set(seen))"
-    check = f'if len(lost := {lost}) > {may_lose}:\n    sys.exit(f"no rank read {{lost}}")'
+        anomaly.details += [f"These ids came too, but are no records: {named}"] * bool(strangers)
+    _note_seen(subject, case, records, takes)
+    check = _exit_if(f"(lost := wanted - seen).total() > {may_lose}", "no rank read {[*lost]}")
     _require(subject, case, takes, anomaly, check)
+    if options.padding != "any":
+        summary = f"{counted(len(strangers), 'id')} too many"
+        detail = f"These are neither records nor listed in option padding: {named}"
+        extra = Anomaly("extra", summary, [detail], records=dict.fromkeys(strangers, "changed"))
+        listed = [each for each in seen if options.is_padding(each)]
+        check = _exit_if(f"extra := {{*seen}} - {{*wanted, *{listed}}}", "no records: {extra}")
+        _require(subject, case, takes, extra if strangers else None, check)
+    elif strangers and not subject.sabotaged and "padding" not in subject.notes:
+        how = "To have others refused, --set padding=IDS or padding=none"
+        subject.note("padding", f"ids that are no records were taken for padding: {named}. {how}")
 
 
-def _require_disjoint(subject: Partitioned, case: Split, takes: Sequence[Event]) -> None:
-    pads = subject.options.remainder == "pad"
-    step = widest_step(takes) * case.world_size
-    padding = -len(case.records) % (step * subject.options.tail or 1)
-    if anomaly := each_record_once(takes, case.records, _ANY_NUMBER, padding * pads):
-        if pads:
+def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> None:
+    options, records = subject.options, subject.records_of(case, takes)
+    step = (widest_step(takes) * case.world_size or 1) * options.tail
+    # Padding may look like a record, as 0 does.
+    own = [each for each in records if not options.is_padding(each)]
+    if options.endless:
+        _require_disjoint_laps(subject, case, own, takes, step)
+        return
+    fills = -len(records) % step
+    allowed = max(fills, _repeats_in_last_steps(takes, own, options.tail, step))
+    allowed *= options.remainder == "pad"
+    if anomaly := each_record_once(takes, own, _ANY_NUMBER, allowed):
+        if options.remainder == "pad":
             anomaly.details.append(
-                f"With remainder=pad, {padding} may repeat to fill the last step."
+                f"With remainder=pad, {allowed} may repeat to fill the last step."
             )
-        elif not each_record_once(takes, case.records, 0, padding):
+        elif not each_record_once(takes, records, 0, fills):
             anomaly.details.append("If the last step is padded on purpose, --set remainder=pad.")
-    surplus = f"len(seen) - len(set(seen)) > {padding * pads}"
-    check = f'if {surplus}:\n    sys.exit(f"records are repeated: {{sorted(seen)}}")'
+    _note_seen(subject, case, own, takes)
+    again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
+    check = _exit_if(f"len({again}) > {allowed}", "records are repeated: {again}")
     _require(subject, case, takes, anomaly, check)
+
+
+def _repeats_in_last_steps(takes: list[Event], records: list[Id], tail: int, step: int) -> int:
+    """Some loaders pad more than they must, but never a whole step, and only at the end."""
+    wanted = Counter(records)
+    seen = Counter(each for each in ids_in(elements_of(takes)) if each in wanted)
+    last = Counter(ids_in([element for take in takes for element in take.elements[-tail:]]))
+    return min(((seen - wanted) & last).total(), step - 1)
+
+
+def _require_disjoint_laps(
+    subject: Partitioned, case: Split, records: list[Id], takes: list[Event], step: int
+) -> None:
+    wanted = {*records}
+    if len(wanted) < step and not subject.rehearsal:
+        raise NothingCompared("the first lap ends within the first step")
+    streams = [[each for each in runs_in(take) if each in wanted] for take in takes]
+    anomaly = None
+    if shared := shared_in_first_lap(streams, step - 1):
+        summary = (
+            f"{counted(len({*shared}), 'record')} or more reached a second rank in the first lap"
+        )
+        anomaly = Anomaly("repeated", summary, records=dict.fromkeys(shared, "repeated"))
+    _note_seen(subject, case, records, takes)
+    runs = "[n for n, _ in itertools.groupby(itertools.chain(*rank)) if n in wanted]"
+    subject.recorder.note(f"[{runs} for rank in [{', '.join(t.name for t in takes)}]]", name="laps")
+    check = _exit_if(f"both := shared_in_first_lap(laps, {step - 1})", "on two ranks: {both}")
+    _require(subject, case, takes, anomaly, check)
+
+
+def _exit_if(condition: str, message: str) -> str:
+    """A check as a script makes it."""
+    return f'if {condition}:\n    sys.exit(f"{message}")'
+
+
+def _note_seen(subject: Partitioned, case: Split, records: list[Id], takes: list[Event]) -> None:
+    steps = " + ".join(take.name for take in takes)
+    truth = "records" if records == case.records else literal(records)
+    subject.recorder.note(f"collections.Counter({truth})", name="wanted")
+    subject.recorder.note(f"collections.Counter(itertools.chain(*{steps}))", name="seen")
 
 
 def _require(
-    subject: Partitioned, case: Split, takes: Sequence[Event], anomaly: Anomaly | None, check: str
+    subject: Partitioned, case: Split, takes: list[Event], anomaly: Anomaly | None, check: str
 ) -> None:
     """Labels among the integers would be taken for records, so ask rather than accuse."""
     if anomaly and not (subject.options.id_field or subject.sabotaged):
         fields = fields_in(elements_of(takes))
         named = [path for path in fields if not path.replace(".", "").isdigit()]
         # The positions of a tuple may be a batch, but not if one of them has every record.
-        whole = len(case.records) > 1 and any(ids >= {*case.records} for ids in fields.values())
+        records = {*(case.records or ())}
+        whole = len(records) > 1 and any(ids >= records for ids in fields.values())
         fix = "Name the one that holds the record with --set id_field=PATH."
         if len(fields) > 1 and (len(named) > 1 or whole):
             shown = ", ".join(sorted(fields)[:6])
             raise CannotJudge(f"elements have integers in several fields ({shown}). {fix}")
         if len(fields) > 1:
             anomaly.details.append(f"Every position of each tuple was taken for a record. {fix}")
-    steps = " + ".join(take.name for take in takes)
-    subject.recorder.note(f"[n for step in {steps} for n in step if n in records]", name="seen")
     subject.recorder.require(anomaly, check)

@@ -43,7 +43,7 @@ def _sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int
     wanted = 2 * subject.options.tail + 1
 
     def shortfall(size: int) -> str:
-        subject.announce(case := Split(records=run_of(size), params=params, world_size=world_size))
+        subject.announce(case := _split(subject, size, params, world_size))
         try:
             steps = subject.steps_by_rank(case)[0]
         except Violation:
@@ -56,7 +56,16 @@ def _sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int
             else f"one of its {world_size} ranks takes {counted(min(steps), 'step')}"
         )
 
-    return enough_records(shortfall, wanted * world_size)
+    if subject.takes_records:
+        return enough_records(shortfall, wanted * world_size)
+    if complaint := shortfall(0):
+        raise TooLittle(complaint)
+    return 0
+
+
+def _split(subject: Partitioned, count: int, params: dict[str, Any], world_size: int) -> Split:
+    records = run_of(count) if subject.takes_records else None
+    return Split(records=records, params=params, world_size=world_size)
 
 
 def _each_size(
@@ -97,8 +106,11 @@ def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
         else:
             found = subject.sized_combinations(lambda params: _sized(subject, params, size))
         for params, count in found:
-            accepted.append(case := Split(records=run_of(count), params=params, world_size=size))
+            accepted.append(case := _split(subject, count, params, size))
             yield case
+            if case.records is None:
+                yield replace(case, epoch=1)
+                continue
             # One too many, and a last step that is nearly full.
             for more in dict.fromkeys([1, count // (2 * subject.options.tail + 1) - 1 or 1]):
                 yield replace(
@@ -112,6 +124,10 @@ def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
     yield from _each_size(subject, sizes, cases_for)
     first = accepted[0]
     yield from (replace(first, epoch=epoch) for epoch in (2, 10))
+    if first.records is None:
+        more = [*allowed, 16] if most_ranks == MOST_RANKS and not subject.fixed_size else allowed
+        yield from (replace(first, world_size=size) for size in more if size not in sizes)
+        return
     if most_ranks == MOST_RANKS and not subject.fixed_size:
         # Two nodes, on which a rank and a local rank differ.
         count = min(len(first.records) * 16 // first.world_size, MOST_RECORDS)
@@ -145,7 +161,7 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
             scale = _sized(subject, subject.factory.covering()[0], subject.usual_size) // 3
         return st.builds(
             Split,
-            records=record_lists(scale).filter(bool),
+            records=record_lists(scale).filter(bool) if subject.takes_records else st.none(),
             world_size=st.sampled_from(_sizes(subject, most_ranks)),
             params=subject.factory.strategy(),
             seed=st.integers(0, 3),
@@ -154,6 +170,10 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
 
     def boundary(subject: Partitioned) -> Iterator[Split]:
         combinations = subject.factory.combinations_for(subject.trial)
+        if not subject.takes_records:
+            for params, size in itertools.product(combinations, _sizes(subject, most_ranks)):
+                yield _split(subject, 0, params, size)
+            return
         # Sizes vary fastest, so that a slow subject, which gets few cases, still meets several.
         for shift, (index, (count, ranks)) in itertools.product(
             range(len(combinations)), enumerate(_FIRST_PAIRS)
@@ -186,7 +206,7 @@ def _smaller(subject: Partitioned, case: Split) -> Iterator[Split]:
     sizes = _sizes(subject, max(case.world_size, 2))
     ranks = [size for size in sizes if 1 < size <= case.world_size] or [1]
     case = replace(case, window=None, opened=True)
-    for run in fewer(case.records):
+    for run in fewer(case.records or []):
         yield from (replace(case, records=run, world_size=size) for size in ranks)
     yield from (replace(case, world_size=size) for size in ranks[:-1])
     yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))

@@ -7,7 +7,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.suites.partition import first_lap
 from feedcheck.suites.partition.cases import Split
+from feedcheck.suites.partition.reading import read_ids, widest_step
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.subject import Resumable
@@ -15,17 +17,17 @@ from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
     MOST_RECORDS,
     ChildGroup,
-    Digest,
     Event,
-    Freezer,
+    Id,
     NoProtocol,
     NothingCompared,
+    Outdated,
     Refused,
+    elements_of,
     group_for,
-    integers_in,
+    ids_in,
     led_job_size,
     note_runtime,
-    only_ids,
     other_hash_seed,
     rank_environment,
     ranks_for,
@@ -35,7 +37,6 @@ from feedcheck.toolkit import (
 
 # Without a runtime, the law about processes uses up to so many: each imports the framework.
 INTERPRETERS = 3
-_STEPS_PER_RECORD, _SPARE_STEPS = 4, 1_000
 _CONTROLS = {
     "partition.cover": "every rank stopped after its first step",
     "partition.balance": "one rank took more steps",
@@ -55,12 +56,11 @@ class Partitioned(Resumable):
         self.control = _CONTROLS.get(self.trial.law, "every rank was given the same stream")
         self.restarts = self.trial.law == "partition.resume"
         self.in_runtime = self.options.runtime != "none"
-        if not self.takes_records:
-            raise CannotJudge("the subject must be callable as make(records, rank, world_size).")
         if not self.in_runtime and not {"rank", "world_size"} <= {*self.factory.names}:
             raise CannotJudge(
-                "the subject does not take both rank and world_size. Add them, or, if it asks its "
-                "framework for them, --set runtime=torch, jax or tensorflow."
+                "the subject does not take both rank and world_size, as make(records, rank, "
+                "world_size) does. Add them, or, if it asks its framework for them, --set "
+                "runtime=torch, jax or tensorflow."
             )
         launched = led_job_size() if self.options.runtime == "torch" else None
         # A runtime is started once, so all its cases have one size.
@@ -71,7 +71,7 @@ class Partitioned(Resumable):
         self.usual_size = self.fixed_size or 2
 
     def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Split:
-        return Split(records=records or [], params=params, seed=seed, world_size=self.usual_size)
+        return Split(records=records, params=params, seed=seed, world_size=self.usual_size)
 
     def on_every_rank(
         self, case: Split, function: Callable[..., Any], *arguments: Any, apart: bool = False
@@ -95,24 +95,56 @@ class Partitioned(Resumable):
 
     def read(self, case: Split, *, apart: bool = False) -> list[Event]:
         """One epoch of each rank, as ids. With `apart`, each has its own global seeds too."""
-        takes: list[Event] = self.on_every_rank(case, _read_ids, apart, apart=apart)
+        if self.takes_records != (case.records is not None):
+            raise Outdated("the case no longer fits the factory: only one of them has records")
+        known = len({*self.on_one_rank(case)}) if self.options.endless and not case.records else 0
+        takes: list[Event] = self.on_every_rank(case, read_ids, apart, known, apart=apart)
+        if self.options.endless and all(take.ended for take in takes) and widest_step(takes):
+            raise CannotJudge("option endless is true, but every rank's stream ends. Drop it.")
         if case.epoch and not (self.rehearsal or any(take.count for take in takes)):
             raise NothingCompared("the streams are good for one pass only")
         return _sabotaged(takes, self.trial.law) if self.sabotaged else takes
+
+    def records_of(self, case: Split, takes: Sequence[Event]) -> list[Id]:
+        """The ids that must come: the records, or else those that one rank alone yields."""
+        options, seen = self.options, ids_in(elements_of(takes))
+        if case.records is not None and all(isinstance(each, int) for each in seen):
+            return [*case.records]
+        ids = self.on_one_rank(case)
+        if options.remainder == "drop":  # one rank alone drops a tail too
+            ids += {*seen}.difference(ids)
+        is_counted = case.records is None and options.remainder != "pad" and not options.endless
+        ids = ids if is_counted else list(dict.fromkeys(ids))
+        ids = [n for n in ids if not (options.is_padding(n) or (isinstance(n, int) and n < 0))]
+        if again := len(ids) - len({*ids}):
+            self.note("truth", f"one rank alone repeats {again:,} ids, which was taken to be right")
+        return ids + [f"(record {n + 1})" for n in range(len(ids), len(case.records or ()))]
+
+    def on_one_rank(self, case: Split) -> list[Id]:
+        alone = replace(case, world_size=1)
+        key = ("one rank", case.records, case.params, case.seed, case.epoch)
+        return [
+            *self.remember(key, lambda: ids_in(elements_of(self.aside(alone, read_ids, False))))
+        ]
 
     def steps_by_rank(self, case: Split) -> tuple[list[int], int]:
         """How many each takes, and how many integers the widest holds. Counted once."""
 
         def count() -> tuple[list[int], int]:
-            takes = self.aside(case, _read_ids, False)
-            return [take.count for take in takes], widest_step(takes)
+            takes = self.aside(case, read_ids, False)
+            width = widest_step(takes)
+            if not self.options.endless:
+                return [take.count for take in takes], width
+            ids = [{*ids_in([step])} for take in takes for step in take.elements]
+            lap = len(set[Id]().union(*ids)) // max([1, *map(len, ids)]) // case.world_size
+            return [lap] * case.world_size, width
 
         return self.remember(("steps", case.records, case.params, case.world_size), count)
 
     def usual_width(self, case: Split) -> int:
         """How many records a step takes, from the fewest records that give any."""
         size = case.world_size
-        while size <= MOST_RECORDS:
+        while size <= MOST_RECORDS and case.records is not None:
             with contextlib.suppress(SetAside):
                 if width := self.steps_by_rank(replace(case, records=run_of(size), epoch=0))[1]:
                     return width
@@ -157,14 +189,15 @@ class Partitioned(Resumable):
         self.coverage.values["world_size"] = sorted(sizes, key=int)
 
     def describe(self, case: Any) -> list[str]:
-        first, *rest = self.factory.describe(case.records, case.params)
+        first, *rest = self.factory.describe(case.records, case.params) or [""]
         first += f"  world_size={case.world_size}" + (f"  epoch={case.epoch}" if case.epoch else "")
         where = f"at step {case.cut}" if case.opened else "before iter()"
         restart = f"  save every rank {where}, load each state into a new pipeline"
-        return [first, *rest, *[restart] * self.restarts]
+        return [first.lstrip(), *rest, *[restart] * self.restarts]
 
     def script_needs(self, case: Any) -> dict[str, Any]:
-        ids = {} if self.restarts else {"id_field": self.options.id_field}
+        ids = {"id_field": self.options.id_field, "uses": [first_lap.__name__]}
+        ids = {} if self.restarts else ids
         return super().script_needs(case) | ids
 
     def _here(self, case: Split, rank: int, *call: Any) -> Any:
@@ -182,34 +215,6 @@ class Partitioned(Resumable):
         if self.in_runtime:
             self.recorder.note(f"join_{self.options.runtime}({rank}, ports, store)", rank=rank)
         return self.on_rank(case, rank, *call)
-
-
-def widest_step(takes: Sequence[Event]) -> int:
-    return max((len(integers_in(step)) for take in takes for step in take.elements), default=0)
-
-
-def _read_ids(run: Run, own_seed: bool) -> Event:
-    case, id_field, freeze = run.case, run.options.id_field, Freezer(keep_whole=True)
-
-    def ids(element: Any) -> int | Digest:
-        if type(element) is int and not id_field:
-            return element
-        # A subclass of list, such as torch's DataChunk, may hold its items twice.
-        return only_ids(freeze(list(element) if isinstance(element, list) else element), id_field)
-
-    limit = _STEPS_PER_RECORD * len(case.records or ()) + _SPARE_STEPS
-    pipeline = run.build("", case.seed + 1009 * (run.rank or 0) * own_seed, keep=ids)
-    if case.epoch:  # what one pass leaves behind can spoil the next
-        pipeline.epoch = case.epoch - 1
-        pipeline.take(limit)
-        pipeline.next_epoch()
-    take = pipeline.take(limit, f"rank_{run.rank}")
-    run.recorder.history.kinds |= freeze.kinds
-    if take.count == limit:
-        raise CannotJudge(
-            f"a rank's stream has not ended after {limit:,} steps. Give it one epoch."
-        )
-    return take
 
 
 def _is_resumable(run: Run) -> bool:

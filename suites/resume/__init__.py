@@ -26,5 +26,7 @@ contract = Contract(
         laws.epoch_end,
         laws.process,
         machine.machine,
+        laws.torch_save,
+        laws.dcp,
     ],
 )

@@ -83,6 +83,8 @@ class Program(Cut, frozen=True, kw_only=True):
 _THEN = {
     "resume.json": "pass the state through JSON, load it into a new pipeline",
     "resume.pickle": "pass the state through pickle, load it into a new pipeline",
+    "resume.torch-save": "pass the state through torch.save, load it into a new pipeline",
+    "resume.dcp": "load it into a new pipeline through torch.distributed.checkpoint",
     "resume.snapshot": "read on to the end, then load that same state into a new pipeline",
     "resume.reload": "load that one state into a new pipeline, read it, and then into another",
     "resume.observe": "read on, and compare with a pipeline that was never saved",

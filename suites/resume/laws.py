@@ -2,14 +2,16 @@
 
 import contextlib
 import functools
+import importlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import SetAside, Violation, law
+from feedcheck.core import SetAside, Skip, Violation, calling, law
 from feedcheck.suites.resume import strategies
 from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
+from feedcheck.suites.resume.options import NO_STATE_TO_FILL, Options
 from feedcheck.suites.resume.strategies import cuts
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.suites.resume.training_run import Run
@@ -19,6 +21,7 @@ from feedcheck.toolkit import (
     Pipeline,
     Refused,
     State,
+    dcp_changes,
     elements_of,
     group_for,
     json_changes,
@@ -82,7 +85,7 @@ def pickle(run: Run, case: Cut) -> None:
     run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.snapshot", cuts(), needs=EXACT)
+@law("resume.snapshot", cuts(), needs=EXACT, needed_to_restart=False)
 @of_a_run
 def snapshot(run: Run, case: Cut) -> None:
     """A saved state does not change as the pipeline goes on."""
@@ -91,7 +94,7 @@ def snapshot(run: Run, case: Cut) -> None:
     run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.reload", cuts(), needs=EXACT)
+@law("resume.reload", cuts(), needs=EXACT, needed_to_restart=False)
 @of_a_run
 def reload(run: Run, case: Cut) -> None:
     """One state can be loaded twice."""
@@ -107,7 +110,9 @@ def chain(run: Run, case: Restarts) -> None:
     state, taken = run.state_at_cut(ahead=sum(case.hops)), list[Event]()
     restored = run.restart().load(state)
     for hop in case.hops:
-        if sum(take.count for take in taken) + hop > run.rest.count:
+        # What was lost brings the end nearer.
+        loss = run.options.may_lose and run.options.may_lose * (restored.restarts + 1) + 1
+        if sum(take.count for take in taken) + hop + loss > run.rest.count:
             break
         if (take := restored.take(hop, "got")).ended:
             break
@@ -141,7 +146,7 @@ def observe(run: Run, case: Observation) -> None:
         run.recorder.require_same(expected, got)
 
 
-@law("resume.peek", cuts(), needs=EXACT)
+@law("resume.peek", cuts(), needs=EXACT, needed_to_restart=False)
 @of_a_run
 def peek(run: Run, case: Cut) -> None:
     """Asking a fresh pipeline for its state does not cancel the load that follows."""
@@ -151,7 +156,7 @@ def peek(run: Run, case: Cut) -> None:
     run.require_same_rest(fresh.load(state))
 
 
-@law("resume.rewind", cuts(strategies.rewinds), needs=EXACT)
+@law("resume.rewind", cuts(strategies.rewinds), needs=EXACT, needed_to_restart=False)
 @of_a_run
 def rewind(run: Run, case: Rewind) -> None:
     """Loading into a pipeline that has gone on, however far, equals loading into a fresh one."""
@@ -210,6 +215,48 @@ def process(run: Run, case: Cut) -> None:
     run.require_rest(got, state)
 
 
+def _unless_asked(store: str) -> Callable[[Options], str]:
+    how = f"opt-in: turn it on with --set stores={store}, or with a trainer that uses it"
+    return lambda options: "" if options.uses(store) else how
+
+
+@law("resume.torch-save", cuts(), needs=EXACT, off=_unless_asked("torch-save"))
+@of_a_run
+def torch_save(run: Run, case: Cut) -> None:
+    """The state resumes after torch.save, and torch.load with its default of weights_only=True."""
+    is_accelerate = run.options.trainer == "accelerate"
+    _require("accelerate.utils" if is_accelerate else "torch")
+    saved = run.go_to_cut()
+    transport = "accelerate" if is_accelerate else "torch-save"
+    state = saved.save(copied=False).through(run.recorder, transport)
+    run.read_on(saved)
+    run.require_same_rest(run.restart().load(state))
+
+
+@law("resume.dcp", cuts(), needs=EXACT, off=_unless_asked("dcp"))
+@of_a_run
+def dcp(run: Run, case: Cut) -> None:
+    """The state resumes after the save and load of torch.distributed.checkpoint."""
+    if run.options.state_field:
+        raise Skip(NO_STATE_TO_FILL)
+    _require("torch.distributed.checkpoint")
+    state = run.state_at_cut()
+    fresh = run.restart()
+    own = fresh.save(copied=False)
+    changes = dcp_changes(state.value, own.value)
+    try:
+        run.require_same_rest(fresh.load(state.through_dcp(run.recorder, own)))
+    except Violation as violation:
+        violation.evidence.details += changes
+        raise
+
+
+def _require(module: str) -> None:
+    """A store's library is imported first, so that its faults are never the subject's."""
+    with calling(f"importing {module}", judged=False):
+        importlib.import_module(module)
+
+
 def _restore(run: Run, sent: State, before: Event, rest: Event) -> list[Event]:
     run.before, run.rest = before, rest
     return run.finish(run.restart().load(sent.through(run.recorder, "loads")))
@@ -218,7 +265,7 @@ def _restore(run: Run, sent: State, before: Event, rest: Event) -> list[Event]:
 @contextlib.contextmanager
 def json_may_be_refused(run: Run) -> Iterator[None]:
     """Unless JSON is required, an exception is an honest answer: it loses nothing silently."""
-    with run.recorder.may_raise(run.options.json != "required") as errors:
+    with run.recorder.may_raise(not run.options.uses("json")) as errors:
         yield
     if errors:
         raise SetAside(f"JSON is refused loudly ({errors[0]})")

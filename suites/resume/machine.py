@@ -41,7 +41,7 @@ def allowed(subject: Resumable, case: Program) -> Program:
     """The program without the moves whose own laws do not hold."""
     broken = {name for name in _RELIED_ON if not subject.holds(f"resume.{name}", case)}
     for name in sorted(broken):
-        subject.not_reached(f"{_RELIED_ON[name]}, since resume.{name} does not hold")
+        subject.not_reached(f"{_RELIED_ON[name]}, since resume.{name} failed or is left out")
     if subject.options.json == "off":
         broken.add("json")
         subject.not_reached(f"{_RELIED_ON['json']}, since option json is off")
@@ -149,7 +149,7 @@ class _Trainer:
         self.case, self._run, subject = case, run, run.subject
         self._pipeline = self._first = run.start().open()
         # In any order, only a whole pass can be compared, and only from its start.
-        in_order = run.options.order == "exact"
+        in_order = not run.options.any_order
         self._across_epochs = in_order and subject.holds("resume.epochs", case)
         beyond = (
             min(subject.stream(case).last_cut, WHOLE_REST_UP_TO) + 2 if in_order else run.window
@@ -180,6 +180,9 @@ class _Trainer:
         is_ambiguous = self._first.has_set_epoch or not self._across_epochs
         if _length(takes) in self._epoch_ends and self._first.has_epochs and is_ambiguous:
             return
+        loss = self._run.options.may_lose * (state.restarts + 1)
+        if loss and any(end - _length(takes) <= loss for end in self._epoch_ends):
+            return  # what was lost may have brought it to the end, where that convention holds
         state = self._carried(state, move)
         if move.do != "rewind":
             self._pipeline = self._run.restart()
@@ -192,7 +195,9 @@ class _Trainer:
         """Read the current pipeline on to the horizon. The first one to get there is the model."""
         self.take(self._horizon)
         if self._model is not None:
-            self._run.recorder.require_same(self._model, self._takes)
+            self._run.recorder.require_same(
+                self._model, self._takes, restarts=self._pipeline.restarts
+            )
             return
         self._model, length = list(self._takes), _length(self._takes)
         ends = [*self._first.epoch_ends, *[length] * self._first.ended]

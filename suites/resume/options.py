@@ -4,7 +4,16 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+from feedcheck.core import CannotJudge
+
 Convention = Literal["either", "empty", "next-epoch"]
+NO_STATE_TO_FILL = "dcp fills in a new pipeline's state, and this loader has none until it yields"
+_STORE_OF = {
+    "accelerate": "torch-save",
+    "lightning": "torch-save",
+    "torchtitan": "dcp",
+    "grain": "json",
+}
 
 
 class RestartOptions(Struct, frozen=True):
@@ -40,10 +49,46 @@ class RestartOptions(Struct, frozen=True):
         tuple[Annotated[str, Meta(min_length=1)], ...],
         Meta(description="Dotted paths of fields that are left out of the comparison."),
     ] = ()
+    trainer: Annotated[
+        Literal["none", "accelerate", "lightning", "torchtitan", "grain"],
+        Meta(description="Whose order of calls to follow, and whose checkpoint store to judge."),
+    ] = "none"
+    methods: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        Meta(description="The names of the methods that save and load, as in save,restore."),
+    ] = ()
+    state_field: Annotated[
+        str,
+        Meta(description="The dotted path of a state that is yielded with each element."),
+    ] = ""
+    may_lose: Annotated[
+        int,
+        Meta(ge=0, le=10_000, description="How many records a restart may lose, as documented."),
+    ] = 0
+    id_field: Annotated[
+        str,
+        Meta(description="The dotted path of the record's id. Without it, every integer is one."),
+    ] = ""
+
+    def __post_init__(self) -> None:
+        if self.methods and len(self.methods) != 2:
+            raise CannotJudge("option methods takes two names, as in --set methods=save,restore.")
+        if self.methods and self.state_field:
+            raise contradiction("methods", "state_field", "a state that is yielded has no methods")
+        if self.may_lose and self.tolerance:
+            raise contradiction("may_lose", "tolerance", "with may_lose, only ids are compared")
 
     @property
     def named_cuts(self) -> list[int]:
         return self.cuts if isinstance(self.cuts, list) else []
+
+    @property
+    def any_order(self) -> bool:
+        return self.order == "any" or self.may_lose > 0
+
+    @property
+    def restores_generators(self) -> bool:
+        return self.global_rng == "restored" or self.trainer == "accelerate"
 
 
 class Options(RestartOptions, frozen=True):
@@ -51,3 +96,23 @@ class Options(RestartOptions, frozen=True):
         Literal["auto", "required", "off"],
         Meta(description="Whether a state must survive JSON. With auto, it may refuse loudly."),
     ] = "auto"
+    stores: Annotated[
+        tuple[Literal["torch-save", "dcp"], ...],
+        Meta(description="The checkpoint stores whose laws are turned on."),
+    ] = ()
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.trainer == "grain" and self.json == "off":
+            raise contradiction("trainer=grain", "json=off", "Grain always saves as JSON")
+        if self.state_field and self.uses("dcp"):
+            asked = "stores=dcp" if "dcp" in self.stores else f"trainer={self.trainer}"
+            raise contradiction(asked, "state_field", NO_STATE_TO_FILL)
+
+    def uses(self, store: str) -> bool:
+        is_required = store == "json" and self.json == "required"
+        return is_required or store in (*self.stores, _STORE_OF.get(self.trainer))
+
+
+def contradiction(one: str, other: str, why: str) -> CannotJudge:
+    return CannotJudge(f"options {one} and {other} contradict each other: {why}. Drop one.")

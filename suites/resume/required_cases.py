@@ -30,7 +30,7 @@ def stream_of(subject: Resumable, case: Cut) -> Stream:
 
 def cut_at(subject: Resumable, case: Cut, cut: int, epoch: int = 0) -> Cut:
     stream = subject.stream(case)
-    is_whole = stream.violation or subject.options.order == "any"
+    is_whole = stream.violation or subject.options.any_order
     is_short = stream.last_cut <= WHOLE_REST_UP_TO
     return replace(case, cut=cut, epoch=epoch, window=None if is_whole or is_short else WINDOW)
 
@@ -48,7 +48,7 @@ def sized(subject: Resumable, case: Cut, elements: int = _ELEMENTS, first: int =
 
     try:
         if subject.takes_records:
-            return enough_records(shortfall, first)
+            return enough_records(shortfall, max(first, 2 * subject.options.may_lose + _ELEMENTS))
         if complaint := shortfall(0):
             raise TooLittle(complaint)
         return 0
@@ -170,6 +170,9 @@ def _all_cuts(subject: Resumable, case: Cut, transports: tuple[str, ...] | None)
 
 def _long_stream(subject: Resumable, short: Cut) -> Iterator[Cut]:
     cuts = _LONG_CUTS if can_hash(subject) and not subject.options.named_cuts else ()
+    if subject.trial.leaks_files:
+        cuts = ()
+        subject.not_reached("many cuts of a long stream, since pipelines leave files open")
     found: list[tuple[list[int], int]] = []
 
     def read(size: int) -> str:
@@ -190,7 +193,7 @@ def _long_stream(subject: Resumable, short: Cut) -> Iterator[Cut]:
 
 def can_hash(subject: Resumable) -> bool:
     """Whether `suspect_cuts` can be used."""
-    return not (subject.options.order == "any" or subject.options.tolerance or subject.in_runtime)
+    return not (subject.options.any_order or subject.options.tolerance or subject.in_runtime)
 
 
 def suspects(subject: Resumable, case: Cut, *arguments: Any) -> tuple[list[int], int]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import SetAside, Violation, calling
+from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.suites.resume import stream_length
 from feedcheck.suites.resume.cases import Cut, story
 from feedcheck.suites.resume.stream_length import Stream
@@ -44,7 +44,13 @@ class Resumable(FactorySubject[Any]):
     in_runtime = False
 
     def prepare(self) -> None:
-        self.factory = Factory(self.target, self.given)
+        self.factory = Factory(
+            self.target, [*self.given, *["state"] * bool(self.options.state_field)]
+        )
+        if self.options.state_field and "state" not in self.factory.names:
+            raise CannotJudge(
+                "with option state_field, the factory must take the argument `state`."
+            )
         self.takes_records = "records" in self.factory.names
         self.control = _CONTROLS.get(self.trial.law, "each load was skipped")
         self.recorder = Recorder()
@@ -76,9 +82,8 @@ class Resumable(FactorySubject[Any]):
 
     def scratch_recorder(self, case: Cut) -> Recorder:
         options = self.options
-        equality = Equality(
-            frozenset(case.records or ()), options.order == "any", options.tolerance
-        )
+        records = frozenset(case.records or ())
+        equality = Equality(records, options.any_order, options.tolerance, options.may_lose)
         return Recorder(equality, options.ignore)
 
     def recorder_for(self, case: Cut) -> Recorder:
@@ -158,6 +163,10 @@ class Resumable(FactorySubject[Any]):
         lines = self.factory.describe(case.records, case.params)
         return [*lines, f"  {story(self.trial.law, case)}"]
 
+    def script_needs(self, case: Any) -> dict[str, Any]:
+        ids = {"id_field": self.options.id_field} if self.options.may_lose else {}
+        return super().script_needs(case) | ids
+
     def _is_endless_anyway(self, case: Cut) -> bool:
         if 0 < len(case.records or ()) <= _FEW_RECORDS:
             return False
@@ -188,7 +197,7 @@ class Resumable(FactorySubject[Any]):
         has_saved = violation.evidence.rows and any(
             cell.mark == "cut" for row in violation.evidence.rows for cell in row.cells
         )
-        if self.options.global_rng == "restored" or self.sabotaged or not has_saved:
+        if self.options.restores_generators or self.sabotaged or not has_saved:
             return False
         return violation.kind != "raised" and all(
             not self._fails(check, case, "restored") and self._fails(check, case, "fresh")

@@ -116,7 +116,7 @@ def test_large_elements_neither_fill_memory_nor_make_a_stream_endless():
     import numpy
 
     class Heavy(correct.Loader):
-        """160 MB in each epoch, in arrays that are small enough to be kept whole."""
+        """80 MB in each epoch, in arrays that are small enough to be kept whole."""
 
         def __len__(self):
             return len(self.records)
@@ -126,8 +126,8 @@ def test_large_elements_neither_fill_memory_nor_make_a_stream_endless():
 
     tracemalloc.start()
     try:
-        result = certify(lambda: Heavy(range(100)), "epoch-end", "required")
-        assert tracemalloc.get_traced_memory()[1] < 80e6
+        result = certify(lambda: Heavy(range(50)), "epoch-end", "required")
+        assert tracemalloc.get_traced_memory()[1] < 40e6
     finally:
         tracemalloc.stop()
     assert (result.status, result.coverage.not_reached) == ("pass", [])

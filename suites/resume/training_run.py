@@ -1,15 +1,18 @@
 """One training run on one rank: build, save, restart, and compare what follows."""
 
 import contextlib
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from feedcheck.core import CannotJudge
+from feedcheck.core import CannotJudge, Violation, calling
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.toolkit import (
+    CheckedYieldedState,
     Code,
     Event,
+    Freezer,
     Frozen,
     GlobalGenerators,
     Pipeline,
@@ -18,6 +21,10 @@ from feedcheck.toolkit import (
     State,
     digest_of,
     elements_of,
+    fields_in,
+    ids_in,
+    literal,
+    only_ids,
     seed_globals,
 )
 
@@ -44,6 +51,7 @@ class Run:
         self.before = self.rest = Event("take")
         self.later: list[Event] = []
         self.pipelines: list[Pipeline] = []
+        self._freeze_ids = Freezer(self.options.ignore, keep_whole=True)
         self._digests: bool | None = None
 
     def build(self, label: str, seed: int, keep: Any = None) -> Pipeline:
@@ -54,19 +62,28 @@ class Run:
         seed_globals(seed)
         ranks = {"rank": self.rank, "world_size": getattr(case, "world_size", 1)}
         ranks = {} if self.rank is None else ranks
-        code = factory.code({"records": Code("list(records)"), **ranks}, case.params)
+        given: dict[str, Any] = {"records": Code("list(records)"), **ranks}
+        code, first = factory.code(given, case.params), factory.defaults.get("state")
+        if path := self.options.state_field:
+            code = factory.code(given | {"state": Code("state")}, case.params)
+            code = f"YieldedState(lambda state: {code}, {path!r}, {literal(first)})"
         event = recorder.note(code, "build", name=recorder.name("loader"), words=label, **who)
         given = {"records": list(case.records or ()), **ranks}
+        given |= {"state": copy.deepcopy(first)} if path else {}
         built = factory.build(given, case.params, empty=case.records == [])
+        built = self._with_yielded_state(built, given, first) if path else built
         if any(built is other.built for other in self.pipelines):
             raise CannotJudge("the factory returned one object twice. It must build a new one.")
         self.pipelines.append(Pipeline(recorder, event, built, keep or self._keep))
+        self.pipelines[-1].sets_epochs = self.options.trainer != "torchtitan"
         return self.pipelines[-1]
 
     def start(self, label: str = "uninterrupted", life: int = 0) -> Pipeline:
         pipeline = self.build(label, self.case.seed + 1009 * life)
-        pipeline.find_protocol()
-        pipeline.saves_generators = self.options.global_rng == "restored"
+        pipeline.find_protocol(self.options.methods)
+        pipeline.saves_generators = self.options.restores_generators
+        pipeline.restores_generators_first = self.options.trainer == "accelerate"
+        pipeline.loads_first = self.options.trainer in ("accelerate", "lightning")
         pipeline.ignores_loads = self.sabotaged
         return pipeline
 
@@ -100,7 +117,7 @@ class Run:
         `ahead` is how many elements later the last state of this run is saved.
         """
         self.rest = saved.take(ahead + self.window, "expected")
-        at_end = self.rest.count <= ahead
+        at_end = self.rest.count <= ahead + 2 * self.options.may_lose
         if not (saved.ended and saved.has_epochs and (at_end or next_epoch)):
             return
         # Whether there can be a next epoch at all is for the laws about epochs to judge.
@@ -122,7 +139,7 @@ class Run:
         """Its takes, up to where the saved pipeline was read. `earlier` came since the cut."""
         taken = sum(take.count for take in restored.takes)
         done = sum(take.count for take in earlier)
-        if self._is_at_end(done):
+        if self._is_at_end(done) or (self.options.may_lose and self.later):
             wanted = self.window + self.case.cut
         else:
             is_whole = self.rest.ended or self.recorder.raised
@@ -140,6 +157,8 @@ class Run:
 
     def require_rest(self, got: list[Event], state: State, earlier: Sequence[Event] = ()) -> bool:
         at_end = self._is_at_end(sum(take.count for take in earlier))
+        if self.options.may_lose and not at_end:
+            return self._require_all_but_the_loss([*earlier, *got], state.restarts + 1)
         if earlier or not at_end:
             self.recorder.require_same([self.rest], [*earlier, *got * (not at_end)], [self.before])
         return at_end and self._require_convention(got, state)
@@ -168,7 +187,49 @@ class Run:
         while self.pipelines:
             self.pipelines.pop().close()
 
+    def ids_of(self, element: Any) -> Frozen:
+        """What the history keeps of an element, where only its records matter."""
+        if type(element) is int and not self.options.id_field:
+            return element
+        # A subclass of list, such as torch's DataChunk, may hold its items twice.
+        frozen = self._freeze_ids(list(element) if isinstance(element, list) else element)
+        self.recorder.history.kinds |= self._freeze_ids.kinds
+        return only_ids(frozen, self.options.id_field)
+
+    def _with_yielded_state(self, built: Any, given: dict[str, Any], first: Any) -> Any:
+        factory, unused = self.subject.factory, [built]
+
+        def make(state: Any) -> Any:
+            again = given | {"records": list(self.case.records or ()), "state": state}
+            positional, named = factory.arguments(again, self.case.params)
+            return unused.pop() if unused else factory.target(*positional, **named)
+
+        with calling("iter()", judged=False):
+            return CheckedYieldedState(make, self.options.state_field, first)
+
+    def _require_all_but_the_loss(self, got: list[Event], restarts: int) -> bool:
+        """If all the rest may be lost, a restart may go straight into the next epoch too."""
+        recorder, options, rest = self.recorder, self.options, self.rest.elements
+        may_be_over = len({*ids_in(rest)}) <= options.may_lose * restarts
+        if may_be_over and self.later and options.after_last != "empty":
+            following, came = self.later[0].elements, elements_of(got)
+            if recorder.equality.holds(following, came) and not recorder.equality.holds(rest, came):
+                return True
+        try:
+            recorder.require_same([self.rest], got, [self.before], restarts=restarts)
+        except Violation as violation:
+            fields = fields_in(rest)
+            if violation.kind == "lost" and len(fields) > 1 and not options.id_field:
+                raise CannotJudge(
+                    f"may_lose counts records, and several fields have integers "
+                    f"({', '.join(sorted(fields)[:6])}). Name one with --set id_field=PATH."
+                ) from None
+            raise
+        return False
+
     def _keep(self, element: Any) -> Frozen:
+        if self.options.may_lose:
+            return self.ids_of(element)
         freeze, weight = self.recorder.freeze, self.recorder.freeze.weight
         frozen = freeze(element)
         if self._digests is None:

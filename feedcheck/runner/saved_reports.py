@@ -1,0 +1,59 @@
+"""Reading reports back, and merging those of several environments or machines."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge
+from feedcheck.runner.files import converted, read_json
+from feedcheck.runner.results import WORST_FIRST, Report, Result
+
+MAX_REPORT_BYTES = 64 << 20
+
+
+def read_report(path: Path) -> Report:
+    data = read_json(path, MAX_REPORT_BYTES)
+    if not (isinstance(data, dict) and "results" in data):
+        is_case = isinstance(data, dict) and "case" in data
+        fix = "It is a saved case, for `feedcheck replay`." if is_case else "Write one with --json."
+        raise CannotJudge(f"{path} is not a report. {fix}")
+    if isinstance(version := data.get("format"), int) and version > 1:
+        raise CannotJudge(f"{path} has format {version}, and this feedcheck reads 1. Upgrade it.")
+    return converted(data, Report, f"{path}, which is not a valid report")
+
+
+def merged(reports: Sequence[Report]) -> Report:
+    """For each subject and law, the worst result."""
+    results: dict[tuple[str, str], list[Result]] = {}
+    absent: list[Result] = []
+    for report in reports:
+        ran = {
+            (e.subject, e.law.partition(".")[0]) for e in report.results if e.status != "skipped"
+        }
+        for result in report.results:
+            own = results.setdefault((result.subject, result.law), [])
+            # A survey lists the adapters that it cannot run, which says nothing against them.
+            is_absent = report.survey and (result.subject, result.law.partition(".")[0]) not in ran
+            (absent if is_absent else own).append(result)
+    for result in absent:
+        results[result.subject, result.law] = results[result.subject, result.law] or [result]
+    versions: dict[str, dict[str, None]] = {}
+    for name, version in (item for report in reports for item in report.versions.items()):
+        versions.setdefault(name, {})[version] = None
+    return Report(
+        results=[_worst(each) for each in results.values()],
+        seed=reports[0].seed,
+        profile=" and ".join(dict.fromkeys(report.profile for report in reports)),
+        versions={name: " and ".join(each) for name, each in versions.items()},
+        started=min(report.started for report in reports),
+        seconds=round(sum(report.seconds for report in reports), 3),
+        interrupted=any(report.interrupted for report in reports),
+        survey=all(report.survey for report in reports),
+    )
+
+
+def _worst(results: Sequence[Result]) -> Result:
+    worst = min(results, key=lambda each: WORST_FIRST.index(each.status))
+    others = [f"in another report: {e.status}" for e in results if e.status != worst.status]
+    return replace(worst, notes=list(dict.fromkeys([*worst.notes, *others])))
