@@ -7,13 +7,15 @@ import os
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
+
 import feedcheck
 from feedcheck.core.addresses import load
 from feedcheck.fixtures import fixtures
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.toolkit import checkpoint_protocols
 from feedcheck.toolkit.factory import Factory
-from feedcheck.toolkit.frameworks import installed_version
+from feedcheck.toolkit.frameworks import installed_version, missing
 
 RECORDS = list(range(1, 21))
 # The simpler checks do not stop by themselves on an endless stream.
@@ -43,7 +45,7 @@ def groups() -> dict[str, list[Loader]]:
         )
         for entry in catalogue().values()
         if entry.contract == "resume" and entry.kind != "hung"
-        if entry.affects(installed_version(entry.package) or "0")
+        if not missing(entry.needs) and entry.affects(installed_version(entry.package) or "0")
     ]
     mutants, correct = (
         [
@@ -143,7 +145,8 @@ def _fails(profile: str, loader: Loader) -> bool:
     from feedcheck.suites.resume import contract
 
     asked: dict[str, Any] = {"options": loader.options, "profile": profile, "keep_cases": False}
-    laws = dict.fromkeys([*loader.laws, *(law.id for law in contract.laws)])
+    options = msgspec.convert(loader.options, contract.options)
+    laws = dict.fromkeys([*loader.laws, *(law.id for law in contract.laws if not law.off(options))])
     reports = (feedcheck.certify("resume", loader.make, laws=[law], **asked) for law in laws)
     return any(report.exit_code == 1 for report in reports)
 

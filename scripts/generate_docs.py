@@ -18,6 +18,7 @@ on it. An id without a link has no upstream report that we know of. This page is
 
 def _row(entry: Regression) -> str:
     name = f"[`{entry.id}`]({entry.report})" if entry.report else f"`{entry.id}`"
+    name = f'<a id="{entry.id}"></a>{name}'
     releases = [", ".join(each) for each in (entry.bad, entry.good)]
     return f"| {' | '.join([name, f'`{entry.law}`', entry.summary, *releases])} |"
 

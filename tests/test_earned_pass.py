@@ -1,7 +1,6 @@
 """Subjects that get a wrong verdict from cases that are too few, too small or picked by a clock."""
 
 import itertools
-import json
 import os
 import random
 import time
@@ -333,33 +332,3 @@ def test_strict_refuses_a_skip_for_want_of_something():
         assert (
             feedcheck.certify("resume", lambda: Loader("abc"), **asked).results[0].status == status
         )
-
-
-def test_a_saved_case_runs_under_another_spelling_and_with_a_new_parameter(project):
-    rare = """
-        class Rare(Loader):
-            def __init__(self, records{}):
-                super().__init__(records)
-
-            def set_state(self, state):
-                self.position = state["position"] + (self.records == [70, 71])
-        """
-    project.certify("Skips")
-    (file,) = project.cases
-    saved = json.loads(file.read_text())
-    saved["subject"], saved["case"]["records"] = "loaders.py:Rare", [70, 71]
-    file.write_text(json.dumps(saved))
-    project.loaders(rare.format(", flag: bool"))
-    run = project.run("certify", "resume", "loaders:Rare", "--law", "resume.exact")
-    assert run.result["case"]["records"] == [70, 71]
-
-
-def test_what_it_last_printed_is_from_the_failing_case(project):
-    project.loaders("""
-        class Talks(Skips):
-            def set_state(self, state):
-                if state["position"] != 1:
-                    print("an earlier case")
-                super().set_state(state)
-        """)
-    assert project.certify("Talks").result["violation"]["output"] == ""

@@ -181,3 +181,22 @@ def test_a_case_comes_back_from_its_file_unchanged(tmp_path_factory, case, descr
     assert msgspec.convert(earlier.case, Program) == case
     (file,) = (root / ".feedcheck" / "cases").iterdir()
     assert read_case(file).replay_request(root).options == wanted.options
+
+
+def test_a_saved_case_runs_under_another_spelling_and_with_a_new_parameter(project):
+    rare = """
+        class Rare(Loader):
+            def __init__(self, records{}):
+                super().__init__(records)
+
+            def set_state(self, state):
+                self.position = state["position"] + (self.records == [70, 71])
+        """
+    project.certify("Skips")
+    (file,) = project.cases
+    saved = json.loads(file.read_text())
+    saved["subject"], saved["case"]["records"] = "loaders.py:Rare", [70, 71]
+    file.write_text(json.dumps(saved))
+    project.loaders(rare.format(", flag: bool"))
+    run = project.run("certify", "resume", "loaders:Rare", "--law", "resume.exact")
+    assert run.result["case"]["records"] == [70, 71]

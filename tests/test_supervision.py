@@ -241,3 +241,14 @@ def test_a_subject_runs_with_the_collector_as_it_would_be_alone(judge, tmp_path,
     )
     (result,) = judge("resume", f"{tmp_path}/tuned.py:make", laws=["resume.exact"]).values()
     assert f"threshold {expected}." in result.reason
+
+
+def test_what_it_last_printed_is_from_the_failing_case(project):
+    project.loaders("""
+        class Talks(Skips):
+            def set_state(self, state):
+                if state["position"] != 1:
+                    print("an earlier case")
+                super().set_state(state)
+        """)
+    assert project.certify("Talks").result["violation"]["output"] == ""

@@ -38,20 +38,20 @@ def run(arguments: Namespace) -> int:
     say(text.one_line(f"The fault {outcome} with {text.versions_text(report.versions)}"))
     exit_code = running.write_reports(arguments, report, report.exit_code)
     if arguments.script:
-        write_atomically(Path(arguments.script), _script(wanted, settings))
+        with contextlib.closing(Supervised(settings, threading.Event())) as worker:
+            write_atomically(Path(arguments.script), script_for(wanted, settings, worker))
         say(text.one_line(f"Wrote {arguments.script}, which needs no feedcheck."))
     return exit_code
 
 
-def _script(wanted: Request, settings: Settings) -> str:
+def script_for(wanted: Request, settings: Settings, worker: Supervised) -> str:
     plan = Plan(wanted, settings, None, in_process=False)
-    with contextlib.closing(Supervised(settings, threading.Event())) as worker:
-        try:
-            return str(worker.call(job_runner.script_by_address, plan.job(plan.tasks[0])))
-        except Violation as violation:
-            raise CannotJudge(
-                f"no script was written, since that takes a run of the subject: {violation}\n"
-                "Share the saved case instead."
-            ) from None
-        except Outcome as outcome:
-            raise CannotJudge(f"no script was written: {outcome}") from None
+    try:
+        return str(worker.call(job_runner.script_by_address, plan.job(plan.tasks[0])))
+    except Violation as violation:
+        raise CannotJudge(
+            f"no script was written, since that takes a run of the subject: {violation}\n"
+            "Share the saved case instead."
+        ) from None
+    except Outcome as outcome:
+        raise CannotJudge(f"no script was written: {outcome}") from None

@@ -1,0 +1,109 @@
+"""Writes docs/scoreboard.md from a survey, and the scripts of the bugs that can run here.
+
+python scripts/scoreboard.py REPORT.json
+"""
+
+import contextlib
+import sys
+import threading
+from collections.abc import Sequence
+from pathlib import Path
+
+from feedcheck.cli.replay import script_for
+from feedcheck.fixtures.regressions import catalogue
+from feedcheck.releases.faults import catalogued
+from feedcheck.runner.results import Report, Result
+from feedcheck.runner.saved_reports import read_report
+from feedcheck.runner.settings import Settings, find_contract
+from feedcheck.runner.supervised import Supervised
+from feedcheck.toolkit.frameworks import missing
+
+DOCS = Path(__file__).resolve().parents[1] / "docs"
+CONTRACTS = ("resume", "partition")
+# By the start of an adapter's name: the package that it is about.
+PACKAGES = {
+    "accelerate": "accelerate",
+    "datasets": "datasets",
+    "hf_datasets": "datasets",
+    "energon": "megatron-energon",
+    "grain": "grain",
+    "lhotse": "lhotse",
+    "litdata": "litdata",
+    "mosaic": "mosaicml-streaming",
+    "tf_": "tensorflow",
+    "torch_": "torch",
+    "torchdata": "torchdata",
+    "webdataset": "webdataset",
+}
+_INTRODUCTION = """# Scoreboard
+
+Each library by law, on the [bundled adapters](adapters.md#the-bundled-adapters). A cell is red if \
+any generated pipeline breaks the law, so a library with more features, or a wider adapter, has \
+more ways to be red. Read the bug before you choose: many need one particular step.
+
+✅ held. ❌ links to the bug in the catalogue, and "script" to a program that shows it without \
+feedcheck. A blank is a law that was off, did not apply or was not run.
+"""
+_METHOD = """## Method
+
+The profile is {profile}, the seed {seed}, and Python {python}. Cases beyond the required ones \
+depend on the machine's speed. Adapters with worker processes are left out. WebDataset has no state \
+of its own, so its row is that of torchdata's `StatefulDataLoader` over it.
+
+This page and `scripts/` beside it are generated. Survey each environment, merge the reports, and \
+run the last command in each environment, since a script is written from a run of its bug.
+
+```sh
+feedcheck survey resume partition --json all.json   # and in the energon and streaming environments
+feedcheck report all.json energon.json streaming.json --json merged.json
+python scripts/scoreboard.py merged.json
+```
+"""
+
+
+def bugs_in(results: Sequence[Result]) -> list[str]:
+    return list(dict.fromkeys(seen.declared.reason for each in results for seen in each.known))
+
+
+def _cell(results: Sequence[Result]) -> str:
+    if wrong := [each for each in results if each.status in ("fail", "error")]:
+        sys.exit(f"{wrong[0].subject} has {wrong[0].status} on {wrong[0].law}. Catalogue it first.")
+    links = [f"[❌](catalogue.md#{id}) [script](scripts/{id}.py)" for id in bugs_in(results)]
+    return "<br>".join(links) or "✅" * any(each.status == "pass" for each in results)
+
+
+def _table(report: Report, contract: str) -> list[str]:
+    rows: dict[str, list[Result]] = {}
+    for result in (each for each in report.results if each.law.startswith(f"{contract}.")):
+        package = next((p for start, p in PACKAGES.items() if result.subject.startswith(start)), "")
+        if package in result.versions:
+            rows.setdefault(f"{package} {result.versions[package]}", []).append(result)
+    laws = [law.id for law in find_contract(contract).laws]
+    lines = [["library", *(law.partition(".")[2] for law in laws)], ["---"] * (len(laws) + 1)]
+    for library, results in sorted(rows.items()):
+        lines.append([library, *(_cell([r for r in results if r.law == law]) for law in laws)])
+    heading = f"## [{contract}](contracts/{contract}.md)\n"
+    return [heading, *(f"| {' | '.join(line)} |" for line in lines), ""]
+
+
+def page(report: Report) -> str:
+    tables = [line for contract in CONTRACTS for line in _table(report, contract)]
+    python = report.versions["python"]
+    method = _METHOD.format(profile=report.profile, seed=report.seed, python=python)
+    return "\n".join([_INTRODUCTION, *tables, method])
+
+
+def write_scripts(ids: Sequence[str]) -> None:
+    settings = Settings(keep_cases=False)
+    entries = sorted((catalogue()[id] for id in ids), key=lambda entry: entry.subject)
+    (DOCS / "scripts").mkdir(exist_ok=True)
+    with contextlib.closing(Supervised(settings, threading.Event())) as worker:
+        for entry in (each for each in entries if not missing(each.needs)):
+            script = script_for(catalogued(entry).request, settings, worker)
+            (DOCS / "scripts" / f"{entry.id}.py").write_text(script, encoding="utf-8")
+
+
+if __name__ == "__main__":
+    surveyed = read_report(Path(sys.argv[1]))
+    (DOCS / "scoreboard.md").write_text(page(surveyed), encoding="utf-8")
+    write_scripts(bugs_in([r for r in surveyed.results if r.law.partition(".")[0] in CONTRACTS]))
