@@ -47,8 +47,8 @@ feedcheck. A blank is a law that was off, did not apply or was not run.
 _METHOD = """## Method
 
 The profile is {profile}, the seed {seed}, and Python {python}. Cases beyond the required ones \
-depend on the machine's speed. Adapters with worker processes are left out. WebDataset has no state \
-of its own, so its row is that of torchdata's `StatefulDataLoader` over it.
+depend on the machine's speed. Adapters with worker processes are left out. WebDataset has no \
+state of its own, so its row is that of torchdata's `StatefulDataLoader` over it.
 
 This page and `scripts/` beside it are generated. Survey each environment, merge the reports, and \
 run the last command in each environment, since a script is written from a run of its bug.
