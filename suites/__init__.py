@@ -9,4 +9,6 @@ CONTRACTS = (
     "deliver",
     "partition",
     "tensorflow",
+    "epoch",
+    "pack",
 )

@@ -67,6 +67,11 @@ SAMPLED = {
     "hf_datasets:workers": ["resume.pickle"],
     "torchdata_loader:workers": ["resume.pickle"],
     "torch_shards:workers": ["partition.disjoint"],
+    "torch_epochs:workers": ["epoch.noise"],
+    "lightning_workers:seeded_workers": ["epoch.noise"],
+    "hf_epochs:workers": ["epoch.reshuffle"],
+    "litdata_loaders:elastic": ["partition.rescale"],
+    "litdata_loaders:dropping": ["partition.cover", "partition.balance"],
     "deliver:keras_adapter": ["deliver.num-batches"],
 }
 
@@ -120,8 +125,27 @@ class resume(GeneratedFactory):
         return adapter(records=records[start:] + records[:start], **given)
 
 class partition(GeneratedFactory):
-    def __call__(self, records, rank, **given):
-        return adapter(records=records, rank=0, **given)
+    def __call__(self, records, **given):
+        loader = adapter(records=records, **given | dict.fromkeys(given.keys() & ["rank"], 0))
+        # The laws about states never compare one rank with another.
+        return Raises(loader) if {about_states} else loader
+
+class epoch(GeneratedFactory):
+    def __call__(self, records, **given):
+        return Raises(adapter(records=records, **given))
+
+class Raises:
+    def __init__(self, loader):
+        self.loader = loader
+
+    def __getattr__(self, name):
+        return getattr(self.loader, name)
+
+    def __len__(self):
+        return len(self.loader)
+
+    def __iter__(self):
+        raise ZeroDivisionError
 
 def raises(*arguments, **named):
     adapter(*arguments, **named)
@@ -145,12 +169,14 @@ else:
 def test_a_fault_that_is_planted_behind_an_adapter_is_not_absorbed(
     judge, tmp_path, contract, fixture
 ):
-    (tmp_path / "planted.py").write_text(PLANTED.format(address=fixture.subject, contract=contract))
     known = known_in(fixture, contract)
     # Those with the broadest entries, or else the first. Keras's own adapter is out of reach.
     laws = {each.law for each in known if not (each.where or {}).get("params")} or {known[0].law}
     laws -= {"deshard.no-fragment"}  # which an exception satisfies
     laws -= {"deliver.fit", "deliver.evaluate", "deliver.predict"}
+    about_states = not laws.isdisjoint(["partition.resume", "partition.rescale"])
+    code = PLANTED.format(address=fixture.subject, contract=contract, about_states=about_states)
+    (tmp_path / "planted.py").write_text(code)
     asked = {
         "options": fixture.options,
         "known": known,

@@ -15,11 +15,15 @@ CORRECT = "feedcheck.fixtures.correct"
 USUAL = {
     "resume": f"{CORRECT}.resume:Loader",
     "partition": f"{CORRECT}.partition:share",
+    "epoch": f"{CORRECT}.epoch:Batches",
+    "pack": f"{CORRECT}.pack:packed",
     "count": "feedcheck.reference.count:CountingPipe",
     "deshard": "feedcheck.reference.deshard:first_replica",
     "exhaust": "feedcheck.reference.exhaust:next_as_optional",
 }
 FIXED = {
+    "positions_start_over": f"{CORRECT}.pack:shifted_with_own_names",
+    "rolls_its_labels": f"{CORRECT}.pack:shifted_with_own_names",
     "TupleMarkerPacker": f"{CORRECT}.resume:packer",
     "EndlessForgetsItsLap": f"{CORRECT}.resume:Endless",
     "StepInSixteenBits": f"{CORRECT}.resume:Endless",
@@ -60,7 +64,10 @@ def test_a_script_fails_on_its_mutant_and_passes_on_a_correct_subject(
     # One shuffles without a seed, so a run of its script may be right by luck.
     assert any(script_fails(script, python) for _ in range(30 if name == "ForgetsItsSeed" else 1))
     options |= {"remainder": "pad"} if name == "torch_without_sampler" else {}
-    script = judge.script(contract, FIXED.get(name, USUAL[contract]), result, options=options)
+    fixed = FIXED.get(name, USUAL[contract])
+    fixed = "feedcheck.reference.rescale:Rescalable" if "rescale" in options else fixed
+    options |= {"fields": ["input_ids:x", "labels:y"]} if "own_names" in fixed else {}
+    script = judge.script(contract, fixed, result, options=options)
     assert not script_fails(script, python)
 
 

@@ -86,7 +86,7 @@ def test_a_wrapped_correct_subject_passes(judge, wrapped, contract, fixture, wra
     ("contract", "fixture"),
     [
         pytest.param(contract, one, id=short(one))
-        for contract in ("resume", "partition", "count")
+        for contract in ("resume", "partition", "count", "epoch", "pack")
         for one in fixtures("mutants", contract)
         if not one.needs
     ],

@@ -22,6 +22,7 @@ FILE = re.compile(r"```\w+\n# (\w+\.(?:py|toml))\n(.*?)```", re.DOTALL)
 NEEDS = {
     "README.md": ["torchdata"],
     "docs/adapters.md": ["litdata"],
+    "docs/contracts/epoch.md": ["torch"],
     "docs/contracts/deshard.md": ["jax"],
     "docs/contracts/detect.md": ["keras"],
 }

@@ -76,6 +76,8 @@ def _values(info: msgspec.inspect.Type) -> str:
             return " | ".join(_values(each) for each in info.types)
         case kinds.CollectionType():
             return f"a list, each {_values(info.item_type)}"
+        case kinds.DictType():
+            return "a table"
         case kinds.IntType() | kinds.FloatType():
             noun = "a whole number" if isinstance(info, kinds.IntType) else "a number"
             low = "" if info.ge is None else f" from {info.ge:g}"

@@ -3,7 +3,7 @@
 from feedcheck.core.addresses import load
 from feedcheck.core.calls import may_raise
 from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
-from feedcheck.core.exceptions import Evidence, NothingCompared, Outdated, Refused
+from feedcheck.core.exceptions import Cell, Evidence, NothingCompared, Outdated, Refused, Row
 from feedcheck.core.phrases import counted, shortened, unknown
 from feedcheck.core.subject import Trial
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
@@ -14,6 +14,16 @@ from feedcheck.toolkit.frameworks import installed, missing
 from feedcheck.toolkit.frozen_elements import Digest, Freezer, Frozen, Id
 from feedcheck.toolkit.grammar import Grammar, Step
 from feedcheck.toolkit.history import Event, elements_of
+from feedcheck.toolkit.id_checks import (
+    IdField,
+    IdReader,
+    Padding,
+    is_listed,
+    require_one_id_field,
+    require_only_padding,
+    strangers_in,
+    widest_step,
+)
 from feedcheck.toolkit.inline_source import Code, literal, program
 from feedcheck.toolkit.pipeline import Pipeline, State
 from feedcheck.toolkit.rank_runtimes import (
@@ -34,6 +44,7 @@ from feedcheck.toolkit.records import (
     record_lists,
     run_of,
 )
+from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
 from feedcheck.toolkit.torchrun import led_job_size
 from feedcheck.toolkit.value_diff import json_changes
@@ -42,6 +53,7 @@ __all__ = [
     "JAX_DEVICES_PER_RANK",
     "MOST_RECORDS",
     "Anomaly",
+    "Cell",
     "CheckedYieldedState",
     "ChildGroup",
     "Code",
@@ -56,13 +68,17 @@ __all__ = [
     "GlobalGenerators",
     "Grammar",
     "Id",
+    "IdField",
+    "IdReader",
     "NoProtocol",
     "NothingCompared",
     "Outdated",
+    "Padding",
     "Pipeline",
     "RecordedSubject",
     "Recorder",
     "Refused",
+    "Row",
     "Runtime",
     "State",
     "Step",
@@ -74,12 +90,14 @@ __all__ = [
     "each_record_once",
     "elements_of",
     "enough_records",
+    "exit_if",
     "fewer",
     "fields_in",
     "group_for",
     "ids_in",
     "installed",
     "integers_in",
+    "is_listed",
     "json_changes",
     "led_job_size",
     "literal",
@@ -94,11 +112,15 @@ __all__ = [
     "ranks_for",
     "record_lists",
     "require_address",
+    "require_one_id_field",
+    "require_only_padding",
     "require_same_stream",
     "run_of",
     "runtime_host",
     "same_steps",
     "seed_globals",
     "shortened",
+    "strangers_in",
     "unknown",
+    "widest_step",
 ]

@@ -144,7 +144,7 @@ class Factory:
         """Call the factory. It refuses with ValueError, or with any exception if `empty`."""
         positional, named = self.arguments(given, params)
         data = (
-            f"records={show_records(given['records'])}"
+            f"records={show_records(list.copy(given['records']))}"
             if "records" in given.keys() & self.names
             else ""
         )

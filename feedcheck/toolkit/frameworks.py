@@ -22,6 +22,7 @@ EXTRAS = {
     "jaxlib": "jax",
     "keras": "keras",
     "lhotse": "lhotse",
+    "lightning_fabric": "lightning",
     "litdata": "litdata",
     "megatron.energon": "energon",
     "numpy": "numpy",
@@ -29,10 +30,16 @@ EXTRAS = {
     "tensorflow": "tensorflow",
     "torch": "torch",
     "torchdata": "torch",
+    "transformers": "trl",
+    "trl": "trl",
     "webdataset": "webdataset",
 }
 # By module, where its distribution has another name.
-_PACKAGES = {"megatron.energon": "megatron-energon", "streaming": "mosaicml-streaming"}
+_PACKAGES = {
+    "lightning_fabric": "pytorch-lightning",
+    "megatron.energon": "megatron-energon",
+    "streaming": "mosaicml-streaming",
+}
 # What the ranks of a runtime imported, which this process itself need not.
 versions_in_ranks: dict[str, str | None] = {}
 

@@ -173,7 +173,8 @@ def _names_defined(statement: ast.stmt) -> set[str]:
     if isinstance(statement, ast.FunctionDef | ast.ClassDef):
         return {statement.name}
     targets = getattr(statement, "targets", [getattr(statement, "target", None)])
-    return {target.id for target in targets if isinstance(target, ast.Name)}
+    parts = (part for target in targets for part in getattr(target, "elts", [target]))
+    return {part.id for part in parts if isinstance(part, ast.Name)}
 
 
 def literal(value: Any) -> str:

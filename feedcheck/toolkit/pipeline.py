@@ -140,6 +140,17 @@ class Pipeline:
             return len(self.built)
         return None
 
+    def length(self, name: str) -> Event | None:
+        """What `len()` says once the epoch is set, as the event's count. None if it has none."""
+        self._set_epoch()
+        fields = {"name": self._recorder.name(name), **self._who}
+        with self._recorder.call("len()", f"len({self._name})", **fields) as event:
+            try:
+                event.count = len(self.built)
+            except (TypeError, NotImplementedError):
+                return None
+        return event
+
     def open(self) -> Self:
         """Begin the current pass, if it has not begun."""
         if self._iterator is None:
@@ -204,6 +215,12 @@ class Pipeline:
             self._flowing = True
         return whole
 
+    def drop_pass(self) -> None:
+        """As a trainer does that leaves its loop."""
+        if self._iterator is not None:
+            with self._recorder.call("dropping the old iterator", "del iterator", **self._who):
+                self._iterator = None
+
     def next_epoch(self) -> Self:
         self.epoch += 1
         self.ended, self._iterator, self.takes = False, None, []
@@ -232,9 +249,8 @@ class Pipeline:
     def load(self, state: State) -> Self:
         recorder, (on, _, method) = self._recorder, self._protocol
         # As a trainer leaves its loop first: a generator's `finally` must not undo the load.
-        if self.has_epochs and self._iterator is not None:
-            with recorder.call("dropping the old iterator", "del iterator", **self._who):
-                self._iterator = None
+        if self.has_epochs:
+            self.drop_pass()
         self.loaded, self.epoch, self.ended = state, state.epoch, False
         self._generators, self.takes = state.generators, []
         self._flowing, self._empty_passes = False, 0

@@ -111,6 +111,11 @@ _OBJECT = """    if isinstance(value, (set, frozenset)):
         return {}"""
 
 
+def exit_if(condition: str, message: str) -> str:
+    """A check as a script makes it. The message is the inside of an f-string."""
+    return f'if {condition}:\n    sys.exit(f"{message}")'
+
+
 def helpers(
     body: str,
     kinds: Collection[str],

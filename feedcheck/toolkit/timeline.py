@@ -124,12 +124,15 @@ def _row(stretch: _Stretch, first: int, room: int) -> Row:
 
 
 def _by_rank(events: Sequence[Event], marks: Mapping[Id, Mark]) -> list[Row]:
-    """The ids that each rank read, each row around its own first one that is at fault."""
+    """The ids that each rank or epoch read, each row around its own first one that is at fault."""
     ids: dict[str, list[Id]] = {}
-    for take in (each for each in events if each.do == "take" and each.rank is not None):
-        ids.setdefault(f"rank {take.rank}", []).extend(ids_in(take.elements))
+    takes = [each for each in events if each.do == "take" and each.name]
+    has_ranks = any(take.rank is not None for take in takes)
+    for take in takes if marks or has_ranks else ():
+        label = f"rank {take.rank}" if has_ranks else f"epoch {take.epoch}"
+        ids.setdefault(f"{take.words} {label}".strip(), []).extend(ids_in(take.elements))
     if lost := [record for record, mark in marks.items() if mark == "lost"]:
-        ids["no rank"] = lost
+        ids["no rank" if has_ranks else "lost"] = lost
     rows = []
     for label, own in ids.items():
         focus = next((index for index, number in enumerate(own) if number in marks), 0)

@@ -1,7 +1,7 @@
 """Across all ranks, every record is read exactly once."""
 
 from feedcheck.core import Contract
-from feedcheck.suites.partition import laws
+from feedcheck.suites.partition import laws, rescale
 from feedcheck.suites.partition.cases import Options
 from feedcheck.suites.partition.subject import Partitioned
 
@@ -11,5 +11,5 @@ contract = Contract(
     subject=Partitioned,
     options=Options,
     kinds=["unbalanced"],
-    laws=[laws.cover, laws.disjoint, laws.balance, laws.process, laws.resume],
+    laws=[laws.cover, laws.disjoint, laws.balance, laws.process, laws.resume, rescale.rescale],
 )

@@ -1,12 +1,12 @@
 """The cases and the options of the partition laws."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, Struct
 
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.options import RestartOptions, contradiction
-from feedcheck.toolkit import Id, Runtime
+from feedcheck.toolkit import Id, Padding, Runtime, is_listed
 
 MOST_RANKS = 8
 
@@ -15,6 +15,19 @@ class Split(Cut, frozen=True, kw_only=True, omit_defaults=True):
     """Records shared out over ranks. `cut` is the step at which every rank is saved."""
 
     world_size: Annotated[int, Meta(ge=1, le=4096)]
+
+
+class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Every rank takes so many steps and saves. A job of another size then goes on."""
+
+    steps: Annotated[int, Meta(ge=0)]
+    world_size: Annotated[int, Meta(ge=1, le=4096)]
+    # Those that the new job has otherwise.
+    params: dict[str, Any] = {}
+
+
+class Rescaling(Split, frozen=True, kw_only=True, omit_defaults=True):
+    changes: Annotated[list[Change], Meta(min_length=1)]
 
 
 class Options(RestartOptions, frozen=True):
@@ -32,10 +45,7 @@ class Options(RestartOptions, frozen=True):
         Literal["off", "equal", "within-one"],
         Meta(description="How far the ranks' numbers of steps may differ."),
     ] = "off"
-    padding: Annotated[
-        Literal["any", "none"] | tuple[int | str, ...],
-        Meta(description="The ids that may come though they are no records."),
-    ] = "any"
+    padding: Padding = "any"
     endless: Annotated[
         bool,
         Meta(description="Whether the streams go round their records for ever."),
@@ -48,13 +58,21 @@ class Options(RestartOptions, frozen=True):
         int,
         Meta(ge=2, le=MOST_RANKS, description="How many ranks a runtime starts."),
     ] = 2
+    rescale: Annotated[
+        Literal["off", "rank0", "all"],
+        Meta(description="What a job of another size loads: rank 0's state, or a list of all."),
+    ] = "off"
+    redraw: Annotated[
+        tuple[Annotated[str, Meta(min_length=1)], ...],
+        Meta(description="The parameters that may change at a rescale."),
+    ] = ()
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.endless and self.balance != "off":
             raise contradiction("endless", "balance", "endless streams have no number of steps")
+        if self.endless and self.rescale != "off":
+            raise contradiction("endless", "rescale", "a rescale is judged over one epoch")
 
     def is_padding(self, id: Id) -> bool:
-        """Whether it is listed. The command line has only text, so 0 and "0" are one."""
-        text = id.decode(errors="replace") if isinstance(id, bytes) else str(id)
-        return not isinstance(self.padding, str) and text in map(str, self.padding)
+        return is_listed(id, self.padding)

@@ -2,11 +2,11 @@
 
 from collections import Counter
 
-from feedcheck.core import CannotJudge, Host, law
+from feedcheck.core import Host, law
 from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.first_lap import shared_in_first_lap
-from feedcheck.suites.partition.reading import runs_in, widest_step
+from feedcheck.suites.partition.reading import runs_in
 from feedcheck.suites.partition.strategies import splits
 from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned
 from feedcheck.suites.resume.laws import resumes_exactly
@@ -18,12 +18,15 @@ from feedcheck.toolkit import (
     counted,
     each_record_once,
     elements_of,
-    fields_in,
+    exit_if,
     ids_in,
     literal,
+    require_one_id_field,
+    require_only_padding,
     runtime_host,
     same_steps,
-    shortened,
+    strangers_in,
+    widest_step,
 )
 
 _ANY_NUMBER = float("inf")
@@ -50,7 +53,7 @@ def balance(subject: Partitioned, case: Split) -> None:
     """Ranks take the same number of steps: unequal steps hang a collective."""
     takes, slack = subject.read(case), int(subject.options.balance == "within-one")
     subject.recorder.note(f"[{', '.join(f'len({take.name})' for take in takes)}]", name="steps")
-    check = _exit_if(f"max(steps) - min(steps) > {slack}", "steps by rank: {steps}")
+    check = exit_if(f"max(steps) - min(steps) > {slack}", "steps by rank: {steps}")
     subject.recorder.require(same_steps(takes, slack), check)
 
 
@@ -81,9 +84,6 @@ def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> Non
     may_lose = (step * options.tail or len(records) + 1) - 1 if drops else 0
     # One rank alone may yield padding of its own, which more ranks need not.
     may_lose += len(records) - len(case.records or records)
-    seen = Counter(ids_in(elements_of(takes)))
-    strangers = [each for each in seen.keys() - {*records} if not options.is_padding(each)]
-    named = shortened(str(sorted(strangers, key=lambda each: (len(str(each)), str(each)))[:8]), 200)
     if anomaly := each_record_once(takes, records, may_lose, _ANY_NUMBER):
         if drops:
             anomaly.details.append(
@@ -91,20 +91,12 @@ def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> Non
             )
         elif not each_record_once(takes, records, max(step, case.world_size) - 1):
             anomaly.details.append("If the tail is dropped on purpose, --set remainder=drop.")
-        anomaly.details += [f"These ids came too, but are no records: {named}"] * bool(strangers)
-    _note_seen(subject, case, records, takes)
-    check = _exit_if(f"(lost := wanted - seen).total() > {may_lose}", "no rank read {[*lost]}")
-    _require(subject, case, takes, anomaly, check)
-    if options.padding != "any":
-        summary = f"{counted(len(strangers), 'id')} too many"
-        detail = f"These are neither records nor listed in option padding: {named}"
-        extra = Anomaly("extra", summary, [detail], records=dict.fromkeys(strangers, "changed"))
-        listed = [each for each in seen if options.is_padding(each)]
-        check = _exit_if(f"extra := {{*seen}} - {{*wanted, *{listed}}}", "no records: {extra}")
-        _require(subject, case, takes, extra if strangers else None, check)
-    elif strangers and not subject.sabotaged and "padding" not in subject.notes:
-        how = "To have others refused, --set padding=IDS or padding=none"
-        subject.note("padding", f"ids that are no records were taken for padding: {named}. {how}")
+        if strangers := strangers_in(takes, records, options.padding):
+            anomaly.details.append(f"These ids came too, but are no records: {strangers[:8]}")
+    note_seen(subject, case, records, takes)
+    check = exit_if(f"(lost := wanted - seen).total() > {may_lose}", "no rank read {[*lost]}")
+    require(subject, case, takes, anomaly, check)
+    require_only_padding(subject, takes, records)
 
 
 def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> None:
@@ -125,10 +117,10 @@ def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> 
             )
         elif not each_record_once(takes, records, 0, fills):
             anomaly.details.append("If the last step is padded on purpose, --set remainder=pad.")
-    _note_seen(subject, case, own, takes)
+    note_seen(subject, case, own, takes)
     again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
-    check = _exit_if(f"len({again}) > {allowed}", "records are repeated: {again}")
-    _require(subject, case, takes, anomaly, check)
+    check = exit_if(f"len({again}) > {allowed}", "records are repeated: {again}")
+    require(subject, case, takes, anomaly, check)
 
 
 def _repeats_in_last_steps(takes: list[Event], records: list[Id], tail: int, step: int) -> int:
@@ -152,39 +144,23 @@ def _require_disjoint_laps(
             f"{counted(len({*shared}), 'record')} or more reached a second rank in the first lap"
         )
         anomaly = Anomaly("repeated", summary, records=dict.fromkeys(shared, "repeated"))
-    _note_seen(subject, case, records, takes)
+    note_seen(subject, case, records, takes)
     runs = "[n for n, _ in itertools.groupby(itertools.chain(*rank)) if n in wanted]"
     subject.recorder.note(f"[{runs} for rank in [{', '.join(t.name for t in takes)}]]", name="laps")
-    check = _exit_if(f"both := shared_in_first_lap(laps, {step - 1})", "on two ranks: {both}")
-    _require(subject, case, takes, anomaly, check)
+    check = exit_if(f"both := shared_in_first_lap(laps, {step - 1})", "on two ranks: {both}")
+    require(subject, case, takes, anomaly, check)
 
 
-def _exit_if(condition: str, message: str) -> str:
-    """A check as a script makes it."""
-    return f'if {condition}:\n    sys.exit(f"{message}")'
-
-
-def _note_seen(subject: Partitioned, case: Split, records: list[Id], takes: list[Event]) -> None:
+def note_seen(subject: Partitioned, case: Split, records: list[Id], takes: list[Event]) -> None:
     steps = " + ".join(take.name for take in takes)
     truth = "records" if records == case.records else literal(records)
     subject.recorder.note(f"collections.Counter({truth})", name="wanted")
     subject.recorder.note(f"collections.Counter(itertools.chain(*{steps}))", name="seen")
 
 
-def _require(
+def require(
     subject: Partitioned, case: Split, takes: list[Event], anomaly: Anomaly | None, check: str
 ) -> None:
-    """Labels among the integers would be taken for records, so ask rather than accuse."""
     if anomaly and not (subject.options.id_field or subject.sabotaged):
-        fields = fields_in(elements_of(takes))
-        named = [path for path in fields if not path.replace(".", "").isdigit()]
-        # The positions of a tuple may be a batch, but not if one of them has every record.
-        records = {*(case.records or ())}
-        whole = len(records) > 1 and any(ids >= records for ids in fields.values())
-        fix = "Name the one that holds the record with --set id_field=PATH."
-        if len(fields) > 1 and (len(named) > 1 or whole):
-            shown = ", ".join(sorted(fields)[:6])
-            raise CannotJudge(f"elements have integers in several fields ({shown}). {fix}")
-        if len(fields) > 1:
-            anomaly.details.append(f"Every position of each tuple was taken for a record. {fix}")
+        require_one_id_field(takes, case.records or (), anomaly)
     subject.recorder.require(anomaly, check)

@@ -3,6 +3,7 @@
 import itertools
 
 from feedcheck.core import CannotJudge
+from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.stream_length import FURTHEST
 from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import Event, Id, Pipeline, ids_in
@@ -13,6 +14,13 @@ _LAPS, _SPARE_RECORDS = 4, 64
 _STEPS_IN_A_RECORD = 8
 
 
+def limit_for(case: Cut) -> int:
+    """After so many steps, a pass is taken for endless."""
+    return (
+        FURTHEST if case.records is None else _STEPS_PER_RECORD * len(case.records) + _SPARE_STEPS
+    )
+
+
 def read_ids(run: Run, own_seed: bool, known: int = 0) -> Event:
     """`known` is how many records there are, in a factory's own data."""
     case = run.case
@@ -20,9 +28,7 @@ def read_ids(run: Run, own_seed: bool, known: int = 0) -> Event:
     if run.options.endless:
         pipeline.epoch = case.epoch
         return _laps(run, pipeline, known or len(case.records or ()))
-    limit = FURTHEST
-    if case.records is not None:
-        limit = _STEPS_PER_RECORD * len(case.records) + _SPARE_STEPS
+    limit = limit_for(case)
     if case.epoch:  # what one pass leaves behind can spoil the next
         pipeline.epoch = case.epoch - 1
         pipeline.take(limit)
@@ -65,7 +71,3 @@ def _laps(run: Run, pipeline: Pipeline, records: int) -> Event:
 def runs_in(take: Event) -> list[Id]:
     """Its ids, of which one that comes several times in a row counts once."""
     return [record for record, _ in itertools.groupby(ids_in(take.elements))]
-
-
-def widest_step(takes: list[Event]) -> int:
-    return max((len(ids_in([step])) for take in takes for step in take.elements), default=0)

@@ -38,12 +38,12 @@ def _sizes(subject: Partitioned, most_ranks: int = MOST_RANKS) -> Sequence[int]:
     return [subject.fixed_size] if subject.fixed_size else [*range(2, most_ranks + 1), 1]
 
 
-def _sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int:
+def sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int:
     """A number of records with which a dropped or padded step cannot excuse everything."""
     wanted = 2 * subject.options.tail + 1
 
     def shortfall(size: int) -> str:
-        subject.announce(case := _split(subject, size, params, world_size))
+        subject.announce(case := split_of(subject, size, params, world_size))
         try:
             steps = subject.steps_by_rank(case)[0]
         except Violation:
@@ -63,7 +63,7 @@ def _sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int
     return 0
 
 
-def _split(subject: Partitioned, count: int, params: dict[str, Any], world_size: int) -> Split:
+def split_of(subject: Partitioned, count: int, params: dict[str, Any], world_size: int) -> Split:
     records = run_of(count) if subject.takes_records else None
     return Split(records=records, params=params, world_size=world_size)
 
@@ -99,14 +99,14 @@ def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
         if accepted:
             params = accepted[0].params
             try:
-                found = [(params, _sized(subject, params, size))]
+                found = [(params, sized(subject, params, size))]
             except TooLittle as little:
                 subject.not_reached(str(little))
                 found = [(params, little.size)]
         else:
-            found = subject.sized_combinations(lambda params: _sized(subject, params, size))
+            found = subject.sized_combinations(lambda params: sized(subject, params, size))
         for params, count in found:
-            accepted.append(case := _split(subject, count, params, size))
+            accepted.append(case := split_of(subject, count, params, size))
             yield case
             if case.records is None:
                 yield replace(case, epoch=1)
@@ -158,7 +158,7 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
     def strategy(subject: Partitioned) -> st.SearchStrategy[Split]:
         scale = 1
         with contextlib.suppress(SetAside):
-            scale = _sized(subject, subject.factory.covering()[0], subject.usual_size) // 3
+            scale = sized(subject, subject.factory.covering()[0], subject.usual_size) // 3
         return st.builds(
             Split,
             records=record_lists(scale).filter(bool) if subject.takes_records else st.none(),
@@ -172,7 +172,7 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
         combinations = subject.factory.combinations_for(subject.trial)
         if not subject.takes_records:
             for params, size in itertools.product(combinations, _sizes(subject, most_ranks)):
-                yield _split(subject, 0, params, size)
+                yield split_of(subject, 0, params, size)
             return
         # Sizes vary fastest, so that a slow subject, which gets few cases, still meets several.
         for shift, (index, (count, ranks)) in itertools.product(

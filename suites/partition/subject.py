@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.partition import first_lap
-from feedcheck.suites.partition.cases import Split
-from feedcheck.suites.partition.reading import read_ids, widest_step
+from feedcheck.suites.partition.cases import Rescaling, Split
+from feedcheck.suites.partition.reading import read_ids
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.subject import Resumable
@@ -23,6 +23,7 @@ from feedcheck.toolkit import (
     NothingCompared,
     Outdated,
     Refused,
+    counted,
     elements_of,
     group_for,
     ids_in,
@@ -33,6 +34,7 @@ from feedcheck.toolkit import (
     ranks_for,
     require_address,
     run_of,
+    widest_step,
 )
 
 # Without a runtime, the law about processes uses up to so many: each imports the framework.
@@ -41,6 +43,7 @@ _CONTROLS = {
     "partition.cover": "every rank stopped after its first step",
     "partition.balance": "one rank took more steps",
     "partition.resume": "each load was skipped",
+    "partition.rescale": "each load was skipped",
 }
 
 
@@ -177,6 +180,9 @@ class Partitioned(Resumable):
     def can_tell(self, case: Any) -> bool:
         if self.restarts:
             return super().can_tell(case)
+        if isinstance(case, Rescaling):
+            self.note_coverage(case, max(event.count for event in self.recorder.history.events))
+            return any(change.steps for change in case.changes)
         steps = [event.count for event in self.recorder.history.events if event.elements]
         if case.world_size == 1 or max(steps, default=0) < 2 * self.options.tail + 1:
             return False
@@ -193,6 +199,10 @@ class Partitioned(Resumable):
         first += f"  world_size={case.world_size}" + (f"  epoch={case.epoch}" if case.epoch else "")
         where = f"at step {case.cut}" if case.opened else "before iter()"
         restart = f"  save every rank {where}, load each state into a new pipeline"
+        for change in getattr(case, "changes", ()):
+            others = "".join(f", {name}={value!r}" for name, value in change.params.items())
+            steps, ranks = counted(change.steps, "step"), counted(change.world_size, "rank")
+            rest.append(f"  save after {steps}, go on with {ranks}{others}")
         return [first.lstrip(), *rest, *[restart] * self.restarts]
 
     def script_needs(self, case: Any) -> dict[str, Any]:

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
+from feedcheck.toolkit import IdField
 
 Convention = Literal["either", "empty", "next-epoch"]
 NO_STATE_TO_FILL = "dcp fills in a new pipeline's state, and this loader has none until it yields"
@@ -65,10 +66,7 @@ class RestartOptions(Struct, frozen=True):
         int,
         Meta(ge=0, le=10_000, description="How many records a restart may lose, as documented."),
     ] = 0
-    id_field: Annotated[
-        str,
-        Meta(description="The dotted path of the record's id. Without it, every integer is one."),
-    ] = ""
+    id_field: IdField = ""
 
     def __post_init__(self) -> None:
         if self.methods and len(self.methods) != 2:

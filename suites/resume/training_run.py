@@ -12,9 +12,9 @@ from feedcheck.toolkit import (
     CheckedYieldedState,
     Code,
     Event,
-    Freezer,
     Frozen,
     GlobalGenerators,
+    IdReader,
     Pipeline,
     Recorder,
     Refused,
@@ -24,7 +24,6 @@ from feedcheck.toolkit import (
     fields_in,
     ids_in,
     literal,
-    only_ids,
     seed_globals,
 )
 
@@ -51,7 +50,8 @@ class Run:
         self.before = self.rest = Event("take")
         self.later: list[Event] = []
         self.pipelines: list[Pipeline] = []
-        self._freeze_ids = Freezer(self.options.ignore, keep_whole=True)
+        self.ids_of = IdReader(self.options.id_field, recorder.history.kinds, self.options.ignore)
+        self.keeps_ids_only = self.options.may_lose > 0
         self._digests: bool | None = None
 
     def build(self, label: str, seed: int, keep: Any = None) -> Pipeline:
@@ -187,15 +187,6 @@ class Run:
         while self.pipelines:
             self.pipelines.pop().close()
 
-    def ids_of(self, element: Any) -> Frozen:
-        """What the history keeps of an element, where only its records matter."""
-        if type(element) is int and not self.options.id_field:
-            return element
-        # A subclass of list, such as torch's DataChunk, may hold its items twice.
-        frozen = self._freeze_ids(list(element) if isinstance(element, list) else element)
-        self.recorder.history.kinds |= self._freeze_ids.kinds
-        return only_ids(frozen, self.options.id_field)
-
     def _with_yielded_state(self, built: Any, given: dict[str, Any], first: Any) -> Any:
         factory, unused = self.subject.factory, [built]
 
@@ -228,7 +219,7 @@ class Run:
         return False
 
     def _keep(self, element: Any) -> Frozen:
-        if self.options.may_lose:
+        if self.keeps_ids_only:
             return self.ids_of(element)
         freeze, weight = self.recorder.freeze, self.recorder.freeze.weight
         frozen = freeze(element)

@@ -1,0 +1,25 @@
+"""With no checkpoint and no ranks, each epoch is whole, and as random as it is declared to be."""
+
+from feedcheck.core import Contract
+from feedcheck.suites.epoch import laws, randomness
+from feedcheck.suites.epoch.cases import Options
+from feedcheck.suites.epoch.subject import Reiterable
+
+contract = Contract(
+    name="epoch",
+    summary="Each epoch is whole, and as random as it is declared to be.",
+    subject=Reiterable,
+    options=Options,
+    kinds=["miscounted", "swallowed", "not-random"],
+    laws=[
+        laws.once,
+        laws.length,
+        laws.abandon,
+        laws.errors,
+        randomness.repeatable,
+        randomness.seed,
+        randomness.reshuffle,
+        randomness.reach,
+        randomness.noise,
+    ],
+)

@@ -1,0 +1,45 @@
+"""The cases and the options of the epoch laws."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from feedcheck.toolkit import Id, IdField, Padding, is_listed
+
+
+class Loading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
+    # None when the factory has data of its own.
+    records: list[int] | None
+    params: dict[str, Any]
+    # For the factory's `seed`, and for the global generators.
+    seed: Annotated[int, Meta(ge=0)] = 0
+    # How many elements of a pass are read before it is dropped, or the index of the bad record.
+    at: Annotated[int, Meta(ge=0)] = 0
+
+
+class Options(Struct, frozen=True):
+    shuffle: Annotated[
+        Literal["off", "local", "full"],
+        Meta(description="How the loader shuffles: not at all, within a buffer, or everything."),
+    ] = "off"
+    noise: Annotated[
+        str,
+        Meta(description="The dotted path of a field that holds a random float, or an array."),
+    ] = ""
+    remainder: Annotated[
+        Literal["keep", "drop", "pad", "subset"],
+        Meta(description="What happens to records that do not fill a batch."),
+    ] = "keep"
+    tail: Annotated[
+        int,
+        Meta(ge=1, description="How many batches may be dropped or padded: one for each worker."),
+    ] = 1
+    errors: Annotated[
+        Literal["raise", "skip"],
+        Meta(description="What the loader does with a record that cannot be read."),
+    ] = "raise"
+    id_field: IdField = ""
+    padding: Padding = "any"
+
+    def is_padding(self, id: Id) -> bool:
+        return is_listed(id, self.padding)

@@ -1,0 +1,62 @@
+"""What the epoch laws give a loader and read from it, in functions that scripts copy."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+
+class OneBadRecord(list[int]):
+    """A list, for loaders that insist on one. It raises when the record `bad` is read."""
+
+    def __init__(self, records: Iterable[int], bad: int) -> None:
+        super().__init__(records)
+        self.bad = bad
+
+    def __getitem__(self, index: Any) -> Any:
+        found = super().__getitem__(index)
+        if isinstance(index, slice):
+            return OneBadRecord(found, self.bad)
+        if found == self.bad:
+            raise OSError(f"record {found} cannot be read")
+        return found
+
+    def __iter__(self) -> Iterator[int]:
+        return (self[index] for index in range(len(self)))
+
+    def __reduce__(self) -> Any:
+        return OneBadRecord, ([*super().__iter__()], self.bad)
+
+
+def quarters_met(records: Sequence[Any], order: Sequence[Any]) -> set[tuple[int, int]]:
+    """Pairs of a record's quarter of the source and its quarter of the pass, from 1 to 4."""
+    source = {record: 1 + 4 * index // len(records) for index, record in enumerate(records)}
+    return {(source[n], 1 + 4 * i // len(order)) for i, n in enumerate(order) if n in source}
+
+
+def quarters_never_met(met: set[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Of the quarters that come at all: a loader may take only some of the records."""
+    starts, ends = ({pair[side] for pair in met} for side in (0, 1))
+    return sorted({(start, end) for start in starts for end in ends} - met)
+
+
+def leaves_at(value: Any, path: list[str]) -> list[Any]:
+    """The leaves under a dotted path, which may pass over the positions of a batch."""
+    if hasattr(value, "dtype"):
+        value = value.tolist() if hasattr(value, "tolist") else value.numpy().tolist()
+    if hasattr(value, "_asdict") and path and not path[0].isdigit():
+        value = value._asdict()
+    if isinstance(value, list | tuple):
+        is_batch = isinstance(value, list) and all(isinstance(v, tuple | Mapping) for v in value)
+        if path and path[0].isdigit() and not is_batch:
+            return leaves_at(value[int(path[0]) :][:1], path[1:])
+        return [leaf for part in value for leaf in leaves_at(part, path)]
+    if not path:
+        return [value]
+    fields = value if isinstance(value, Mapping) else getattr(value, "__dict__", {})
+    return leaves_at(fields[path[0]], path[1:]) if path[0] in fields else []
+
+
+def draws_in(element: Any, path: str, records: int) -> list[tuple[float, ...]]:
+    """The noise of each of an element's records, or else of the element as a whole."""
+    leaves = leaves_at(element, path.split("."))
+    size = len(leaves) // records if records and len(leaves) % records == 0 else len(leaves)
+    return [tuple(leaves[start : start + size]) for start in range(0, len(leaves), size or 1)]

@@ -1,0 +1,161 @@
+"""Where the cases of the epoch laws come from."""
+
+import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from feedcheck.core import Cases, SetAside, Skip, Violation
+from feedcheck.suites.epoch.cases import Loading
+from feedcheck.suites.epoch.subject import Reiterable
+from feedcheck.toolkit import (
+    Refused,
+    TooLittle,
+    counted,
+    enough_records,
+    fewer,
+    ids_in,
+    record_lists,
+    run_of,
+)
+
+SWEPT_RECORDS = 128
+_ELEMENTS, _LONG_RUN = 5, 1_100
+# Of a law's time, for the cases beyond the required ones.
+_SHARE = 0.08
+
+Variants = Callable[[Reiterable, Loading], Iterable[Loading]]
+# Raises Skip if the law does not apply.
+Applies = Callable[[Reiterable], None]
+
+
+def loading(subject: Reiterable, size: int, params: dict[str, Any]) -> Loading:
+    return Loading(records=run_of(size) if subject.takes_records else None, params=params)
+
+
+def sized(subject: Reiterable, params: dict[str, Any], first: int = _ELEMENTS) -> int:
+    """A number of records that gives a few elements, so that a dropped one cannot excuse all."""
+    wanted = max(_ELEMENTS, 2 * subject.options.tail + 1)
+
+    def shortfall(size: int) -> str:
+        subject.announce(case := loading(subject, size, params))
+        try:
+            take = subject.first_pass(case)
+        except Violation:
+            return ""  # the law will show it
+        if take.count > 1 and len({*ids_in(take.elements)}) < 2:
+            return "its elements cannot be told apart"
+        is_enough = take.count >= (wanted if subject.takes_records else 2)
+        return "" if is_enough else f"a pass has {counted(take.count, 'element')}"
+
+    if subject.takes_records:
+        return enough_records(shortfall, max(first, wanted))
+    if complaint := shortfall(0):
+        raise TooLittle(complaint)
+    return 0
+
+
+def each_value(subject: Reiterable, first: int = _ELEMENTS) -> Iterator[Loading]:
+    """Each listed value of each parameter, with enough records."""
+    for params, size in subject.sized_combinations(lambda params: sized(subject, params, first)):
+        yield loading(subject, size, params)
+
+
+def _usual_sizes(subject: Reiterable) -> Iterator[Loading]:
+    cases = []
+    for case in each_value(subject):
+        cases.append(case)
+        yield case
+        if size := len(case.records or ()):
+            yield from (replace(case, records=run_of(size + n, first=n % 2)) for n in (1, 2))
+    if cases[0].records is None or len(cases[0].records) >= _LONG_RUN:
+        return
+    yield from (replace(cases[0], records=run_of(size)) for size in (1, 2))
+    try:
+        yield loading(subject, sized(subject, cases[0].params, _LONG_RUN), cases[0].params)
+    except Refused as refusal:
+        subject.not_reached(f"more than 1,000 records: {refusal}")
+
+
+def _every_size(subject: Reiterable) -> Iterator[Loading]:
+    combinations = subject.factory.combinations_for(subject.trial)
+    yield from (loading(subject, 13, params) for params in combinations)
+    for shift in range(min(len(combinations), 4) * subject.takes_records):
+        for size in range(1, SWEPT_RECORDS + 1):
+            if not subject.has_time_for_more(_SHARE / 2):
+                if not shift:
+                    subject.not_reached(f"every size from {size} to {SWEPT_RECORDS} records")
+                return
+            yield loading(subject, size, combinations[(size + shift) % len(combinations)])
+
+
+def _smaller(subject: Reiterable, case: Loading, least: int) -> Iterator[Loading]:
+    for records in fewer(case.records or []):
+        yield from [replace(case, records=records)] * (len(records) >= least)
+    yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
+
+
+def loadings(
+    variants: Variants = lambda _, case: [case],
+    applies: Applies = lambda _: None,
+    *,
+    sizes: Callable[[Reiterable], Iterable[Loading]] | None = None,
+    records: range | None = None,
+) -> Cases[Reiterable, Loading]:
+    """`sizes` gives the required cases in place of the usual ones, and `records` all others'."""
+
+    def required(subject: Reiterable) -> Iterator[Loading]:
+        applies(subject)
+        for case in (sizes or _usual_sizes)(subject):
+            yield from variants(subject, case)
+
+    def strategy(subject: Reiterable) -> st.SearchStrategy[Loading]:
+        scale = 1
+        with contextlib.suppress(SetAside):
+            scale = sized(subject, subject.factory.covering()[0]) // _ELEMENTS
+        lists = st.sampled_from(records).map(run_of) if records else record_lists(scale)
+        return st.builds(
+            Loading,
+            records=lists.filter(bool) if subject.takes_records else st.none(),
+            params=subject.factory.strategy(),
+            seed=st.just(0) if records else st.integers(0, 3),
+        )
+
+    def boundary(subject: Reiterable) -> Iterable[Loading]:
+        if not records:
+            return _every_size(subject)
+        combinations = subject.factory.combinations_for(subject.trial)
+        return (loading(subject, records[len(records) // 3], params) for params in combinations)
+
+    def sweep(subject: Reiterable, case: Loading) -> Iterable[Loading]:
+        # Every combination of parameters gets a case before time is short.
+        is_a_first = case.params not in subject.combinations_tried
+        subject.combinations_tried.append(case.params)
+        is_listed = is_a_first and case.params in subject.factory.combinations
+        return variants(subject, case) if is_listed or subject.has_time_for_more(_SHARE) else ()
+
+    def smaller(subject: Reiterable, case: Loading) -> Iterator[Loading]:
+        return _smaller(subject, case, records.start if records else 1)
+
+    return Cases(strategy, boundary, sweep, smaller, required=required)
+
+
+def part_way(subject: Reiterable, case: Loading) -> Iterator[Loading]:
+    """After the first element and in the middle. In a short pass, also after the last."""
+    with contextlib.suppress(Violation):
+        count = subject.first_pass(case).count
+        places = dict.fromkeys([1, count // 2, *[count] * (count <= _ELEMENTS)])
+        yield from (replace(case, at=place) for place in places if 0 < place <= count)
+
+
+def bad_records(subject: Reiterable, case: Loading) -> Iterator[Loading]:
+    size = len(case.records or ())
+    places = [size // 2, *[0, size - 1] * (size <= 2 * _ELEMENTS)]
+    return (replace(case, at=place) for place in dict.fromkeys(places))
+
+
+def needs_records(subject: Reiterable) -> None:
+    if not subject.takes_records:
+        raise Skip("the factory takes no records, so none of them can be made to raise")

@@ -1,0 +1,230 @@
+"""A factory of loaders that can be iterated again, as the laws see it."""
+
+import contextlib
+import gc
+import multiprocessing
+import textwrap
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from feedcheck.core import CannotJudge, Violation
+from feedcheck.suites.epoch import sources
+from feedcheck.suites.epoch.cases import Loading, Options
+from feedcheck.toolkit import (
+    Code,
+    Event,
+    Factory,
+    FactorySubject,
+    Id,
+    IdReader,
+    NothingCompared,
+    Outdated,
+    Pipeline,
+    Recorder,
+    elements_of,
+    ids_in,
+    literal,
+    seed_globals,
+)
+
+_STEPS_PER_RECORD, _SPARE_STEPS, _OWN_DATA_STEPS = 4, 1_000, 100_000
+_SAME_ORDER = "every pass was given the order of the first"
+_CONTROLS = {
+    "epoch.length": "len() was given one too many",
+    "epoch.errors": "the pass ended at once, with no exception",
+    "epoch.repeatable": "the other interpreter's order was reversed",
+    "epoch.noise": "every pass was given the noise of the first",
+    **dict.fromkeys(("epoch.seed", "epoch.reshuffle", "epoch.reach"), _SAME_ORDER),
+}
+_STORIES = {
+    "epoch.abandon": "drop the first pass after element {at}, then read a whole one",
+    "epoch.errors": "the source raises OSError at index {at}",
+}
+
+
+class Reiterable(FactorySubject[Options]):
+    def prepare(self) -> None:
+        self.factory = Factory(self.target, ["records", "seed"])
+        self.takes_records, self.takes_seed = (n in self.factory.names for n in ("records", "seed"))
+        self.control = _CONTROLS.get(self.trial.law, "a batch was thrown away")
+        self.recorder = Recorder()
+        self.has_failed = False
+        # When the cases beyond the required ones began.
+        self.extras_since: float | None = None
+        self.combinations_tried: list[dict[str, Any]] = []
+        self._loaders: list[Pipeline] = []
+        self._longest = 0
+
+    def build(
+        self,
+        case: Loading,
+        seed: int | None = None,
+        *,
+        globals_seed: int | None = None,
+        bad: int | None = None,
+        keep: Callable[[Any], Any] | None = None,
+    ) -> Pipeline:
+        """With a `seed`, the code has a variable in its place. `bad` is a record that raises."""
+        recorder, life = self.recorder, len(self.recorder.history.events)
+        spelt = case.seed if seed is None else Code("seed")
+        seed = case.seed if seed is None else seed
+        recorder.note(f"seed_globals({spelt if globals_seed is None else globals_seed})", life=life)
+        seed_globals(seed if globals_seed is None else globals_seed)
+        records = list(case.records or ())
+        source = "list(records)" if bad is None else f"OneBadRecord(records, {bad})"
+        code = self.factory.code({"records": Code(source), "seed": spelt}, case.params)
+        event = recorder.note(code, "build", name=recorder.name("loader"), life=life)
+        records = records if bad is None else sources.OneBadRecord(records, bad)
+        given = {"records": records, "seed": seed}
+        built = self.factory.build(given, case.params, empty=bad is not None)
+        keep = keep or IdReader(self.options.id_field, recorder.history.kinds)
+        self._loaders.append(Pipeline(recorder, event, built, keep))
+        return self._loaders[-1]
+
+    def read(self, loader: Pipeline, case: Loading) -> Event:
+        """The rest of the current pass. The loader then stands at the start of the next."""
+        limit = _OWN_DATA_STEPS
+        if case.records is not None:
+            limit = _STEPS_PER_RECORD * len(case.records) + _SPARE_STEPS
+        take = loader.take(limit, f"epoch_{loader.epoch}")
+        if take.count == limit:
+            raise CannotJudge(
+                f"a pass has not ended after {limit:,} elements. Give the loader epochs, or judge "
+                "an endless one with the contracts resume, and partition with --set endless=true."
+            )
+        self._longest = max(self._longest, take.count)
+        loader.next_epoch()
+        return take
+
+    def passes(self, loader: Pipeline, case: Loading, count: int) -> list[Event]:
+        if hasattr(loader.built, "__next__") and not hasattr(loader.built, "__len__"):
+            takes = [self.read(loader, case) for _ in range(2)]
+            if takes[0].count and not takes[1].count:
+                raise CannotJudge(
+                    f"the factory returned a {type(loader.built).__name__}, which can be read only "
+                    "once. Return the loader and not its iterator, or use the contract partition."
+                )
+            return [*takes, *(self.read(loader, case) for _ in range(count - 2))][:count]
+        return [self.read(loader, case) for _ in range(count)]
+
+    def orders(
+        self, case: Loading, seeds: int, epochs: int, *, same_globals: bool = False
+    ) -> Iterator[list[list[Id]]]:
+        """For each seed, the ids of each epoch. A script gets `orders(seed)` for it."""
+        first: list[Id] = []
+        for seed in range(seeds):
+            with self.folded() if seed == 0 else self.unrecorded():
+                loader = self.build(case, seed, globals_seed=0 if same_globals else None)
+                takes = self.passes(loader, case, epochs)
+                flat = ", ".join(f"sum({take.name}, [])" for take in takes)
+                self.recorder.note(f"return [{flat}]")
+            self._close(loader)
+            found = [self.without_padding(ids_in(take.elements), case) for take in takes]
+            first = first or found[0]
+            yield [first] * epochs if self.sabotaged else found
+
+    def without_padding(self, ids: Sequence[Id], case: Loading) -> list[Id]:
+        records = {*(case.records or ())}
+        is_known = bool(records) and all(isinstance(each, int) for each in ids)
+        return [n for n in ids if (n in records if is_known else not self.options.is_padding(n))]
+
+    @contextlib.contextmanager
+    def folded(self, head: str = "def orders(seed):", tail: str = "") -> Iterator[None]:
+        """Make one compound statement of the block's code."""
+        events = self.recorder.history.events
+        start = len(events)
+        try:
+            yield
+        finally:
+            lines = [f"{e.name} = " * bool(e.name) + e.code for e in events[start:] if e.code]
+            for event in events[start:]:
+                event.code = ""
+            body = textwrap.indent("\n".join(lines) or "pass", "    ")
+            events.insert(start, Event("call", f"{head}\n{body}\n{tail}".rstrip()))
+
+    @contextlib.contextmanager
+    def unrecorded(self) -> Iterator[None]:
+        before, self.recorder = self.recorder, Recorder(rehearsal=self.rehearsal)
+        try:
+            yield
+        finally:
+            self.recorder = before
+
+    def first_pass(self, case: Loading) -> Event:
+        """Read once for each loader, whichever law asks first."""
+
+        def read() -> Event:
+            with self.unrecorded():
+                loader = self.build(case)
+                try:
+                    return self.read(loader, case)
+                finally:
+                    self._close(loader)
+
+        return self.remember(("first pass", case.records, case.params, case.seed), read)
+
+    def truth(self, case: Loading, first: Event) -> list[Id]:
+        """What each pass must hold: the records, or else what a first pass has."""
+        ids, remainder = ids_in(first.elements), self.options.remainder
+        is_known = case.records is not None and all(isinstance(each, int) for each in ids)
+        if is_known and remainder != "subset":
+            return [*(case.records or ())]
+        ids = [n for n in self.without_padding(ids, case) if not (isinstance(n, int) and n < 0)]
+        if case.records is None and remainder == "keep":
+            return ids
+        ids = [*Counter(ids)]
+        unseen = range(len(ids), len(case.records or ()) * (remainder != "subset"))
+        return ids + [f"(record {n + 1})" for n in unseen]
+
+    def recorder_for(self, case: Loading) -> Recorder:
+        recorder = Recorder(rehearsal=self.rehearsal)
+        recorder.note(literal(case.records), name="records")
+        return recorder
+
+    def run(self, check: Callable[[Any, Any], None], case: Loading) -> None:
+        if self.takes_records != (case.records is not None):
+            raise Outdated("the case no longer fits the factory: only one of them has records")
+        self._longest = 0
+        try:
+            check(self, case)
+        except Violation:
+            self.has_failed |= not self.sabotaged
+            raise
+        finally:
+            self._close()
+        if not (self._longest or self.rehearsal or self.trial.law == "epoch.errors"):
+            raise NothingCompared("the loader yields nothing")
+
+    def can_tell(self, case: Loading) -> bool:
+        ids = {*ids_in(elements_of(self.recorder.history.events))}
+        if len(ids) < 2 and self.trial.law not in ("epoch.noise", "epoch.errors"):
+            return False
+        self.note_values(case.params)
+        self.coverage.longest_stream = max(self.coverage.longest_stream, self._longest)
+        epochs = {event.epoch for event in self.recorder.history.events if event.do == "take"}
+        self.coverage.epochs = sorted({*self.coverage.epochs, *epochs})
+        return True
+
+    def has_time_for_more(self, share: float) -> bool:
+        """Shrinking always has. Otherwise a slow loader stops early, since its passes are alike."""
+        self.extras_since = self.extras_since or time.monotonic()
+        return self.has_failed or time.monotonic() - self.extras_since < share * self.trial.seconds
+
+    def describe(self, case: Loading) -> list[str]:
+        first, *rest = self.factory.describe(case.records, case.params) or [""]
+        story = _STORIES.get(self.trial.law, "").format(at=case.at)
+        first += f"  seed={case.seed}" * self.takes_seed
+        return [first.strip() or "its own data", *rest, *[f"  {story}"] * bool(story)]
+
+    def script_needs(self, case: Loading) -> dict[str, Any]:
+        needs = {"id_field": self.options.id_field, "uses": [sources.__name__]}
+        return super().script_needs(case) | needs
+
+    def _close(self, *only: Pipeline) -> None:
+        for loader in only or [*self._loaders]:
+            self._loaders.remove(loader)
+            loader.close()
+        if multiprocessing.active_children():  # workers that a reference cycle keeps alive
+            gc.collect()

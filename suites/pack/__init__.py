@@ -1,0 +1,15 @@
+"""Packing documents into rows loses no token, and marks every boundary rightly."""
+
+from feedcheck.core import Contract
+from feedcheck.suites.pack import laws
+from feedcheck.suites.pack.cases import Options
+from feedcheck.suites.pack.subject import Packer
+
+contract = Contract(
+    name="pack",
+    summary="Packing documents into rows loses no token, and marks every boundary rightly.",
+    subject=Packer,
+    options=Options,
+    kinds=["wrong-length", "wrong-field"],
+    laws=[laws.tokens, laws.order, laws.length, laws.positions, laws.segments, laws.labels],
+)

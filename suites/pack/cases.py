@@ -1,0 +1,60 @@
+"""The cases and the options of the pack laws."""
+
+import re
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from feedcheck.core import CannotJudge
+from feedcheck.toolkit import unknown
+
+FIELDS = ("input_ids", "position_ids", "segment_ids", "labels")
+
+
+class Packing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    # How many tokens each document has.
+    sizes: list[Annotated[int, Meta(ge=1, le=1_000_000)]]
+    length: Annotated[int, Meta(ge=1)]
+    params: dict[str, Any]
+
+
+class Options(Struct, frozen=True):
+    fields: Annotated[
+        tuple[str, ...] | dict[str, str],
+        Meta(description="Other names for a row's fields, as in input_ids:tokens."),
+    ] = ()
+    pieces: Annotated[
+        Literal["any", "ordered"],
+        Meta(description="Whether the pieces of a document keep their order across rows."),
+    ] = "any"
+    overflow: Annotated[
+        Literal["split", "truncate", "drop"],
+        Meta(description="What happens to a document that is longer than a row."),
+    ] = "split"
+    remainder: Annotated[
+        Literal["keep", "drop"],
+        Meta(description="What happens to a last row that is not full."),
+    ] = "keep"
+    positions: Annotated[
+        Literal["piece", "document"],
+        Meta(description="Whether positions start over in each piece of a document, or go on."),
+    ] = "piece"
+    labels: Annotated[
+        Literal["same", "shifted"],
+        Meta(description="Whether a label is its own token, or the next."),
+    ] = "same"
+
+    def __post_init__(self) -> None:
+        self.names()
+
+    def names(self) -> dict[str, str]:
+        """For each of `FIELDS`, its name in a row."""
+        given = self.fields
+        pairs = given.items() if isinstance(given, dict) else (re.split("[:=]", f) for f in given)
+        names = dict(zip(FIELDS, FIELDS, strict=True))
+        for usual, *own in pairs:
+            if usual not in FIELDS or len(own) != 1:
+                how = "Write each as USUAL:YOURS, as in --set fields=input_ids:tokens."
+                raise CannotJudge(f"option fields: {unknown('field', usual, FIELDS)} {how}")
+            names[usual] = own[0]
+        return names

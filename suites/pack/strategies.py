@@ -1,0 +1,95 @@
+"""Where the cases of the pack laws come from."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from feedcheck.core import Cases, Violation
+from feedcheck.suites.pack.cases import Packing
+from feedcheck.suites.pack.subject import Packer
+from feedcheck.toolkit import enough_records
+
+_FIRST_LENGTH = 8
+# Past the 1,000 documents in which libraries tend to work.
+_MANY = 1_003
+
+
+def _length(subject: Packer, params: dict[str, Any]) -> int:
+    """One that the packer takes, and for which it gives rows."""
+
+    def shortfall(length: int) -> str:
+        subject.announce(case := Packing(sizes=[2, 3] * length, length=length, params=params))
+        try:
+            field = {"positions": "position_ids", "segments": "segment_ids", "labels": "labels"}
+            rows = subject.pack(case, field.get(subject.trial.law.partition(".")[2], "input_ids"))
+        except Violation:
+            return ""  # the law will show it
+        return "" if rows else "it yields no row"
+
+    return enough_records(shortfall, _FIRST_LENGTH)
+
+
+def _required(subject: Packer) -> Iterator[Packing]:
+    found = subject.sized_combinations(lambda params: _length(subject, params))
+    for index, (params, n) in enumerate(found):
+        half = n // 2
+        kinds = [
+            [2, 3] * n,
+            [n, n, 1],
+            [1, n + 1, 2],
+            [3, 3 * n + 2, 1, 2 * n, n],
+            [half, n - half, n - 1, 1, n - 2, 2, n - 1, 2],
+            [1] * (2 * n + 1),
+        ]
+        yield from (Packing(sizes=sizes, length=n, params=params) for sizes in kinds)
+        if index == 0:
+            for length, sizes in itertools.product((3, 4), ([1], [1, 2], [4, 3], [2, 9, 1, 1])):
+                yield Packing(sizes=sizes, length=length, params=params)
+            # Each thousand leaves a row nearly full, so that to drop each one's tail shows.
+            thousand = [1] * 999 + [-1_000 % n or n]
+            yield Packing(sizes=[*thousand, *thousand, 1], length=n, params=params)
+            yield Packing(sizes=[1] * _MANY, length=n, params=params)
+            yield Packing(sizes=[300, 5, 700, 260, 1, 255], length=max(n, 512), params=params)
+
+
+def _boundary(subject: Packer) -> Iterator[Packing]:
+    """Every combination of up to three documents, in short rows."""
+    combinations = subject.factory.combinations_for(subject.trial)
+    yield from (Packing(sizes=[3, 9, 1, 4], length=4, params=params) for params in combinations)
+    small = (
+        (list(sizes), length)
+        for count in (1, 2, 3)
+        for length in (2, 3, 4, 1)
+        for sizes in itertools.product(range(1, 2 * length + 2), repeat=count)
+    )
+    for (sizes, length), params in zip(small, itertools.cycle(combinations)):
+        yield Packing(sizes=sizes, length=length, params=params)
+
+
+def _strategy(subject: Packer) -> st.SearchStrategy[Packing]:
+    sizes = st.lists(st.integers(1, 6) | st.integers(1, 50), min_size=1, max_size=12)
+    params = subject.factory.strategy()
+    return st.builds(Packing, sizes=sizes, length=st.integers(1, 16), params=params)
+
+
+def _smaller(subject: Packer, case: Packing) -> Iterator[Packing]:
+    sizes, count = case.sizes, len(case.sizes)
+    for cut in (count >> shift for shift in range(1, count.bit_length())):
+        yield from (replace(case, sizes=rest) for rest in (sizes[:-cut], sizes[cut:]))
+    for length in (n for n in (2, 3, 4, case.length // 2) if 0 < n < case.length):
+        scaled = [-(-size * length // case.length) for size in sizes]
+        yield from (replace(case, length=length, sizes=each) for each in (scaled, sizes))
+    yield from [replace(case, sizes=[1] * count)] * (max(sizes, default=0) > 1)
+    for index, size in enumerate(sizes[:12]):
+        for instead in (
+            *[[]] * (count > 1),
+            *([n] for n in (1, size // 2, size - 1) if 0 < n < size),
+        ):
+            yield replace(case, sizes=[*sizes[:index], *instead, *sizes[index + 1 :]])
+    yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
+
+
+PACKINGS = Cases(_strategy, _boundary, smaller=_smaller, required=_required)

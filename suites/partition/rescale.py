@@ -1,0 +1,177 @@
+"""The law about a change of world size in the middle of an epoch, and its cases."""
+
+import dataclasses
+import itertools
+import random
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from hypothesis import strategies as st
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge, Cases, SetAside, Skip, law
+from feedcheck.suites.partition import strategies
+from feedcheck.suites.partition.cases import Change, Options, Rescaling, Split
+from feedcheck.suites.partition.laws import hosts, note_seen, require
+from feedcheck.suites.partition.reading import limit_for
+from feedcheck.suites.partition.subject import Partitioned
+from feedcheck.suites.resume.training_run import Run
+from feedcheck.toolkit import (
+    Event,
+    NothingCompared,
+    State,
+    each_record_once,
+    exit_if,
+    fewer,
+    led_job_size,
+    run_of,
+    unknown,
+    widest_step,
+)
+
+_PAIRS = [(2, 4), (4, 2), (2, 3), (3, 2), (1, 2), (2, 1)]
+_CHAINS = [(2, 3, 2), (3, 1, 4), (2, 4, 1, 2)]
+_SWEPT_RECORDS, _SWEPT_STEPS, _LONG_RUN = 64, 8, 1_031
+
+
+def _case(
+    subject: Partitioned, base: Split, sizes: Sequence[int], steps: Sequence[int], draw: int = 0
+) -> Rescaling:
+    """`draw` chooses the parameters that are redrawn. With 0, they stay as they are."""
+    most, others = subject.fixed_size or max(sizes), subject.factory.combinations
+    sizes = [min(size, most) for size in sizes]
+    if len({*sizes}) == 1:
+        sizes[0] -= sizes[0] > 1
+    choose, redraw = random.Random(draw).choice, subject.options.redraw
+    changes = [
+        Change(count, size, {name: choose(others)[name] for name in redraw if draw})
+        for count, size in zip(itertools.cycle(steps), sizes[1:])
+    ]
+    return base.to(Rescaling, world_size=sizes[0], changes=changes)
+
+
+def _required(subject: Partitioned) -> Iterator[Rescaling]:
+    for name in (name for name in subject.options.redraw if name not in subject.factory.drawn):
+        raise CannotJudge(f"option redraw: {unknown('parameter', name, subject.factory.drawn)}")
+    if subject.in_runtime and led_job_size():
+        raise Skip("torchrun has started a fixed number of ranks", unavailable=True)
+    most = subject.fixed_size or 4
+    found = subject.sized_combinations(lambda params: strategies.sized(subject, params, most))
+    for index, (params, count) in enumerate(found):
+        even = strategies.split_of(subject, 2 * count, params, most)
+        odd = strategies.split_of(subject, 2 * count + 1, params, most)
+        for number, pair in enumerate(_PAIRS[:: 1 if index == 0 else 3]):
+            base, draw = (even, odd)[number % 2], number * bool(subject.options.redraw)
+            late = min(subject.steps_by_rank(replace(base, world_size=min(pair[0], most)))[0]) - 1
+            for steps in dict.fromkeys([1, 2, max(late, 1), *[0] * (number == 0)]):
+                yield _case(subject, base, pair, [steps], draw)
+        for draw, chain in enumerate(_CHAINS[: 3 if index == 0 else 1]):
+            yield _case(subject, even, chain, [1, 2, 0], draw)
+        if index == 0:
+            yield _case(subject, replace(odd, epoch=1), _PAIRS[0], [2])
+            yield _case(subject, replace(even, epoch=2), _CHAINS[0], [1])
+        if index == 0 and odd.records and len(odd.records) < _LONG_RUN:
+            long = replace(odd, records=run_of(_LONG_RUN))
+            yield _case(subject, long, _PAIRS[2], [_LONG_RUN // len(odd.records) * 3])
+
+
+def _boundary(subject: Partitioned) -> Iterator[Rescaling]:
+    """Faults of rounding show only at rare sizes."""
+    combinations = subject.factory.combinations_for(subject.trial)
+    sizes = range(2, _SWEPT_RECORDS + 1) if subject.takes_records else [0]
+    grid = [*itertools.product(sizes, range(1, _SWEPT_STEPS + 1), _PAIRS[:4])]
+    grid = [each for each in grid if not each[0] or each[1] * each[2][0] < each[0]]
+    random.Random(0).shuffle(grid)  # so that a slow subject still meets all kinds
+    for index, (count, steps, pair) in enumerate(grid):
+        base = strategies.split_of(subject, count, combinations[index % len(combinations)], 1)
+        yield _case(subject, base, pair, [steps], index % 3)
+
+
+def _strategy(subject: Partitioned) -> st.SearchStrategy[Rescaling]:
+    sizes = st.lists(st.integers(1, 8), min_size=2, max_size=4).filter(lambda s: len({*s}) > 1)
+    steps = st.lists(st.integers(0, _SWEPT_STEPS), min_size=1, max_size=3)
+    base = strategies.splits().strategy(subject)
+    return st.builds(_case, st.just(subject), base, sizes, steps, st.integers(0, 3))
+
+
+def _smaller(subject: Partitioned, case: Rescaling) -> Iterator[Rescaling]:
+    for index, change in enumerate(case.changes):
+        simpler = [replace(change, steps=n) for n in {1, change.steps // 2} if n < change.steps]
+        simpler += [replace(change, params={})] * bool(change.params)
+        for instead in [*[[]] * (len(case.changes) > 1), *([each] for each in simpler)]:
+            yield replace(
+                case, changes=[*case.changes[:index], *instead, *case.changes[index + 1 :]]
+            )
+    yield from (replace(case, records=records) for records in fewer(case.records or []))
+    yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
+    yield from [replace(case, epoch=0)] * bool(case.epoch)
+
+
+def _off(options: Options) -> str:
+    return "opt-in: turn it on with --set rescale=rank0 or all" * (options.rescale == "off")
+
+
+CASES = Cases(_strategy, _boundary, smaller=_smaller, premises=lambda *_: (), required=_required)
+
+
+@law("partition.rescale", CASES, hosts=hosts, off=_off)
+def rescale(subject: Partitioned, case: Rescaling) -> None:
+    """After all ranks save and a job of another size goes on, every record has come once."""
+    options, takes, slack = subject.options, list[Event](), 0
+    job, state = case.to(Split, world_size=case.world_size), None
+    for number, change in enumerate([*case.changes, None], 1):
+        answers = subject.on_every_rank(job, _one_job, number, state, change and change.steps)
+        own, states, goes_on = zip(*answers, strict=True)
+        takes += own
+        slack += max(widest_step(own) or widest_step(takes), 1) * job.world_size * options.tail - 1
+        if change is None:
+            break
+        if not subject.recorder.raised and (any(take.ended for take in own) or not any(goes_on)):
+            raise NothingCompared("a rank has too few steps")
+        state = _handed_on(subject, states)
+        job = replace(job, world_size=change.world_size, params=job.params | change.params)
+    if options.remainder == "drop" and not widest_step(own):
+        slack += subject.usual_width(job) * job.world_size * options.tail
+    records = subject.records_of(job, takes)
+    records = [each for each in records if not options.is_padding(each)]
+    may_lose = slack * (options.remainder == "drop") + options.may_lose * len(case.changes)
+    may_repeat = slack * (options.remainder == "pad")
+    anomaly = each_record_once(takes, records, may_lose, may_repeat)
+    note_seen(subject, job, records, takes)
+    again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
+    lost = exit_if(f"(lost := wanted - seen).total() > {may_lose}", "lost {[*lost]}")
+    check = lost + "\n" + exit_if(f"len({again}) > {may_repeat}", "repeated {again}")
+    require(subject, job, takes, anomaly, check)
+
+
+def _one_job(run: Run, number: int, state: State | None, steps: int | None) -> tuple[Any, ...]:
+    """What one rank reads, and unless it is the last job, its state and whether there is more."""
+    run.keeps_ids_only, recorder, name = True, run.recorder, f"job_{number}_rank_{run.rank}"
+    if state is None:
+        pipeline = run.start_epoch("")
+    else:  # each rank reads the checkpoint for itself
+        pipeline = run.start("", life=number).load(state.through(recorder, "copy", rank=run.rank))
+    take = pipeline.open().take(limit_for(run.case) if steps is None else steps, name)
+    take.words = f"job {number},"
+    if steps is None or take.ended:
+        if steps is None and not (take.ended or recorder.raised):
+            raise CannotJudge("after a rescale, a rank's stream does not end. Give it one epoch.")
+        return take, None, False
+    saved = pipeline.save()
+    # Ranks that run at once would give their states one name.
+    recorder.note(saved.name, "transport", name=f"state_of_{name}", source=saved.name)
+    more = pipeline.take(1)
+    more.code = ""
+    return take, dataclasses.replace(saved, name=f"state_of_{name}"), bool(more.count)
+
+
+def _handed_on(subject: Partitioned, states: Sequence[State | None]) -> State:
+    saved = [each for each in states if each]
+    if len(saved) < len(states):
+        raise SetAside("a rank has too few steps")
+    if subject.options.rescale != "all":
+        return saved[0]
+    name = subject.recorder.name("states")
+    code = f"[{', '.join(each.name for each in saved)}]"
+    subject.recorder.note(code, "transport", name=name, source=saved[0].name)
+    return dataclasses.replace(saved[0], name=name, value=[each.value for each in saved])
