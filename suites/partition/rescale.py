@@ -29,7 +29,7 @@ from feedcheck.toolkit import (
     widest_step,
 )
 
-_PAIRS = [(2, 4), (4, 2), (2, 3), (3, 2), (1, 2), (2, 1)]
+_PAIRS = [(2, 4), (4, 2), (2, 3), (3, 2), (1, 2), (2, 1), (3, 5), (8, 7)]
 _CHAINS = [(2, 3, 2), (3, 1, 4), (2, 4, 1, 2)]
 _SWEPT_RECORDS, _SWEPT_STEPS, _LONG_RUN = 64, 8, 1_031
 
@@ -60,7 +60,7 @@ def _required(subject: Partitioned) -> Iterator[Rescaling]:
     for index, (params, count) in enumerate(found):
         even = strategies.split_of(subject, 2 * count, params, most)
         odd = strategies.split_of(subject, 2 * count + 1, params, most)
-        for number, pair in enumerate(_PAIRS[:: 1 if index == 0 else 3]):
+        for number, pair in enumerate(_PAIRS if index == 0 else _PAIRS[:4:3]):
             base, draw = (even, odd)[number % 2], number * bool(subject.options.redraw)
             late = min(subject.steps_by_rank(replace(base, world_size=min(pair[0], most)))[0]) - 1
             for steps in dict.fromkeys([1, 2, max(late, 1), *[0] * (number == 0)]):
