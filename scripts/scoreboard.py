@@ -4,6 +4,7 @@ python scripts/scoreboard.py REPORT.json
 """
 
 import contextlib
+import re
 import sys
 import threading
 from collections.abc import Sequence
@@ -47,11 +48,13 @@ feedcheck. A blank is a law that was off, did not apply or was not run.
 _METHOD = """## Method
 
 The profile is {profile}, the seed {seed}, and Python {python}. Cases beyond the required ones \
-depend on the machine's speed. Adapters with worker processes are left out. WebDataset has no \
-state of its own, so its row is that of torchdata's `StatefulDataLoader` over it.
+depend on the machine's speed, so a bug in the catalogue counts even if they did not meet it. Most \
+adapters with worker processes are left out. WebDataset has no state of its own, so its row is \
+that of torchdata's `StatefulDataLoader` over it.
 
 This page and `scripts/` beside it are generated. Survey each environment, merge the reports, and \
-run the last command in each environment, since a script is written from a run of its bug.
+run the last command in each environment, since a script is written from a run of its bug. \
+Delete a script to have it written anew.
 
 ```sh
 feedcheck survey resume partition --json all.json   # and in the energon and streaming environments
@@ -61,27 +64,35 @@ python scripts/scoreboard.py merged.json
 """
 
 
-def bugs_in(results: Sequence[Result]) -> list[str]:
-    return list(dict.fromkeys(seen.declared.reason for each in results for seen in each.known))
-
-
-def _cell(results: Sequence[Result]) -> str:
+def _bugs(package: str, version: str, law: str, results: Sequence[Result]) -> list[str]:
+    """Those that the survey met, and those that the catalogue has though the survey did not."""
     if wrong := [each for each in results if each.status in ("fail", "error")]:
-        sys.exit(f"{wrong[0].subject} has {wrong[0].status} on {wrong[0].law}. Catalogue it first.")
-    links = [f"[❌](catalogue.md#{id}) [script](scripts/{id}.py)" for id in bugs_in(results)]
-    return "<br>".join(links) or "✅" * any(each.status == "pass" for each in results)
+        sys.exit(f"{wrong[0].subject} has {wrong[0].status} on {law}. Catalogue it first.")
+    met = [seen.declared.reason for each in results for seen in each.known]
+    own = [each for each in catalogue().values() if (each.package, each.law) == (package, law)]
+    return list(dict.fromkeys([*met, *(each.id for each in own if each.affects(version))]))
+
+
+def _links(id: str) -> str:
+    """A script is written from a run, so a bug that hangs has none."""
+    script = f" [script](scripts/{id}.py)" * (catalogue()[id].kind != "hung")
+    return f"[❌](catalogue.md#{id}){script}"
 
 
 def _table(report: Report, contract: str) -> list[str]:
-    rows: dict[str, list[Result]] = {}
+    rows: dict[tuple[str, str], list[Result]] = {}
     for result in (each for each in report.results if each.law.startswith(f"{contract}.")):
         package = next((p for start, p in PACKAGES.items() if result.subject.startswith(start)), "")
         if package in result.versions:
-            rows.setdefault(f"{package} {result.versions[package]}", []).append(result)
+            rows.setdefault((package, result.versions[package]), []).append(result)
     laws = [law.id for law in find_contract(contract).laws]
     lines = [["library", *(law.partition(".")[2] for law in laws)], ["---"] * (len(laws) + 1)]
     for library, results in sorted(rows.items()):
-        lines.append([library, *(_cell([r for r in results if r.law == law]) for law in laws)])
+        lines.append([" ".join(library)])
+        for law in laws:
+            own = [each for each in results if each.law == law]
+            links = "<br>".join(map(_links, _bugs(*library, law, own)))
+            lines[-1].append(links or "✅" * any(each.status == "pass" for each in own))
     heading = f"## [{contract}](contracts/{contract}.md)\n"
     return [heading, *(f"| {' | '.join(line)} |" for line in lines), ""]
 
@@ -94,16 +105,18 @@ def page(report: Report) -> str:
 
 
 def write_scripts(ids: Sequence[str]) -> None:
-    settings = Settings(keep_cases=False)
+    settings = Settings(keep_cases=False, timeout=300)
     entries = sorted((catalogue()[id] for id in ids), key=lambda entry: entry.subject)
     (DOCS / "scripts").mkdir(exist_ok=True)
     with contextlib.closing(Supervised(settings, threading.Event())) as worker:
-        for entry in (each for each in entries if not missing(each.needs)):
-            script = script_for(catalogued(entry).request, settings, worker)
-            (DOCS / "scripts" / f"{entry.id}.py").write_text(script, encoding="utf-8")
+        for entry in entries:
+            path = DOCS / "scripts" / f"{entry.id}.py"
+            if not (path.exists() or missing(entry.needs)):
+                script = script_for(catalogued(entry).request, settings, worker)
+                path.write_text(script, encoding="utf-8")
 
 
 if __name__ == "__main__":
-    surveyed = read_report(Path(sys.argv[1]))
-    (DOCS / "scoreboard.md").write_text(page(surveyed), encoding="utf-8")
-    write_scripts(bugs_in([r for r in surveyed.results if r.law.partition(".")[0] in CONTRACTS]))
+    text = page(read_report(Path(sys.argv[1])))
+    (DOCS / "scoreboard.md").write_text(text, encoding="utf-8")
+    write_scripts(list(dict.fromkeys(re.findall(r"scripts/([\w-]+)\.py\)", text))))

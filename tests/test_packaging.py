@@ -7,8 +7,6 @@ import zipfile
 
 import pytest
 
-from feedcheck.suites.resume import contract
-
 pytestmark = pytest.mark.xdist_group("packaging")
 
 
@@ -114,7 +112,7 @@ def test_the_example_project_passes_and_fails_readably_once_broken(installed, ch
     folder = shutil.copytree(
         checkout / "examples/downstream", tmp_path / "downstream", ignore=ignore
     )
-    assert f"{len(contract.laws)} passed" in succeed(installed / "pytest", "-n", "2", cwd=folder)
+    assert "14 passed, 2 skipped" in succeed(installed / "pytest", "-n", "2", cwd=folder)
     loaders = folder / "loaders.py"
     loaders.write_text(loaders.read_text().replace('= state["epoch"], ', "= 0, "))
     broken = run(installed / "pytest", "-n", "2", "-k", "exact or epochs", cwd=folder)

@@ -1,5 +1,6 @@
 """The law about a change of world size in the middle of an epoch, and its cases."""
 
+import contextlib
 import dataclasses
 import itertools
 import random
@@ -9,7 +10,7 @@ from typing import Any
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Cases, SetAside, Skip, law
+from feedcheck.core import CannotJudge, Cases, SetAside, Skip, Violation, law
 from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Change, Options, Rescaling, Split
 from feedcheck.suites.partition.laws import hosts, note_seen, require
@@ -62,7 +63,9 @@ def _required(subject: Partitioned) -> Iterator[Rescaling]:
         odd = strategies.split_of(subject, 2 * count + 1, params, most)
         for number, pair in enumerate(_PAIRS if index == 0 else _PAIRS[:4:3]):
             base, draw = (even, odd)[number % 2], number * bool(subject.options.redraw)
-            late = min(subject.steps_by_rank(replace(base, world_size=min(pair[0], most)))[0]) - 1
+            late, size = 1, min(pair[0], subject.fixed_size or pair[0])
+            with contextlib.suppress(SetAside, Violation):  # the law will show it
+                late = min(subject.steps_by_rank(replace(base, world_size=size))[0]) - 1
             for steps in dict.fromkeys([1, 2, max(late, 1), *[0] * (number == 0)]):
                 yield _case(subject, base, pair, [steps], draw)
         for draw, chain in enumerate(_CHAINS[: 3 if index == 0 else 1]):

@@ -1,0 +1,94 @@
+"""Every rank that is saved at one step and restored yields exactly the rest of its share.
+
+Exits with 1 while that does not hold.
+"""
+
+import collections.abc
+import copy
+import itertools
+import numpy
+import pprint
+import random
+import sys
+import torch
+from accelerate.data_loader import prepare_data_loader
+from torch.utils.data import DataLoader
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed % 2**32)
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(seed)
+
+
+def subject(records, rank, world_size):
+    generator = torch.Generator().manual_seed(1)
+    ds = DataLoader(records, 1, shuffle=True, generator=generator)
+    ds = prepare_data_loader(ds, num_processes=world_size, process_index=rank, even_batches=False, use_stateful_dataloader=True)
+    return ds
+
+
+def take(iterator, count):
+    return [plain(element) for element in itertools.islice(iterator, count)]
+
+
+def plain(value):
+    """A copy in Python's own types."""
+    if hasattr(value, "dtype") and hasattr(value, "shape"):
+        array = value if hasattr(value, "tolist") else numpy.asarray(value)
+        return str(value.dtype), str(value.shape), array.tolist()
+    if isinstance(value, collections.abc.Mapping):
+        return {key: plain(part) for key, part in value.items()}
+    if type(value) in (list, tuple):
+        return type(value)(map(plain, value))
+    return value
+
+
+def compare(expected, got):
+    if not same(expected, got):
+        sys.exit(f"expected {expected}\ngot      {got}")
+
+
+def same(expected, got):
+    return pprint.saferepr(expected) == pprint.saferepr(got)
+
+
+records = [1, 2]
+
+seed_globals(0)
+loader = subject(records=list(records), rank=0, world_size=2)
+loader.set_epoch(0)
+iterator = iter(loader)
+take(iterator, 0)
+state = loader.state_dict()
+state_2 = copy.deepcopy(state)
+expected = take(iterator, 104)
+
+seed_globals(1009)
+loader_2 = subject(records=list(records), rank=0, world_size=2)
+loader_2.set_epoch(0)
+loader_2.load_state_dict(state_2)
+loader_2.set_epoch(0)
+iterator = iter(loader_2)
+got = take(iterator, 105)
+compare(expected, got)
+
+seed_globals(0)
+loader_3 = subject(records=list(records), rank=1, world_size=2)
+loader_3.set_epoch(0)
+iterator = iter(loader_3)
+take(iterator, 0)
+state_3 = loader_3.state_dict()
+state_4 = copy.deepcopy(state_3)
+expected_2 = take(iterator, 104)
+
+seed_globals(1009)
+loader_4 = subject(records=list(records), rank=1, world_size=2)
+loader_4.set_epoch(0)
+loader_4.load_state_dict(state_4)
+loader_4.set_epoch(0)
+iterator = iter(loader_4)
+got_2 = take(iterator, 105)
+compare(expected_2, got_2)

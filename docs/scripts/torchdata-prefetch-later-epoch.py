@@ -1,0 +1,71 @@
+"""A cut inside any epoch resumes that epoch, and the next one is whole and in order.
+
+Exits with 1 while that does not hold.
+"""
+
+import copy
+import itertools
+import numpy
+import pprint
+import random
+import sys
+import torch
+from torchdata import nodes
+from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
+
+
+def seed_globals(seed: int) -> None:
+    random.seed(seed)
+    if "numpy" in sys.modules:
+        sys.modules["numpy"].random.seed(seed % 2**32)
+    if "torch" in sys.modules:
+        sys.modules["torch"].default_generator.manual_seed(seed)
+
+
+def subject(records):
+    ds = nodes.MapStyleWrapper(records, StatefulDistributedSampler(records, 1, rank=0))
+    ds = nodes.Loader(nodes.Prefetcher(ds, 1, snapshot_frequency=2))
+    return ds
+
+
+def skip(iterator, count):
+    for _ in itertools.islice(iterator, count):
+        pass
+
+
+def take(iterator, count):
+    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+
+
+def compare(expected, got):
+    if not same(expected, got):
+        sys.exit(f"expected {expected}\ngot      {got}")
+
+
+def same(expected, got):
+    return pprint.saferepr(expected) == pprint.saferepr(got)
+
+
+records = [1, 2]
+
+seed_globals(0)
+loader = subject(records=list(records))
+iterator = iter(loader)
+skip(iterator, 1000000)
+iterator = iter(loader)
+take(iterator, 1)
+state = loader.state_dict()
+state_2 = copy.deepcopy(state)
+expected = take(iterator, 103)
+iterator = iter(loader)
+next_epoch = take(iterator, 104)
+
+seed_globals(1009)
+loader_2 = subject(records=list(records))
+loader_2.load_state_dict(state_2)
+iterator = iter(loader_2)
+got = take(iterator, 104)
+compare(expected, got)
+iterator = iter(loader_2)
+got_2 = take(iterator, 104)
+compare(next_epoch, got_2)
