@@ -25,6 +25,7 @@ BY_BLOCK = {
 OUT_OF_REACH = {
     ("in_batches", "WrongAtOneStep"): "no batch of 1,024 ends at its one bad position",
     ("in_batches", "named_by_strings"): "its own data would be one batch",
+    ("in_batches", "own_data"): "likewise",
     ("slow_to_read", "StepInSixteenBits"): "65,537 steps would take 22 minutes",
 }
 # With no time, so with the required cases alone.

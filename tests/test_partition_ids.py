@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 
 from feedcheck.reports.terminal import explanation
 from feedcheck.suites.partition.first_lap import shared_in_first_lap
+from feedcheck.toolkit import MOST_RECORDS, run_of
 
 SUBJECTS = """
 import itertools, os, random
@@ -165,3 +166,7 @@ def test_laps_that_are_dealt_out_anew_in_any_shares_never_overlap(ranks, records
         for stream, (start, end) in zip(streams, itertools.pairwise(ends), strict=True):
             stream += order[start:end]
     assert shared_in_first_lap(streams, tail) == []
+
+
+def test_records_stay_within_their_range_however_many_are_asked_for():
+    assert run_of(MOST_RECORDS + 10_000) == list(range(MOST_RECORDS))

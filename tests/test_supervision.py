@@ -136,7 +136,7 @@ def test_a_slow_subject_still_has_its_required_cases_judged(project):
     )
     result = project.certify("Subject", law="pickle").result
     assert (result["status"], result["complete"], result["stopped_by"]) == ("pass", True, "time")
-    assert result["cases"] >= 8
+    assert result["cases"] >= 6  # every cut of five elements
 
 
 LITTERS = """

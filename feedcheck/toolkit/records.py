@@ -16,6 +16,7 @@ _SIZES = {*range(65), *(odd << k for odd in (1, 3, 5, 7, 9, 15, 25, 75, 125) for
 
 
 def run_of(size: int, first: int = 1) -> list[int]:
+    size = min(size, MOST_RECORDS)
     first = min(first, MOST_RECORDS - size)
     return list(range(first, first + size))
 
