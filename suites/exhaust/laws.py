@@ -7,7 +7,7 @@ from feedcheck.suites.exhaust.cases import Feed
 from feedcheck.suites.exhaust.draining import joined, pieces_of, spare_fault
 from feedcheck.suites.exhaust.strategies import feeds
 from feedcheck.suites.exhaust.subject import Reader
-from feedcheck.toolkit import Anomaly
+from feedcheck.toolkit import Anomaly, exit_if
 
 # How often the subject is called after it has reported the end.
 _ASKED_AGAIN = 4
@@ -70,12 +70,15 @@ def permanent(subject: Reader, feed: Feed) -> None:
     """Once an optional has no value, no later one has, and asking again never raises."""
     recorder, first = subject.recorder, subject.start().steps("first", feed.limit)
     endless = Anomaly("extra", f"no end after {feed.limit} steps, of {len(feed.steps())} due")
-    check = f"assert len(first) < {feed.limit}, {endless.summary!r}"
+    check = exit_if(f"len(first) >= {feed.limit}", "it never ends")
     recorder.require(None if first.ended else endless, check)
     for attempt in range(1, _ASKED_AGAIN + 1):
         again = subject.steps("got", 1)
         revived = Anomaly("extra", f"a value in call {attempt} after the end")
-        recorder.require(revived if again.count else None, f"assert not {again.name}, {again.name}")
+        recorder.require(
+            revived if again.count else None,
+            exit_if(again.name, f"after its end came {{{again.name}}}"),
+        )
 
 
 @law("exhaust.traced", feeds(lambda feed: not _repeats_nothing(feed)))
