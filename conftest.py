@@ -125,7 +125,9 @@ def script_fails(tmp_path):
     def script_fails(code, python=(sys.executable,)):
         assert "import feedcheck" not in code and "from feedcheck" not in code
         (tmp_path / "show.py").write_text(code)
-        done = subprocess.run([*python, "show.py"], cwd=tmp_path, capture_output=True, text=True)
+        done = subprocess.run(
+            [*python, "show.py"], cwd=tmp_path, capture_output=True, text=True, timeout=600
+        )
         print(code, done.stderr)
         broken = r"^(Name|Syntax|Indentation|Import|ModuleNotFound)Error"
         assert not re.search(broken, done.stderr, re.MULTILINE)

@@ -29,7 +29,15 @@ _COMPARE = """def compare(expected, got):
 _IN_NEW_PROCESS = """def in_new_process(environment, function, *arguments):
     os.environ.update(environment)
     pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    return pool.submit(function, *arguments)"""
+    return pool.submit(and_end_children, function, *arguments)
+
+
+def and_end_children(function, *arguments):
+    try:
+        return function(*arguments)
+    finally:  # or this process would wait for them for ever
+        for child in multiprocessing.active_children():
+            child.kill()"""
 _IDS = """def ids(value, path={path}):
     if isinstance(value, dict):
         return ids(value.get(path[0]), path[1:]) if path else ids(list(value.values()), path)
