@@ -25,7 +25,7 @@ UNWRITABLE = "_has_no_code"
 _MODULES = re.compile(
     r"(?<![\w.'\"])(cmath|collections\.abc|collections|concurrent\.futures|contextlib|copy|dataclasses"
     r"|datetime|enum|importlib|itertools|json|multiprocessing|numpy|os|pandas|pickle|pprint"
-    r"|pyarrow|scipy\.sparse|sys|tempfile|tensorflow\.python\.distribute\.values|tensorflow|torch"
+    r"|pyarrow|scipy\.sparse|sys|tempfile|tensorflow|torch"
     r"|types)\.\w"
 )
 

@@ -83,6 +83,10 @@ _SAME_CLOSE_SET = """def same(expected, got):
 # The branches of `plain`, by the kind of value that the Freezer noted.
 _PARTS = """    if isinstance(value, {kind}) and (parts := {function}(value)) is not None:
         return plain(parts{path})"""
+# TensorFlow deletes its attribute `python` once it is imported.
+_PUBLIC_NAMES = {
+    "tensorflow.python.distribute.values.PerReplica": "tensorflow.distribute.DistributedValues"
+}
 _ARRAY = """    if hasattr(value, "dtype") and hasattr(value, "shape"):
         array = value if hasattr(value, "tolist") else numpy.asarray(value)
         return {}"""
@@ -170,7 +174,7 @@ def _plain(kinds: Collection[str], ignore: Sequence[str], *, for_ids: bool) -> s
         f"def plain(value{f', paths={paths}' if ignore else ''}):",
         '    """A copy in Python\'s own types."""',
         *(
-            _PARTS.format(kind=kind, function=function.__name__, path=path)
+            _PARTS.format(kind=_PUBLIC_NAMES.get(kind, kind), function=function.__name__, path=path)
             for kind, function in KINDS.items()
             if function and kind in kinds
         ),
