@@ -163,3 +163,17 @@ def script_endings(tmp_path):
         return json.loads(output.splitlines()[-1])
 
     return script_endings
+
+
+@pytest.fixture
+def python(tmp_path):
+    """Run an interpreter that must succeed, and give what it printed."""
+
+    def python(*arguments):
+        done = subprocess.run(
+            [sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=900
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return python

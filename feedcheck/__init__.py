@@ -1,6 +1,7 @@
 """A property-based conformance suite for the code that feeds ML training jobs."""
 
 import importlib
+import os
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ __all__ = [
     "Result",
     "certify",
     "data_folder",
+    "log",
     "parametrize_with_laws",
 ]
 
@@ -29,6 +31,20 @@ _HOMES = {
     "data_folder": "feedcheck.core.data_folders",
     "parametrize_with_laws": "feedcheck.testing",
 }
+
+
+def log(ids: Any, step: Any, *, epoch: Any = None, state: Any = None) -> None:
+    """Note which records a training step learns from. Call it before the step's update.
+
+    `ids` is a list, an array or a tensor. `step` is a counter that the checkpoint restores, and
+    that the micro-batches of one update share. `state` is anything else that a restart must
+    reproduce, such as the loss. It does nothing unless a check is running or `FEEDCHECK_LOG`
+    names a folder, and it never raises.
+    """
+    if folder := os.environ.get("FEEDCHECK_LOG"):
+        from feedcheck.training_log.writer import write
+
+        write(folder, ids, step, epoch, state)
 
 
 def __getattr__(name: str) -> Any:

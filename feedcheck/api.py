@@ -8,9 +8,10 @@ from typing import Any
 from feedcheck.core.addresses import address_of
 from feedcheck.releases.hints import add_hints
 from feedcheck.runner.in_process import InProcess
+from feedcheck.runner.machine import default_jobs
 from feedcheck.runner.results import Report
 from feedcheck.runner.schedule import run
-from feedcheck.runner.settings import Request, Settings, project_root, request
+from feedcheck.runner.settings import Request, Settings, command_request, project_root, request
 
 
 def certify(
@@ -27,21 +28,27 @@ def certify(
     keep_cases: bool = True,
     strict: bool = False,
     tier: str = "all",
+    jobs: int | None = None,
 ) -> Report:
     """Judge `subject` against the laws of `contract`, and return the report. Prints nothing.
 
     A function, class or partial runs in this process. A string such as "loaders.py:make" runs in
-    supervised child processes, as it does from the command line. Each item of `known` has a
-    `law`, a `kind` and a `reason`. With `keep_cases=False`, saved cases are neither read nor
-    written. `strict` and `tier` are as the command's flags. Wrong arguments raise `CannotJudge`.
+    supervised child processes, as it does from the command line, and so does a job's command,
+    which is a list of words. Each item of `known` has a `law`, a `kind` and a `reason`. With
+    `keep_cases=False`, saved cases are neither read nor written. `strict`, `tier` and `jobs` are
+    as the command's flags. Wrong arguments raise `CannotJudge`.
     """
-    settings = Settings(profile, seed, timeout, budget, keep_cases=keep_cases, strict=strict)
+    jobs = default_jobs() if jobs is None else jobs
+    settings = Settings(profile, seed, timeout, budget, jobs, keep_cases=keep_cases, strict=strict)
     wanted = request_for(contract, subject, laws, options, known).in_tier(tier)
-    report = run(
-        [wanted], settings, worker=None if isinstance(subject, str) else InProcess(subject)
-    )
+    is_apart = isinstance(subject, str) or is_command(subject)
+    report = run([wanted], settings, worker=None if is_apart else InProcess(subject))
     add_hints(report.results, [wanted])
     return report
+
+
+def is_command(subject: Any) -> bool:
+    return isinstance(subject, list | tuple)
 
 
 def request_for(
@@ -52,6 +59,8 @@ def request_for(
     known: Sequence[Mapping[str, str]],
 ) -> Request:
     laws = [laws] if isinstance(laws, str) else laws
+    if is_command(subject):
+        return command_request(contract, subject, laws=laws, options=options, known=known)
     asked = functools.partial(request, contract, laws=laws, options=options, known=known)
     if isinstance(subject, str):
         return asked(subject)

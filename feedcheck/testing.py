@@ -8,7 +8,7 @@ from typing import Any
 
 import pytest
 
-from feedcheck.api import request_for
+from feedcheck.api import is_command, request_for
 from feedcheck.core import Law
 from feedcheck.core.addresses import load
 from feedcheck.releases.hints import add_hints
@@ -17,8 +17,8 @@ from feedcheck.runner.in_process import InProcess
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
-from feedcheck.runner.schedule import Observer, perform
 from feedcheck.runner.settings import Settings
+from feedcheck.runner.task_queue import Observer, perform
 
 
 class StaleKnownFailure(UserWarning):
@@ -88,7 +88,7 @@ def parametrize_with_laws(
         store = CaseStore(settings.root, timeout) if keep_cases else None
         return Plan(wanted, settings, store, in_process=True)
 
-    if isinstance(subject, str):
+    if isinstance(subject, str) or is_command(subject):
         subject = str(wanted.address)
     checks = [pytest.param(LawCheck(law, subject, plan), id=law.id) for law in wanted.laws]
     return pytest.mark.parametrize("law", checks)

@@ -11,4 +11,5 @@ CONTRACTS = (
     "tensorflow",
     "epoch",
     "pack",
+    "job",
 )

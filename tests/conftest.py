@@ -86,7 +86,9 @@ class Project:
         report = self.folder.parent / "report.json"
         report.unlink(missing_ok=True)
         words = [str(word) for word in arguments]
-        wants_report = words[0] not in ("laws", "--help", "--version") and "--json" not in words
+        wants_report = (
+            words[0] not in ("laws", "--help", "--version", "init") and "--json" not in words
+        )
         done = self.python(
             "-P", "-m", "feedcheck", *words, *["--json", report] * wants_report, cwd=cwd
         )
@@ -94,7 +96,7 @@ class Project:
 
     def certify(self, name, *arguments, law="exact"):
         """`certify resume` on a name in loaders.py, quickly; with law=None, on every law."""
-        chosen = ["--law", f"resume.{law}"] if law else []
+        chosen = ["-v", *(["--law", f"resume.{law}"] if law else [])]
         return self.run(
             "certify", "resume", f"loaders.py:{name}", "--profile", "quick", *chosen, *arguments
         )

@@ -7,7 +7,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from feedcheck.cli.arguments import parser
+from feedcheck.cli.arguments import parse
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -17,7 +17,7 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     # So that a job which is cancelled cleans up as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    arguments = parser().parse_args(argv)
+    arguments = parse([*(sys.argv[1:] if argv is None else argv)])
     try:
         # Only now, so that --help does not wait for the engine.
         from feedcheck.core import CannotJudge

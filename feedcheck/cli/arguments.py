@@ -39,6 +39,15 @@ class _Command(argparse.ArgumentParser):
         return self.parse_known_intermixed_args(args, namespace)
 
 
+def parse(argv: Sequence[str]) -> argparse.Namespace:
+    """For `certify job`, all that follows `--` is the job's own command."""
+    end = argv.index("--") if "--" in argv else 0
+    has_command = argv[:1] == ["certify"] and "job" in argv[:end]
+    arguments = parser().parse_args(argv[:end] if has_command else argv)
+    arguments.job_command = argv[end + 1 :] if has_command else None
+    return arguments
+
+
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
         prog="feedcheck",
@@ -55,7 +64,16 @@ def parser() -> argparse.ArgumentParser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
+    init = command("init", "write a starter factory, and list it in pyproject.toml")
+    init.add_argument(
+        "framework",
+        nargs="?",
+        metavar="FRAMEWORK",
+        help="torchdata, grain, torch, datasets, tensorflow, lightning or python",
+    )
+
     certify = command("certify", "judge subjects against the laws of a contract")
+    certify.epilog = "A job may be a command: feedcheck certify job -- python train.py {folder}"
     certify.add_argument(
         "contract",
         nargs="?",
@@ -67,6 +85,18 @@ def parser() -> argparse.ArgumentParser:
     )
     _add_search_flags(certify)
     _add_run_flags(certify)
+
+    audit = command("audit", "judge the log of a real training run")
+    audit.add_argument("folder", metavar="FOLDER", help="the one that FEEDCHECK_LOG named")
+    audit.add_argument(
+        "--set",
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="remainder=drop, remainder=pad or order=any (repeatable)",
+    )
+    audit.add_argument("--strict", action="store_true", help="refuse a log that has no epochs")
+    _add_report_flags(audit)
 
     survey = command("survey", "judge the references and the bundled adapters")
     survey.add_argument("contracts", nargs="*", metavar="CONTRACT", help="all, if none is named")
@@ -119,6 +149,7 @@ def _add_search_flags(command: argparse.ArgumentParser) -> None:
     add("--profile", metavar="quick|default|thorough", help="how long to search")
     add("--seed", metavar="N", help="0 by default; 'random' explores")
     add("--budget", type=float, metavar="SECONDS", help="a hard cap on the time for one subject")
+    add("--shard", metavar="K/N", help="only the Kth of N parts; `report` joins them")
     add(
         "--strict",
         action="store_true",
@@ -129,7 +160,7 @@ def _add_search_flags(command: argparse.ArgumentParser) -> None:
 
 def _add_run_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("processes").add_argument
-    add("--jobs", type=int, metavar="N", help="child processes at work at once (1)")
+    add("--jobs", type=int, metavar="N", help="child processes at work at once (one a CPU)")
     add("--timeout", type=float, metavar="SECONDS", help="for one call into the subject (60)")
     add(
         "--with",
@@ -144,5 +175,6 @@ def _add_run_flags(command: argparse.ArgumentParser) -> None:
 
 def _add_report_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reports").add_argument
+    add("-v", "--verbose", action="store_true", help="show every law, and how it was judged")
     for form, name in REPORT_FORMS.items():
         add(f"--{form}", metavar="FILE", help=f"write the report as {name}")

@@ -1,18 +1,25 @@
 """`feedcheck certify`."""
 
 import dataclasses
+import shlex
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from feedcheck.cli import running
 from feedcheck.cli.config import Config, ConfiguredSubject, read_config
-from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
 from feedcheck.core.phrases import unknown
 from feedcheck.releases.hints import add_hints
-from feedcheck.reports import terminal
-from feedcheck.runner.settings import Request, Settings, find_contract, project_root, request
+from feedcheck.runner.settings import (
+    Request,
+    Settings,
+    command_request,
+    find_contract,
+    project_root,
+    request,
+)
 from feedcheck.toolkit import torchrun
 
 
@@ -23,35 +30,34 @@ def run(arguments: Namespace) -> int:
     options = running.options_from(arguments.set)
     requests = narrowed(_requests(arguments, config, root), arguments.law, options)
     requests = [each.in_tier(arguments.tier or config.tier) for each in requests]
+    words = [word for each in requests for word in each.options.get("command", ())]
+    running.check_report_paths(arguments, inputs=[*map(Path, words)])
     # On every rank of a job: they may be on machines that share no cache.
     settings = running.with_overlays(settings, arguments)
     if not torchrun.is_launched():
         return _certify(arguments, requests, settings)
     with torchrun.taking_part(settings.environment) as leads:
         # Rank 0 has the report, and its exit code decides the job's.
-        return _certify(arguments, requests, settings) if leads else 0
+        return _certify(arguments, requests, dataclasses.replace(settings, jobs=1)) if leads else 0
 
 
 def _certify(arguments: Namespace, requests: Sequence[Request], settings: Settings) -> int:
-    report = running.run_with_progress(requests, settings)
+    report = running.search(arguments, requests, settings)
     add_hints(report.results, requests)
-    say(terminal.render(report).rstrip())
-    return running.write_reports(arguments, report, report.exit_code)
+    return running.present(arguments, report, listed=True)
 
 
 def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]:
     def declared_as(entry: ConfiguredSubject, name: str | None = None) -> Request:
         try:
-            subject = entry.subject or _default_subject(entry.contract)
-            return request(
-                entry.contract,
-                subject,
-                base=root,
-                name=name,
-                laws=entry.laws,
-                options=entry.options,
-                known=entry.known,
-            )
+            asked: dict[str, Any] = {"laws": entry.laws, "options": entry.options}
+            asked |= {"base": root, "name": name, "known": entry.known}
+            if entry.command is None:
+                subject = entry.subject or _default_subject(entry.contract)
+                return request(entry.contract, subject, **asked)
+            if entry.subject:
+                raise CannotJudge("an entry has both `subject` and `command`. Keep one.")
+            return command_request(entry.contract, _words(entry), **asked)
         except CannotJudge as error:
             raise CannotJudge(
                 f"in [tool.feedcheck] of {root / 'pyproject.toml'}: {error}"
@@ -60,11 +66,18 @@ def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]
     if arguments.contract is None:
         if not config.subjects:
             raise CannotJudge(
-                "nothing to certify. Run `feedcheck certify CONTRACT path.py:name`, or list "
-                f"subjects under [[tool.feedcheck.subjects]] in {root / 'pyproject.toml'}."
+                "nothing to certify. Run `feedcheck init` or `feedcheck certify CONTRACT "
+                f"path.py:name`, or list subjects under [[tool.feedcheck.subjects]] in "
+                f"{root / 'pyproject.toml'}."
             )
         return _distinct([declared_as(entry) for entry in config.subjects])
     entries = [entry for entry in config.subjects if entry.contract == arguments.contract]
+    if (command := arguments.job_command) is not None:
+        if arguments.subjects:
+            raise CannotJudge("name a function, or a command after --, but not both.")
+        declared = [declared_as(entry) for entry in entries if entry.command is not None]
+        same_command = [each for each in declared if [*each.options["command"]] == command]
+        return _distinct(same_command or [command_request(arguments.contract, command)])
     if not arguments.subjects and not entries and ":" in arguments.contract:
         raise CannotJudge(
             f"name the contract first, as in: feedcheck certify resume {arguments.contract}"
@@ -80,10 +93,20 @@ def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]
     return _distinct(requests)
 
 
+def _words(entry: ConfiguredSubject) -> list[str]:
+    try:
+        return shlex.split(entry.command) if isinstance(entry.command, str) else entry.command or []
+    except ValueError as error:
+        raise CannotJudge(f"the command cannot be split into words: {error}.") from None
+
+
 def _default_subject(contract: str) -> str:
     if default := find_contract(contract).default_subject:
         return default
-    raise CannotJudge(f"{contract} needs a subject. Name one as path.py:name or module:name.")
+    command = ", or a command after --" * bool(find_contract(contract).command_subject)
+    raise CannotJudge(
+        f"{contract} needs a subject. Name one as path.py:name or module:name{command}."
+    )
 
 
 def _distinct(requests: Sequence[Request]) -> list[Request]:

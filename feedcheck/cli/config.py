@@ -14,6 +14,8 @@ from feedcheck.runner.files import converted, read_text
 class ConfiguredSubject(Struct, forbid_unknown_fields=True):
     contract: str
     subject: str | None = None
+    # For a job, in place of `subject`.
+    command: list[str] | str | None = None
     laws: list[str] = []
     options: dict[str, Any] = {}
     known: list[Known] = []
@@ -23,7 +25,7 @@ class Config(Struct, forbid_unknown_fields=True):
     subjects: list[ConfiguredSubject] = []
     profile: str = "default"
     seed: int | Literal["random"] = 0
-    jobs: int = 1
+    jobs: int | None = None
     timeout: float = 60.0
     budget: float | None = None
     strict: bool = False

@@ -12,7 +12,7 @@ from feedcheck.reports.terminal import status_line
 from feedcheck.reports.text import one_line
 from feedcheck.runner.job import Job
 from feedcheck.runner.results import Result
-from feedcheck.runner.schedule import Observer
+from feedcheck.runner.task_queue import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from feedcheck.cli import running
 from feedcheck.cli.config import Config
+from feedcheck.cli.output_paths import require_writable
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.core.exceptions import Outcome
@@ -23,7 +24,7 @@ from feedcheck.runner.supervised import Supervised
 def run(arguments: Namespace) -> int:
     settings = running.settings_from(arguments, Config(), keep_cases=False)
     if arguments.script:
-        running.require_writable(Path(arguments.script), "--script")
+        require_writable(Path(arguments.script), "--script", [Path(arguments.case)])
     wanted = read_replay(Path(arguments.case))
     if arguments.timeout:
         wanted = dataclasses.replace(wanted, timeout=arguments.timeout)

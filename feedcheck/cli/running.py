@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import importlib
 import os
 import secrets
@@ -14,11 +15,15 @@ from typing import Any
 
 from feedcheck.cli.arguments import REPORT_FORMS
 from feedcheck.cli.config import Config
+from feedcheck.cli.output_paths import require_writable
 from feedcheck.cli.progress import say, showing_progress
+from feedcheck.cli.shards import run_shard
 from feedcheck.core import CannotJudge
+from feedcheck.reports import terminal
 from feedcheck.reports.text import printable
 from feedcheck.runner import schedule
 from feedcheck.runner.files import write_atomically
+from feedcheck.runner.machine import default_jobs
 from feedcheck.runner.results import Report
 from feedcheck.runner.settings import Request, Settings
 
@@ -33,8 +38,9 @@ def settings_from(arguments: Namespace, config: Config, **fields: Any) -> Settin
         flag = getattr(arguments, name, None)
         return getattr(config, name) if flag is None else flag
 
-    names = ("profile", "timeout", "budget", "jobs", "strict")
-    return Settings(seed=_seed(chosen("seed")), **{name: chosen(name) for name in names}, **fields)
+    fields |= {name: chosen(name) for name in ("profile", "timeout", "budget", "strict")}
+    jobs = default_jobs() if chosen("jobs") is None else chosen("jobs")
+    return Settings(seed=_seed(chosen("seed")), jobs=jobs, **fields)
 
 
 def _seed(given: int | str) -> int:
@@ -64,6 +70,12 @@ def with_overlays(settings: Settings, arguments: Namespace, *more: str) -> Setti
 
     environment = environment_for(requirements, lambda message: say(printable(message)))
     return dataclasses.replace(settings, environment=environment)
+
+
+def search(arguments: Namespace, requests: Sequence[Request], settings: Settings) -> Report:
+    """All of the requests, or the part that --shard names."""
+    run = functools.partial(run_with_progress, settings=settings, verdicts=arguments.verbose)
+    return run(requests) if arguments.shard is None else run_shard(arguments.shard, requests, run)
 
 
 def run_with_progress(
@@ -102,29 +114,15 @@ def check_report_paths(arguments: Namespace, inputs: Sequence[Path] = ()) -> Non
     if len({path.resolve() for path in paths.values()}) < len(paths):
         raise CannotJudge("two reports have the same path. Give each its own.")
     for form, path in paths.items():
-        if path.resolve() in map(Path.resolve, inputs):
-            raise CannotJudge(f"--{form} {path} would overwrite an input. Choose another path.")
-        require_writable(path, f"--{form}")
+        require_writable(path, f"--{form}", inputs)
 
 
-def require_writable(path: Path, flag: str) -> None:
-    """Try it, since permissions do not tell of a read-only disk."""
-    try:
-        if path.is_dir():
-            raise IsADirectoryError(0, "it is a folder")
-        if path.exists() and not os.access(path, os.W_OK):
-            raise PermissionError(0, "it is read-only")
-        if path.is_file() or not path.exists():
-            probe = path.resolve().with_name(f".feedcheck-{os.getpid()}")
-            write_atomically(probe, "")
-            probe.unlink()
-    except OSError as error:
-        cause = (
-            "part of it is not a folder" if isinstance(error, FileExistsError) else error.strerror
-        )
-        raise CannotJudge(
-            f"{flag} {path} cannot be written: {cause}. Choose another path."
-        ) from None
+def present(arguments: Namespace, report: Report, *, listed: bool = False) -> int:
+    """Print a report and write its files. With -v, `listed` says that its laws have their lines."""
+    for result in report.results if arguments.verbose and not listed else ():
+        say(terminal.status_line(result))
+    say(terminal.render(report, verbose=arguments.verbose).strip("\n"))
+    return write_reports(arguments, report, report.exit_code)
 
 
 def write_reports(arguments: Namespace, report: Report, exit_code: int) -> int:
@@ -132,7 +130,11 @@ def write_reports(arguments: Namespace, report: Report, exit_code: int) -> int:
     for form, path in _report_paths(arguments).items():
         renderer = importlib.import_module(f"feedcheck.reports.{_RENDERERS.get(form, form)}")
         try:
-            write_atomically(path, renderer.render(report))
+            if form == "markdown" and path == Path(os.environ.get("GITHUB_STEP_SUMMARY", "")):
+                with open(path, "a", encoding="utf-8") as summary:  # which others write to as well
+                    summary.write("\n" + renderer.render(report))
+            else:
+                write_atomically(path, renderer.render(report))
         except OSError as error:
             say(printable(f"feedcheck: {path} could not be written: {error.strerror}."))
             exit_code = exit_code or 2

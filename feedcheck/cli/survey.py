@@ -6,12 +6,10 @@ from argparse import Namespace
 from feedcheck.cli import running
 from feedcheck.cli.certify import narrowed
 from feedcheck.cli.config import Config
-from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge
 from feedcheck.core.phrases import unknown
 from feedcheck.fixtures import Fixture, fixtures
 from feedcheck.fixtures.survey import known_in
-from feedcheck.reports import terminal
 from feedcheck.runner.settings import Request, request
 from feedcheck.suites import CONTRACTS
 from feedcheck.toolkit.frameworks import missing
@@ -37,9 +35,7 @@ def run(arguments: Namespace) -> int:
         raise CannotJudge(f"no adapter has {' or '.join(arguments.adapter)} in its name.")
     requests = narrowed(requests, arguments.law, running.options_from(arguments.set))
     requests = [each.in_tier(arguments.tier or "all") for each in requests]
-    report = running.run_with_progress(requests, settings)
-    say(terminal.render(report, with_matrix=True).rstrip())
-    return running.write_reports(arguments, report, report.exit_code)
+    return running.present(arguments, running.search(arguments, requests, settings), listed=True)
 
 
 def _request(contract: str, fixture: Fixture, in_front: str | None, patient: bool) -> Request:

@@ -16,6 +16,7 @@ from typing import Any, NoReturn
 from feedcheck.core.exceptions import (
     CannotJudge,
     Outcome,
+    Skip,
     Violation,
     cannot_judge,
     exception_text,
@@ -144,6 +145,11 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         _open_calls.pop()
         activity.announce_call(_open_calls[-1])
         if error is None or isinstance(error, Outcome | KeyboardInterrupt | Interruption):
+            return
+        # pytest's own are no Exceptions: importorskip in a factory, and pytest-timeout's alarm.
+        if not isinstance(error, Exception) and type(error).__name__ == "Skipped":
+            raise Skip(str(error), unavailable=True) from error
+        if type(error).__name__ == "Failed" and str(error).startswith("Timeout"):
             return
         if isinstance(error, OSError) and error.errno == errno.EMFILE:
             raise CannotJudge(

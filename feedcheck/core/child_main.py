@@ -5,19 +5,17 @@ import fcntl
 import mmap
 import os
 import pickle
-import shutil
 import signal
 import socket
 import struct
 import sys
-import threading
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import NoReturn
 
-from feedcheck.core import calls, data_folders
+from feedcheck.core import calls
 from feedcheck.core.exceptions import Outcome, Violation, cannot_judge
-from feedcheck.core.process_cleanup import MARKER, end_processes
+from feedcheck.core.process_cleanup import MARKER
 from feedcheck.core.requested_versions import overlaid_versions
 
 PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
@@ -56,20 +54,21 @@ def tail_of(file: int) -> str:
     return os.pread(file, _OUTPUT_TAIL_BYTES, start).decode(errors="backslashreplace")
 
 
-def serve(connection_fd: int, lifeline_fd: int, private_network: int, cleans_up: int) -> None:
+def supervisor_fd() -> int:
+    return _to_supervisor[0].fileno()
+
+
+def serve(connection_fd: int, private_network: int = 0) -> NoReturn:
     scratch = Path(os.environ[MARKER])
     with open(scratch / "activity", "r+b") as file:
         calls.activity.attach(mmap.mmap(file.fileno(), calls.ACTIVITY_BYTES))
     _write_stacks_to(os.open(scratch / "stack", os.O_WRONLY | os.O_CREAT))
-    folders = [scratch, *[data_folders.root()] * cleans_up]
-    watcher = threading.Thread(target=_end_with_supervisor, args=(lifeline_fd, folders))
-    watcher.start()
     if private_network:
         raise_loopback()
     os.set_inheritable(connection_fd, False)
     connection = Connection(connection_fd)
-    _to_supervisor.append(connection)
-    _output_file.append(os.open(scratch / OUTPUT_FILE, os.O_RDWR))
+    _to_supervisor[:] = [connection]
+    _output_file[:] = [os.open(scratch / OUTPUT_FILE, os.O_RDWR)]
     # A subject that parses its command line must not find ours.
     del sys.argv[1:]
     # Last, so that a folder which happens to be named like a framework does not shadow it.
@@ -89,7 +88,7 @@ def serve(connection_fd: int, lifeline_fd: int, private_network: int, cleans_up:
             send(connection, ("error", outcome))
         except BaseException as error:
             send(connection, ("error", cannot_judge("a child process failed", error)))
-    watcher.join()
+    os._exit(0)
 
 
 def _write_stacks_to(file: int) -> None:
@@ -103,15 +102,6 @@ def _write_stacks_to(file: int) -> None:
         real_exit(status)
 
     os._exit = traced_exit
-
-
-def _end_with_supervisor(lifeline: int, folders: list[Path]) -> None:
-    """The read returns when the supervisor has gone without closing us: it was killed."""
-    os.read(lifeline, 1)
-    end_processes(os.getpid(), str(folders[0]))
-    for folder in folders:
-        shutil.rmtree(folder, ignore_errors=True)
-    os.kill(os.getpid(), signal.SIGKILL)
 
 
 def raise_loopback() -> None:

@@ -7,9 +7,11 @@ import os
 import re
 import shutil
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing import Pipe
@@ -19,10 +21,10 @@ from typing import Any
 
 import psutil
 
-from feedcheck.core import builds, calls, data_folders
+from feedcheck.core import builds, calls, data_folders, forks
 from feedcheck.core.child_main import OUTPUT_FILE, send, tail_of
 from feedcheck.core.exceptions import CannotJudge, NoRuntime, Outcome, Violation, subject_stack
-from feedcheck.core.process_cleanup import MARKER, end_processes
+from feedcheck.core.process_cleanup import MARKER, end_processes, start_janitor
 
 _MOST_OUTPUT_BYTES = 64 << 20
 _POLL_SECONDS = 0.05
@@ -44,8 +46,9 @@ class Child:
         private_network: bool = False,
         folder: Path | None = None,
         temporary: Path | None = None,
+        parent: "Child | None" = None,
     ) -> None:
-        """`temporary` is its TMPDIR, if it shares one with others."""
+        """`temporary` is its TMPDIR, if it shares one with others. See `fork` for `parent`."""
         prefix = _network_namespace() if private_network else []
         # A short name: sockets made inside it have about 100 bytes for their whole path.
         self.scratch = Path(tempfile.mkdtemp(prefix="fc"))
@@ -54,11 +57,8 @@ class Child:
             file.truncate(calls.ACTIVITY_BYTES)
             self.activity.attach(mmap.mmap(file.fileno(), calls.ACTIVITY_BYTES))
         self._connection, theirs = Pipe()
-        lifeline, self._lifeline = os.pipe()
         self._output = os.open(self.scratch / OUTPUT_FILE, os.O_RDWR | os.O_CREAT | os.O_APPEND)
-        arguments = [str(theirs.fileno()), str(lifeline), str(int(private_network))]
-        # The command's own children outlive it if it is killed, and then clean up after it.
-        arguments.append(str(int(MARKER not in os.environ)))
+        arguments = [str(theirs.fileno()), str(int(private_network))]
         own = {
             MARKER: str(self.scratch),
             "TMPDIR": str(temporary or self.scratch),
@@ -67,18 +67,29 @@ class Child:
             "PYTHONUNBUFFERED": "1",
             "PYTHONIOENCODING": "utf-8:backslashreplace",
         }
-        self._process = subprocess.Popen(
-            [*prefix, sys.executable, "-P", "-m", "feedcheck.core.child_main", *arguments],
-            stdin=subprocess.DEVNULL,
-            stdout=self._output,
-            stderr=self._output,
-            pass_fds=(theirs.fileno(), lifeline),
-            env={**os.environ, **environment, **own},
-            cwd=folder,
-            start_new_session=True,
+        files = theirs.fileno(), self._output
+        pid = parent.ask(forks.fork_child, own, files=files) if parent else None
+        self.is_fork = bool(pid)
+        self._process = (
+            _Fork(pid, parent)
+            if parent and pid
+            else subprocess.Popen(
+                [*prefix, sys.executable, "-P", "-m", "feedcheck.core.child_main", *arguments],
+                stdin=subprocess.DEVNULL,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=files[:1],
+                env={**os.environ, **environment, **own},
+                cwd=folder,
+                start_new_session=True,
+            )
         )
         theirs.close()
-        os.close(lifeline)
+        # The children of a child go with that one.
+        leftovers = [self.scratch, data_folders.root()]
+        is_top = MARKER not in os.environ
+        self._janitor = start_janitor(self._process.pid, leftovers) if is_top else None
+        self._asking = threading.RLock()
         self.alive = True
         # "crashed" or "hung", once that has happened.
         self.ending = ""
@@ -94,6 +105,26 @@ class Child:
         self._stopwatch = calls.Stopwatch(self.activity, timeout)
         with contextlib.suppress(OSError):  # `poll` reports a child that has died
             send(self._connection, (function, arguments))
+
+    def fork(self) -> "Child | None":
+        """A child that begins as a copy of this one, which `forks.is_safe` has approved."""
+        child = Child({}, parent=self)
+        if not child.is_fork:  # the parent has died
+            child.close()
+        return child if child.is_fork else None
+
+    def ask(self, function: Callable[..., Any], *arguments: Any, files: Sequence[int] = ()) -> Any:
+        """A quick call, from any thread. None if the child has gone."""
+        with self._asking, contextlib.suppress(OSError):
+            if self.alive:
+                self.start(_EXIT_SECONDS * 3, function, *arguments)
+                if files:
+                    with socket.socket(fileno=os.dup(self._connection.fileno())) as channel:
+                        socket.send_fds(channel, [b"."], files)
+                while not self.done:
+                    wait_for_news([self])
+                return self.value
+        return None
 
     def poll(self) -> None:
         if os.fstat(self._output).st_size > _MOST_OUTPUT_BYTES:
@@ -119,8 +150,11 @@ class Child:
 
     def close(self) -> None:
         """End the child with everything that it started, and remove its temporary files."""
-        if not self.alive:
-            return
+        with self._asking:
+            if self.alive:
+                self._close()
+
+    def _close(self) -> None:
         if self.done and not self.ending and self._holds_shared_memory():
             # Some libraries free theirs only at exit, and the next process would trip over it.
             with contextlib.suppress(OSError, EOFError):
@@ -130,7 +164,9 @@ class Child:
         end_processes(self._process.pid, str(self.scratch))
         self._process.wait()
         self._connection.close()
-        os.close(self._lifeline)
+        if self._janitor:
+            self._janitor.kill()
+            self._janitor.communicate()
         os.close(self._output)
         shutil.rmtree(self.scratch, ignore_errors=True)
 
@@ -177,6 +213,30 @@ class Child:
         chosen = current if "Fatal Python error" in dump and current else threads
         frames = _FRAME.findall(chosen[-1]) if chosen else []
         return subject_stack((file, int(line), name) for file, line, name in reversed(frames))
+
+
+class _Fork:
+    """As much of `Popen` as a child needs, for a process that only its parent can wait for."""
+
+    def __init__(self, pid: int, parent: Child) -> None:
+        self.pid, self._parent = pid, parent
+        self._status: int | None = None
+
+    def poll(self) -> int | None:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            if self._status is None and psutil.Process(self.pid).status() != psutil.STATUS_ZOMBIE:
+                return None
+        return self.wait()
+
+    def wait(self) -> int:
+        if self._status is None:
+            status = self._parent.ask(forks.exit_status, self.pid)
+            self._status = -signal.SIGKILL if status is None else status
+        return self._status
+
+    def send_signal(self, number: int) -> None:
+        with contextlib.suppress(ProcessLookupError):
+            os.kill(self.pid, number)
 
 
 def wait_for_news(children: Sequence[Child]) -> None:

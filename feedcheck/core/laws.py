@@ -27,6 +27,8 @@ class Host(Struct, frozen=True):
     environment: Mapping[str, str] = {}
     # For runtimes that listen on every interface, whatever they are told.
     private_network: bool = False
+    # Whether laws share so much there, such as ranks, that one process should run a subject's all.
+    one_process: bool = False
 
 
 @dataclass(frozen=True)
@@ -116,6 +118,8 @@ class Contract:
     # Kinds of violation beyond the common ones.
     kinds: Sequence[str] = field(default=())
     default_subject: str | None = None
+    # For a contract that judges commands: the subject that stands for option `command`.
+    command_subject: str | None = None
 
     def law(self, id: str) -> Law:
         for candidate in self.laws:

@@ -2,37 +2,102 @@
 
 import contextlib
 import os
+import shutil
 import signal
+import subprocess
+import sys
 import time
+from collections.abc import Collection, Sequence
+from pathlib import Path
 
 import psutil
 
 # Holds a child's folder. Descendants inherit it, also those that are orphaned or leave the group.
 MARKER = "FEEDCHECK_CHILD"
 _GRACE_SECONDS = 1.0
+# A process may start another just before it is killed.
+_ROUNDS = 10
+
+
+def marked(folder: Path) -> dict[str, str]:
+    """Variables by which `kill_processes` knows a process, and so does this one's supervisor."""
+    return {MARKER: os.environ.get(MARKER, "") + str(folder)}
 
 
 def end_processes(group: int, marker: str) -> None:
-    """Terminate first: multiprocessing's tracker survives that, and frees shared memory."""
-    for ending in (signal.SIGTERM, signal.SIGKILL):
-        members = _members(group, marker)
-        for process in members:
-            with contextlib.suppress(psutil.Error):
-                process.send_signal(ending)
-        patience = time.monotonic() + _GRACE_SECONDS
-        while any(map(_running, members)) and time.monotonic() < patience:
-            time.sleep(0.005)
+    """Terminate first, so that they can tidy up."""
+    _signal_and_wait(_members([group], marker), signal.SIGTERM)
+    _kill([group], marker)
 
 
-def _members(group: int, marker: str) -> list[psutil.Process]:
-    members = []
-    for process in psutil.process_iter():
+def kill_processes(leaders: Sequence[int], folder: Path, older: Collection[int] = ()) -> None:
+    """SIGKILL with no warning, for those that were `marked` with a folder and all below them.
+
+    `older` are the ids of processes that were there before, which need not be looked at.
+    """
+    _kill(leaders, marked(folder)[MARKER], older)
+
+
+def start_janitor(group: int, folders: Sequence[Path]) -> "subprocess.Popen[bytes]":
+    """A shell that cleans up after a child if this process is killed, and its pipe so closes.
+
+    A thread of the child could not, while the subject holds the GIL. Kill it to call it off.
+    """
+    cleanup = [sys.executable, "-P", "-m", __name__, str(group), *map(str, folders)]
+    return subprocess.Popen(
+        ["/bin/sh", "-c", 'read -r line; exec "$@"', "feedcheck", *cleanup],
+        stdin=subprocess.PIPE,
+        stdout=subprocess.DEVNULL,
+        stderr=subprocess.DEVNULL,
+        start_new_session=True,
+    )
+
+
+def _kill(leaders: Sequence[int], marker: str, older: Collection[int] = ()) -> None:
+    for _ in range(_ROUNDS):
+        if not (members := _members(leaders, marker, older)):
+            return
+        # multiprocessing's tracker goes last, once it has freed the others' shared memory.
+        if others := [each for each in members if not _is_tracker(each)]:
+            _signal_and_wait(others, signal.SIGKILL)
+        else:
+            _signal_and_wait(members, signal.SIGCONT)
+            _signal_and_wait(members, signal.SIGKILL)
+
+
+def _signal_and_wait(members: Sequence[psutil.Process], ending: signal.Signals) -> None:
+    for process in members:
+        with contextlib.suppress(psutil.Error):
+            process.send_signal(ending)
+    patience = time.monotonic() + _GRACE_SECONDS
+    while any(map(_running, members)) and time.monotonic() < patience:
+        time.sleep(0.001)
+
+
+def _members(
+    leaders: Collection[int], marker: str, older: Collection[int] = ()
+) -> list[psutil.Process]:
+    """A fork shows its parent's marker, so it is known by its group or by its ancestors."""
+    members, parents = {}, {}
+    for pid in {*psutil.pids()}.difference(older, [os.getpid()]) | {*leaders} - {os.getpid()}:
         with contextlib.suppress(psutil.Error, OSError):
-            if process.pid == os.getpid() or not _running(process):
+            if (process := psutil.Process(pid)).status() == psutil.STATUS_ZOMBIE:
                 continue
-            if os.getpgid(process.pid) == group or _is_marked(process, marker):
-                members.append(process)
-    return members
+            parents[process] = process.ppid()
+            is_led = process.pid in leaders or os.getpgid(process.pid) in leaders
+            if is_led or _is_marked(process, marker):
+                members[process.pid] = process
+    while below := {
+        p.pid: p for p, up in parents.items() if up in members and p.pid not in members
+    }:
+        members |= below
+    return [*members.values()]
+
+
+def _is_tracker(process: psutil.Process) -> bool:
+    with contextlib.suppress(psutil.Error):
+        return "multiprocessing.resource_tracker" in " ".join(process.cmdline())
+    return False
 
 
 def _is_marked(process: psutil.Process, marker: str) -> bool:
@@ -45,3 +110,9 @@ def _running(process: psutil.Process) -> bool:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+if __name__ == "__main__":
+    end_processes(int(sys.argv[1]), sys.argv[2])
+    for folder in sys.argv[2:]:
+        shutil.rmtree(folder, ignore_errors=True)

@@ -2,6 +2,7 @@
 
 import contextlib
 import inspect
+import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -16,6 +17,15 @@ from feedcheck.core.known_failures import CaseSummary, Known, may_show
 from feedcheck.core.phrases import shortened
 
 Options = TypeVar("Options")
+
+
+def signature_of(target: Any) -> inspect.Signature:
+    """From 3.14 on, Python evaluates annotations here, though some are only for type checkers."""
+    if sys.version_info >= (3, 14):
+        from annotationlib import Format
+
+        return inspect.signature(target, annotation_format=Format.FORWARDREF)
+    return inspect.signature(target)
 
 
 class Coverage(Struct):
@@ -156,7 +166,7 @@ class Subject(Generic[Options]):
         if not callable(self.target):
             raise CannotJudge(f"the subject is a {type(self.target).__name__}: {wanted}.")
         try:
-            signature = inspect.signature(self.target)
+            signature = signature_of(self.target)
         except ValueError:  # a builtin that does not tell
             return
         try:

@@ -1,5 +1,6 @@
 """The releases of a package, from the index that the user's installer is set up for."""
 
+import os
 import re
 import shutil
 import subprocess
@@ -25,8 +26,12 @@ def releases_of(package: str) -> list[Version]:
     else:
         raise CannotJudge("bisect needs pip or uv, and there is neither. Run: python -m ensurepip")
     command = [*pip, "index", "versions", "--no-input", "--disable-pip-version-check", package]
+    # The list is a message, which a quiet pip leaves out.
+    environment = {**os.environ, "PIP_QUIET": "0"}
+    if not has_pip() and (index := os.getenv("UV_DEFAULT_INDEX") or os.getenv("UV_INDEX_URL")):
+        environment["PIP_INDEX_URL"] = index
     done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", check=False
+        command, stdin=subprocess.DEVNULL, capture_output=True, errors="replace", env=environment
     )
     listed = re.search(r"^Available versions: (.*)$", done.stdout, re.MULTILINE)
     if done.returncode or not listed:

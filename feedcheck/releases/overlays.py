@@ -231,6 +231,12 @@ def installer_cause(stderr: str) -> str:
 
 def _companions(asked: Sequence[metadata.Distribution]) -> Iterator[Requirement]:
     """Releases of other packages that an old release cannot import without."""
+    for each in asked:
+        # Its compiled half, as jaxlib is JAX's, which must be of the same release.
+        halves = [Requirement(text) for text in each.requires or ()]
+        for half in (r for r in halves if r.name == f"{each.name}lib" and not r.marker):
+            newest = [bound.version for bound in half.specifier if bound.operator in ("<=", "==")]
+            yield Requirement(f"{half.name}=={newest[0]}") if newest else half
     table = resources.files("feedcheck.fixtures").joinpath("companions.toml").read_text("utf-8")
     for releases, companions in tomllib.loads(table).items():
         wanted = Requirement(releases)

@@ -19,6 +19,7 @@ def render(report: Report) -> str:
             for name, value in (facts | {"options": text.options_text(results[0])}).items():
                 SubElement(properties, "property", name=name, value=text.one_line(str(value)))
             suite.extend(map(_test, results))
+    del root.attrib["skipped"]  # which the schema has only for a suite
     # Viewers take a file of nothing but skips for a success.
     if report.exit_code == 2 and not any(result.status == "error" for result in report.results):
         counts = {"tests": "1", "failures": "0", "errors": "1", "skipped": "0"}

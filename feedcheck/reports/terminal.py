@@ -28,15 +28,35 @@ def explanation(result: Result, laws: str | None = None) -> list[str]:
     return [heading, *(f"  {line}" for line in body.split("\n"))]
 
 
-def render(report: Report, *, with_matrix: bool = False) -> str:
-    """What follows the status lines: the matrix, remarks, failures, and the totals."""
-    blocks = [*_matrices(report)] if with_matrix else [*_remarks(report)]
-    blocks += _problems(report)
+def render(report: Report, *, verbose: bool = False) -> str:
+    """The failures, each subject in a line or a survey's matrix, and the totals."""
+    if report.survey:
+        blocks = [*_matrices(report), *_problems(report)]
+    elif verbose:
+        blocks = [*_remarks(report), *_problems(report)]
+    else:
+        blocks = [*_problems(report), [*_subjects(report)]]
     summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
     run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
     blocks += [[note]] if (note := text.beyond_restart(report)) else []
-    blocks.append([text.one_line(run), text.one_line(summary)])
-    return "".join("\n" + "\n".join(block) + "\n" for block in blocks)
+    # What a run was made with matters once somebody has to repeat it.
+    is_told = verbose or report.seed or report.exit_code == 1 or report.survey
+    blocks.append([*[text.one_line(run)] * bool(is_told), text.one_line(summary)])
+    return "".join("\n" + "\n".join(block) + "\n" for block in blocks if block)
+
+
+def _subjects(report: Report) -> Iterator[str]:
+    """A line for each, and below it what was not tested or cannot be taken on trust."""
+    for contract, subjects in text.by_subject(report).items():
+        for subject, results in subjects.items():
+            yield text.one_line(f"{subject}  {contract}: {text.brief(results)}")
+            laws_by_remark: dict[tuple[str, str], list[str]] = {}
+            for result in (each for each in results if each.status not in ("fail", "error")):
+                for caveat in text.caveats(result):
+                    laws_by_remark.setdefault(caveat, []).append(result.law.partition(".")[2])
+            for (heading, remark), laws in laws_by_remark.items():
+                named = ", ".join(laws) if len(laws) <= 4 else counted(len(laws), "law")
+                yield text.one_line(f"  {heading}: {remark} ({named})")
 
 
 def _problems(report: Report) -> Iterator[list[str]]:

@@ -67,6 +67,28 @@ def remarks(result: Result) -> list[str]:
     return [*set_aside, *not_reached * (result.status != "fail"), *result.notes, *stale]
 
 
+def caveats(result: Result) -> list[tuple[str, str]]:
+    """What even a short summary must say, each with its heading."""
+    if result.status == "skipped":
+        reason = "opt-in, see -v" if result.reason.startswith("opt-in") else gist(result)
+        return [("not tested", reason)]
+    return [
+        *[("known", gist(result))] * (result.status == "known"),
+        *(("not tested", what) for what in result.coverage.not_reached),
+        *(("note", note) for note in result.notes),
+        *(("stale", f"a known failure is gone. Remove it: {k.reason}") for k in result.stale),
+    ]
+
+
+def brief(results: list[Result]) -> str:
+    """The laws of one subject, and how far those that held went."""
+    held = [result for result in results if result.status in ("pass", "known")]
+    coverage = together([result.coverage for result in held])
+    reach = [f"{coverage.telling:,} cases could have shown a fault"] * bool(coverage.telling)
+    reach += [f"in streams of up to {coverage.longest_stream:,}"] * bool(coverage.longest_stream)
+    return "; ".join(filter(None, [_totals(results), ", ".join(reach)]))
+
+
 def shown(results: list[Result]) -> list[str]:
     """What the laws that held on one subject have shown between them."""
     held = [result for result in results if result.status in ("pass", "known")]
@@ -95,12 +117,12 @@ def replay_command(failure: Result | Failure) -> str:
 def evidence_lines(result: Result) -> list[str]:
     """Everything about a failure or an error but its heading. Not yet `printable`."""
     if result.violation is None:
-        return result.reason.split("\n")
+        return [*result.reason.split("\n"), *result.advice]
     lines = [result.statement, *_failure_lines(result, result.violation), *result.hints]
     for other in result.other_failures:
         lines.append(f"It also fails in another way: {other.violation.summary}")
         lines += [f"  {line}" for line in _failure_lines(other, other.violation)]
-    return lines
+    return [*lines, *result.advice]
 
 
 def _failure_lines(failure: Result | Failure, violation: Evidence) -> list[str]:
@@ -114,7 +136,11 @@ def _failure_lines(failure: Result | Failure, violation: Evidence) -> list[str]:
 
 
 def totals(report: Report) -> str:
-    counts = Counter(result.status for result in report.results)
+    return _totals(report.results)
+
+
+def _totals(results: list[Result]) -> str:
+    counts = Counter(result.status for result in results)
     words = {"fail": "failed", "error": "not judged", "pass": "passed"}
     parts = [f"{counts[each]} {words.get(each, each)}" for each in WORST_FIRST if counts[each]]
     return ", ".join(parts) or "no laws"
@@ -137,6 +163,8 @@ def verdict(report: Report) -> str:
     """One sentence that agrees with the exit code."""
     if report.exit_code == 1:
         return "Does not conform"
+    if report.exit_code == 0 and report.shard:
+        return f"Nothing failed in shard {report.shard.number}/{report.shard.count}"
     if report.exit_code == 0:
         known = any(result.status == "known" for result in report.results)
         return "Conforms, with known failures" if known else "Conforms"

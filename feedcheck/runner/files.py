@@ -71,8 +71,11 @@ def converted(data: Any, to: type[T], where: object) -> T:
     try:
         return msgspec.convert(data, to)
     except msgspec.ValidationError as error:
-        misspelt = re.match(r"Object contains unknown field `(.*?)`", str(error))
-        cause = unknown("key", misspelt[1], _keys(to)) if misspelt else f"{error}."
+        stray = re.match(r"Object contains unknown field `(.*?)`(?: - at `\$\.(.*)`)?", str(error))
+        cause = unknown("key", stray[1], _keys(to)) if stray else f"{error}."
+        if stray and stray[1] in _keys(to):
+            place = f"under {stray[2]}" if stray[2] else "at the top"
+            cause = f"the key {stray[1]!r} does not belong {place}. Move it under its own heading."
         raise CannotJudge(f"in {where}, {cause}") from None
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Skip, Subject, Violation, builds, calling
+from feedcheck.core import CannotJudge, Skip, Subject, Violation, builds, calling, forks
 from feedcheck.core.addresses import load
 from feedcheck.core.child_main import send_update
 from feedcheck.core.exceptions import MissingModule, NoRuntime, cannot_judge
@@ -37,6 +37,15 @@ def judge_by_address(job: Job) -> Findings:
 
     update(Findings())
     return judge(job, target, update)[0]
+
+
+def warm_up(job: Job) -> bool:
+    """Import what every law will need. Returns whether children can be forked from here."""
+    assert job.address is not None
+    open_before = forks.shared_files()
+    _load_for_good(job.address)
+    find_contract(job.contract)
+    return forks.is_safe(open_before)
 
 
 @functools.cache

@@ -9,6 +9,7 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Host, Law
 from feedcheck.core.known_failures import ANY_KIND, Known
+from feedcheck.runner.advice import advice_for
 from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
@@ -29,6 +30,8 @@ class Task:
     # Why the law could not be judged, which then holds for the laws that need it.
     error: str = ""
     seconds: float = 0.0
+    # Whether its required cases have held, so that the laws which wait for it may start.
+    is_promising: bool = False
 
 
 class Plan:
@@ -54,9 +57,18 @@ class Plan:
         order = list(dict.fromkeys(repr(task.host) for task in tasks))
         self.tasks = sorted(tasks, key=lambda task: order.index(repr(task.host)))
 
-    def ready(self, task: Task) -> bool:
+    def may_start(self, task: Task) -> bool:
         awaited = [*self._premise_ids(task), *task.law.after]
-        return all(other.result for other in self._before(task) if other.law.id in awaited)
+        earlier = (other for other in self._before(task) if other.law.id in awaited)
+        return all(other.result or other.is_promising for other in earlier)
+
+    def is_next(self, task: Task) -> bool:
+        return all(other.result for other in self._before(task))
+
+    def has_assumed_wrongly(self, task: Task, job: Job) -> bool:
+        """Whether a law that it took to hold, when it started, has since failed."""
+        failed = {known.law for known in self.job(task).broken} - {k.law for k in job.broken}
+        return not failed.isdisjoint(task.law.after)
 
     def job(self, task: Task) -> Job:
         settings, wanted = self._settings, self.request
@@ -95,36 +107,40 @@ class Plan:
 
     def without_running(self, task: Task, job: Job) -> Findings | None:
         """The findings of a task that need not, or cannot, be run."""
+        is_late = job.budget <= 0
+        return self.blocked(task, job) or (
+            Findings(error=NO_BUDGET, stopped_by="budget") if is_late else None
+        )
+
+    def blocked(self, task: Task, job: Job) -> Findings | None:
+        """Those of one that is off, or that the results so far rule out."""
         if self.request.skip:
             return Findings(skip=self.request.skip, wants="something")
         if not self.request.named and (reason := task.law.off(self._options)):
             return Findings(skip=reason)
         if unloadable := self._unloadable.get(repr(task.host)):
             return Findings(error=unloadable)
-        if not self.request.named:
-            earlier = self._before(task)
-            for premise in (each for each in earlier if each.law.id in self._premise_ids(task)):
-                if premise.result and premise.result.status == "fail":
-                    return Findings(skip=f"blocked by {premise.law.id}")
-                if premise.error and job.budget > 0:
-                    return Findings(error=premise.error)
-            if hung := _hung_in_one_place([each.result for each in earlier if each.result]):
-                return Findings(skip=f"blocked by {' and '.join(hung)}, which hung")
-        if job.budget <= 0:
-            return Findings(error=NO_BUDGET, stopped_by="budget")
+        if self.request.named:
+            return None
+        earlier = self._before(task)
+        for premise in (each for each in earlier if each.law.id in self._premise_ids(task)):
+            if premise.result and premise.result.status == "fail":
+                return Findings(skip=f"blocked by {premise.law.id}")
+            if premise.error and job.budget > 0:
+                return Findings(error=premise.error)
+        if hung := _hung_in_one_place([each.result for each in earlier if each.result]):
+            return Findings(skip=f"blocked by {' and '.join(hung)}, which hung")
         return None
-
-    def give_up(self, task: Task, reason: str) -> None:
-        """Note that the subject does not load on this task's host."""
-        self._unloadable[repr(task.host)] = reason
 
     def finish(self, task: Task, found: Findings) -> Result | None:
         """Take a task's findings. Once all hosts of its law are in, return the law's result."""
         wanted, host = self.request, task.host.name if task.host else ""
         policy = Policy(self._settings.strict, self._settings.survey, wanted.expected)
+        if found.unloadable and found.error:
+            self._unloadable[repr(task.host)] = found.error
         result = result_of(found, policy, wanted.name, task.law.id, host)
         result.statement, result.options = task.law.statement, wanted.options
-        result.needed_to_restart = task.law.needed_to_restart
+        result.needed_to_restart, result.advice = task.law.needed_to_restart, advice_for(result)
         status, reason = decide(found, Policy(survey=True))  # whatever the caller will not accept
         result.seconds, task.error = task.seconds, reason if status == "error" else ""
         self._hung_builds = found.hung_builds or self._hung_builds

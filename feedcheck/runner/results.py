@@ -68,9 +68,21 @@ class Result(Struct, kw_only=True):
     notes: list[str] = []
     # For a failure: the catalogued bugs that it looks like.
     hints: list[str] = []
+    # The likely cause and the usual fix, or for an error where to read on.
+    advice: list[str] = []
+    # In a shard: the laws whose failure, in another shard, blocks this one.
+    needs: list[str] = []
     options: dict[str, Any] = {}
     versions: dict[str, str] = {}
     seconds: float = 0.0
+
+
+class Shard(Struct, frozen=True):
+    """Part `number` of `count`, from 1. `split` tells the parts of one run from another's."""
+
+    number: int
+    count: int
+    split: str
 
 
 class Report(Struct, kw_only=True):
@@ -86,6 +98,7 @@ class Report(Struct, kw_only=True):
     interrupted: bool = False
     # Its subjects are the bundled ones, of which only those that can run here are judged.
     survey: bool = False
+    shard: Shard | None = None
 
     @property
     def unjudged_subjects(self) -> list[str]:
@@ -94,7 +107,8 @@ class Report(Struct, kw_only=True):
         for result in self.results:
             key = (result.subject, result.law.partition(".")[0])
             skipped[key] = skipped.get(key, True) and result.status == "skipped"
-        return [] if self.survey else [subject for (subject, _), all_ in skipped.items() if all_]
+        is_whole = not (self.survey or self.shard)
+        return [subject for (subject, _), all_ in skipped.items() if all_ and is_whole]
 
     @property
     def exit_code(self) -> int:
@@ -102,7 +116,7 @@ class Report(Struct, kw_only=True):
         statuses = {result.status for result in self.results}
         if "fail" in statuses:
             return 1
-        judged = bool(statuses & {"pass", "known"}) and not self.unjudged_subjects
+        judged = bool(statuses & {"pass", "known"} or self.shard) and not self.unjudged_subjects
         return 0 if judged and "error" not in statuses and not self.interrupted else 2
 
     @property

@@ -13,7 +13,7 @@ from msgspec import Struct
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.addresses import Address
-from feedcheck.runner.files import converted, read_json, write_atomically
+from feedcheck.runner.files import MAX_FILE_BYTES, converted, read_json, write_atomically
 from feedcheck.runner.job import EarlierCase
 from feedcheck.runner.results import Failure, Result, Sighting
 from feedcheck.runner.settings import Request, find_contract, project_root, request
@@ -78,6 +78,20 @@ def read_case(path: Path) -> SavedCase:
     return saved
 
 
+def looks_like_a_case(path: Path) -> bool:
+    """By its name or its keys, so that a damaged case is refused and a stray file passed over."""
+    if path.name.startswith(".") or not path.is_file():
+        return False
+    if re.fullmatch(r"\w+\.[\w.-]+-[0-9a-f]{8}\.json", path.name):
+        return True
+    try:
+        with open(path, "rb") as file:
+            start = file.read(MAX_FILE_BYTES).replace(b"\0", b"")
+    except OSError:
+        return True
+    return b'"contract"' in start and b'"results"' not in start
+
+
 def read_replay(path: Path) -> Request:
     """The request that replays a case file."""
     saved = read_case(path)
@@ -98,13 +112,16 @@ class CaseStore:
         self._timeout = timeout
         self._root = root
         self._folder = root / CASES_FOLDER
-        self._saved = {path: read_case(path) for path in sorted(self._folder.glob("*.json"))}
+        paths = filter(looks_like_a_case, sorted(self._folder.glob("*.json")))
+        self._saved = {path: read_case(path) for path in paths}
 
     def earlier(self, wanted: Request, law: str, host: str | None) -> list[EarlierCase]:
         """The cases of a law on a host; for None, on any."""
         found = []
         for path, saved in self._saved.items():
             if saved.law != law or (host is not None and saved.host not in ("", host)):
+                continue
+            if [*saved.options.get("command", ())] != [*wanted.options.get("command", ())]:
                 continue
             earlier = EarlierCase(saved.case, saved.kind, saved.exception, os.path.relpath(path))
             if saved.subject == self._subject(wanted):

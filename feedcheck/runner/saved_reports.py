@@ -25,6 +25,50 @@ def read_report(path: Path) -> Report:
 
 def merged(reports: Sequence[Report]) -> Report:
     """For each subject and law, the worst result."""
+    splits: dict[tuple[str, int], list[Report]] = {}
+    for report in reports:
+        if report.shard:
+            splits.setdefault((report.shard.split, report.shard.count), []).append(report)
+    wholes = [_joined(parts, count) for (_, count), parts in splits.items()]
+    return _worst_of([*(report for report in reports if not report.shard), *wholes])
+
+
+def _joined(parts: Sequence[Report], count: int) -> Report:
+    """The shards of one run, as if it had been whole."""
+    numbers = {part.shard.number for part in parts if part.shard}
+    if len(numbers) < count:
+        absent = next(number for number in range(1, count + 1) if number not in numbers)
+        raise CannotJudge(
+            f"shard {absent}/{count} is missing: {len(numbers)} of {count} were given. Name each "
+            "one's report, and run them all with the same subjects, laws and options."
+        )
+    places = {
+        (result.subject, result.law): (index, part.shard.number)
+        for part in parts
+        for index, result in enumerate(part.results)
+        if part.shard
+    }
+    whole = _worst_of(parts)
+    whole.results.sort(key=lambda result: places[result.subject, result.law])
+    decided: dict[tuple[str, str], Result] = {}
+    for result in whole.results:
+        premises = (decided.get((result.subject, law)) for law in result.needs)
+        wrong = next((p for p in premises if p and p.status in ("fail", "error")), None)
+        if wrong and result.status != "fail":
+            is_failure = wrong.status == "fail"
+            result = Result(
+                subject=result.subject,
+                law=result.law,
+                status="skipped" if is_failure else "error",
+                statement=result.statement,
+                reason=f"blocked by {wrong.law}" if is_failure else wrong.reason,
+                options=result.options,
+            )
+        decided[result.subject, result.law] = replace(result, needs=[])
+    return replace(whole, results=[*decided.values()])
+
+
+def _worst_of(reports: Sequence[Report]) -> Report:
     results: dict[tuple[str, str], list[Result]] = {}
     absent: list[Result] = []
     for report in reports:

@@ -189,7 +189,7 @@ class Search:
         def holds(case: Any) -> None:
             try:
                 failed = self._fails(case)
-            except Exception as error:  # not a failure to shrink
+            except BaseException as error:  # not a failure to shrink
                 raise _Abandoned(error) from error
             if failed:
                 raise _Falsified

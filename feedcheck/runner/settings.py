@@ -1,7 +1,9 @@
 """What to run, and how."""
 
 import math
+import os
 import re
+import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -158,6 +160,20 @@ def request(
         known=[_checked(contract, each) for each in known],
         replay=replay,
     ).with_options(options or {})
+
+
+def command_request(contract_name: str, command: Sequence[Any], **asked: Any) -> Request:
+    """For a subject that is a command. `asked` is as for `request`."""
+    words = [os.fspath(word) if isinstance(word, os.PathLike) else str(word) for word in command]
+    if not (subject := find_contract(contract_name).command_subject):
+        raise CannotJudge(
+            f"only the contract job judges a command. {contract_name} needs a function."
+        )
+    if not words:
+        raise CannotJudge("the command is empty. Write it as in: -- python train.py {folder}")
+    asked["options"] = {**(asked.get("options") or {}), "command": words}
+    asked["name"] = shlex.join(words)
+    return request(contract_name, subject, **asked)
 
 
 def _checked(contract: Contract, declared: Known | Mapping[str, str]) -> Known:

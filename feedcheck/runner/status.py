@@ -29,6 +29,8 @@ class Findings(Struct, kw_only=True):
     error: str = ""
     skip: str = ""
     wants: Literal["", "something", "runtime"] = ""
+    # Whether the error is that the subject cannot be imported.
+    unloadable: bool = False
     complete: bool = False
     # "untried" until a required case that can tell has held.
     control: Literal["untried", "missed", "caught"] = "untried"

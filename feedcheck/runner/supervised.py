@@ -1,5 +1,6 @@
 """Running jobs in a child process, which is reused for as long as it suits them."""
 
+import functools
 import math
 import os
 import threading
@@ -21,6 +22,7 @@ from feedcheck.runner.job import EarlierCase, Job
 from feedcheck.runner.results import Failure
 from feedcheck.runner.settings import Settings, find_contract
 from feedcheck.runner.status import Findings
+from feedcheck.runner.warm_parents import WarmParents
 
 # Each declared crash or hang costs a new process, so the search goes on past only so many.
 _RESTARTS = 3
@@ -32,7 +34,7 @@ _LEAKS = (
 )
 
 
-class Unloadable(Outcome):
+class _Unloadable(Outcome):
     """The subject cannot be imported, so none of its laws can be judged on this host."""
 
     def __init__(self, found: Findings) -> None:
@@ -60,8 +62,20 @@ class Supervised:
         self._child: Child | None = None
         self._deadline = math.inf
         self.key = ""
+        # Set to have the next child forked, where that is safe.
+        self.parents: WarmParents | None = None
+
+    @property
+    def is_fork(self) -> bool:
+        return bool(self._child and self._child.is_fork)
 
     def run(self, job: Job, on_update: Callable[[Findings], None]) -> Findings:
+        try:
+            return self._search(job, on_update)
+        except _Unloadable as unloadable:
+            return replace(unloadable.found, unloadable=True)
+
+    def _search(self, job: Job, on_update: Callable[[Findings], None]) -> Findings:
         """Search, and start again without each case that ends the process in a declared way."""
         job = replace(job, avoid=[])
         self._deadline = time.monotonic() + job.budget
@@ -126,7 +140,15 @@ class Supervised:
         job: Job,
         on_update: Callable[[Findings], None] = lambda _: None,
     ) -> Any:
-        child = self._child_for(job)
+        return self._call(self._child_for(job), function, job, on_update)
+
+    def _call(
+        self,
+        child: Child,
+        function: Callable[[Job], Any],
+        job: Job,
+        on_update: Callable[[Findings], None] = lambda _: None,
+    ) -> Any:
         child.start(job.timeout, function, job)
         deadline = time.monotonic() + job.budget + _BUDGET_GRACE_SECONDS
         while not child.done:
@@ -180,7 +202,7 @@ class Supervised:
             outcome.add_note("on the case  " + "\n".join(case.description))
         job_runner.note_ending(found, outcome)
         if not case:
-            raise Unloadable(found)
+            raise _Unloadable(found)
         return found, None
 
     def _child_for(self, job: Job) -> Child:
@@ -197,7 +219,15 @@ class Supervised:
                 **self._settings.environment,
                 **host.environment,
             }
-            self._child = Child(environment, private_network=host.private_network)
+            start = functools.partial(Child, environment, private_network=host.private_network)
+
+            def warm_up(first: Child) -> bool:
+                self._child = first  # which explains an import that fails
+                is_safe = bool(self._call(first, job_runner.warm_up, job))
+                self._child = None
+                return is_safe
+
             self.key = key
+            self._child = self.parents.child(key, start, warm_up) if self.parents else start()
         assert self._child
         return self._child

@@ -1,16 +1,17 @@
 """What the bundled contracts are written with, beside `feedcheck.core`. See docs/design.md."""
 
 from feedcheck.core.addresses import load
-from feedcheck.core.calls import may_raise
+from feedcheck.core.calls import MINIMUM_SETUP_SECONDS, keep_alive, may_raise
 from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
 from feedcheck.core.exceptions import Cell, Evidence, NothingCompared, Outdated, Refused, Row
 from feedcheck.core.phrases import counted, shortened, unknown
+from feedcheck.core.process_cleanup import kill_processes, marked
 from feedcheck.core.subject import Trial
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
 from feedcheck.toolkit.checkpoint_protocols import CheckedYieldedState, NoProtocol
 from feedcheck.toolkit.checkpoint_stores import dcp_changes
 from feedcheck.toolkit.factory import Factory, FactorySubject
-from feedcheck.toolkit.frameworks import installed, missing
+from feedcheck.toolkit.frameworks import installed, missing, versions_in_ranks
 from feedcheck.toolkit.frozen_elements import Digest, Freezer, Frozen, Id
 from feedcheck.toolkit.grammar import Grammar, Step
 from feedcheck.toolkit.history import Event, elements_of
@@ -29,6 +30,7 @@ from feedcheck.toolkit.pipeline import Pipeline, State
 from feedcheck.toolkit.rank_runtimes import (
     JAX_DEVICES_PER_RANK,
     Runtime,
+    free_ports,
     note_runtime,
     rank_environment,
     ranks_for,
@@ -51,6 +53,7 @@ from feedcheck.toolkit.value_diff import json_changes
 
 __all__ = [
     "JAX_DEVICES_PER_RANK",
+    "MINIMUM_SETUP_SECONDS",
     "MOST_RECORDS",
     "Anomaly",
     "Cell",
@@ -93,15 +96,19 @@ __all__ = [
     "exit_if",
     "fewer",
     "fields_in",
+    "free_ports",
     "group_for",
     "ids_in",
     "installed",
     "integers_in",
     "is_listed",
     "json_changes",
+    "keep_alive",
+    "kill_processes",
     "led_job_size",
     "literal",
     "load",
+    "marked",
     "may_raise",
     "missing",
     "note_runtime",
@@ -122,5 +129,6 @@ __all__ = [
     "shortened",
     "strangers_in",
     "unknown",
+    "versions_in_ranks",
     "widest_step",
 ]

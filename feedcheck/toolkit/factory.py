@@ -3,7 +3,6 @@
 import copy
 import functools
 import hashlib
-import inspect
 import itertools
 import math
 import random
@@ -17,7 +16,7 @@ from feedcheck.core import CannotJudge, SetAside, Skip, calling
 from feedcheck.core.builds import building
 from feedcheck.core.exceptions import Outcome, Refused, exception_text
 from feedcheck.core.phrases import shortened
-from feedcheck.core.subject import Options, Trial
+from feedcheck.core.subject import Options, Trial, signature_of
 from feedcheck.toolkit.grammar import GeneratedFactory
 from feedcheck.toolkit.inline_source import literal
 from feedcheck.toolkit.parameters import Parameter, drawable
@@ -47,7 +46,7 @@ class Factory:
             )
         self.target = target
         try:
-            parameters = inspect.signature(target).parameters
+            parameters = signature_of(target).parameters
         except ValueError as error:
             raise CannotJudge(f"{error}. Wrap the subject in a function.") from None
         bound = target.keywords if isinstance(target, functools.partial) else {}

@@ -26,6 +26,7 @@ EXTRAS = {
     "litdata": "litdata",
     "megatron.energon": "energon",
     "numpy": "numpy",
+    "pytorch_lightning": "lightning",
     "streaming": "streaming",
     "tensorflow": "tensorflow",
     "torch": "torch",
@@ -38,6 +39,7 @@ EXTRAS = {
 _PACKAGES = {
     "lightning_fabric": "pytorch-lightning",
     "megatron.energon": "megatron-energon",
+    "pytorch_lightning": "pytorch-lightning",
     "streaming": "mosaicml-streaming",
 }
 # What the ranks of a runtime imported, which this process itself need not.

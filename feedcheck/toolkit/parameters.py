@@ -52,7 +52,7 @@ class Parameter:
 def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
     """How to draw `parameter` of `target`; None if it keeps its default."""
     name, optional = parameter.name, parameter.default is not parameter.empty
-    annotation = parameter.annotation
+    annotation = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
     try:
         # Twice, for a quoted annotation under `from __future__ import annotations`.
         for _ in range(2):

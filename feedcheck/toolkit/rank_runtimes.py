@@ -29,7 +29,7 @@ def runtime_host(runtime: str) -> Host:
     if runtime == "none":
         return Host()
     # TensorFlow's servers listen on every interface, whatever TF_CONFIG says.
-    return Host(f"{runtime} runtime", private_network=runtime == "tensorflow")
+    return Host(f"{runtime} runtime", private_network=runtime == "tensorflow", one_process=True)
 
 
 def ranks_for(trial: Trial, runtime: str, size: int) -> ChildGroup:

@@ -75,7 +75,9 @@ def torch_iterable(
             return rows
 
     dataset = SizedRows() if sized else Rows()
-    return DataLoader(dataset, batch_size=batch, drop_last=drop, num_workers=workers)
+    # Only a fork can pass a local class on, and from Python 3.14 that is not the default.
+    how = {"num_workers": workers, "multiprocessing_context": "fork"} if workers else {}
+    return DataLoader(dataset, batch_size=batch, drop_last=drop, **how)
 
 
 def grain_dataset(rows: int, batch: int, drop: bool = False, sized: bool = True) -> Any:

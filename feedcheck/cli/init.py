@@ -1,0 +1,64 @@
+"""`feedcheck init`."""
+
+import json
+import os
+import tomllib
+from argparse import Namespace
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from feedcheck.cli.config import read_config
+from feedcheck.cli.progress import say
+from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import unknown
+from feedcheck.reports.text import one_line
+from feedcheck.runner.settings import project_root
+from feedcheck.toolkit.frameworks import missing
+
+FILE = "feedcheck_subjects.py"
+
+
+def starters() -> dict[str, Any]:
+    """The first whose modules are installed is the default."""
+    return tomllib.loads(resources.files(__package__).joinpath("starters.toml").read_text("utf-8"))
+
+
+def run(arguments: Namespace) -> int:
+    known, root = starters(), project_root()
+    name = arguments.framework or next(n for n, s in known.items() if not missing(s["needs"]))
+    if name not in known:
+        raise CannotJudge(unknown("starter for", name, known))
+    if reason := missing(known[name]["needs"]):
+        raise CannotJudge(reason)
+    subjects, config = Path(FILE), root / "pyproject.toml"
+    if os.path.lexists(subjects):
+        raise CannotJudge(f"{FILE} is there already. Move it away to have a new one written.")
+    read_config(root)
+    place = subjects.absolute().relative_to(root).as_posix()
+    entries = known[name]["config"].replace(FILE, json.dumps(place, ensure_ascii=False)[1:-1])
+    try:
+        addition = _addition(config, entries)
+        with open(config, "ab") as file, open(subjects, "x", encoding="utf-8") as new:
+            new.write(known[name]["code"])
+            file.write(addition)
+    except OSError as error:
+        raise CannotJudge(f"cannot write {error.filename}: {error.strerror}.") from None
+    say(one_line(f"Wrote {FILE} for {name}, and listed it in {os.path.relpath(config)}."))
+    say("Run `feedcheck certify --profile quick`, and then put your own code into that file.")
+    return 0
+
+
+def _addition(config: Path, entries: str) -> bytes:
+    """What can be added at its end without changing the meaning of what is there."""
+    before = config.read_bytes() if config.exists() else b""
+    addition = ("\n" * (bool(before) + (before[-1:] not in b"\n")) + entries).encode()
+    addition = addition.replace(b"\n", b"\r\n") if b"\r\n" in before else addition
+    try:
+        tomllib.loads((before + addition).decode("utf-8-sig"))
+    except ValueError:
+        raise CannotJudge(
+            f"nothing was written, since a subject cannot be added at the end of {config}. Save "
+            "it as UTF-8, with its subjects as [[tool.feedcheck.subjects]] tables."
+        ) from None
+    return addition

@@ -1,0 +1,28 @@
+"""A training job that is killed and started again learns from the same data."""
+
+from feedcheck.core import Contract
+from feedcheck.suites.job import laws
+from feedcheck.suites.job.cases import Options
+from feedcheck.suites.job.subject import TrainingJob
+
+contract = Contract(
+    name="job",
+    summary="A training job that is killed and started again learns from the same data.",
+    subject=TrainingJob,
+    options=Options,
+    kinds=["redone"],
+    command_subject="feedcheck.suites.job.subject:a_command",
+    laws=[
+        laws.repeatable,
+        laws.epochs,
+        laws.restart,
+        laws.progress,
+        laws.once,
+        laws.order,
+        laws.chain,
+        laws.state,
+        laws.torn,
+        laws.preempt,
+        laws.rescale,
+    ],
+)

@@ -1,0 +1,230 @@
+"""Jobs as people bring them: commands, odd functions, several ranks, and bad ones."""
+
+import subprocess
+import sys
+import uuid
+
+import psutil
+import pytest
+
+import feedcheck
+
+SCRIPT = """
+import json, os, pathlib, random, subprocess, sys, time
+import feedcheck
+
+def train(folder, fault=""):
+    path = pathlib.Path(folder, "state")
+    saved = json.loads(path.read_text()) if path.exists() else [0, 0]
+    for step, position in enumerate(range(saved[1] * (fault != "repeats"), 4), saved[0]):
+        if fault == "hangs" and step == 1:
+            subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", sys.argv[-1]],
+                             start_new_session=True)
+            print("waiting for a lock")
+            time.sleep(600)
+        if fault != "mute":
+            feedcheck.log([0 if fault == "alike" else position], -step if fault == "falls" else step)
+        if fault == "raises":
+            raise KeyError("no such column")
+        if fault != "no folder":
+            path.write_text(json.dumps([step + 1, position + 1]))
+    print("done")
+
+if __name__ == "__main__":
+    train(*sys.argv[1:3])
+"""
+COMMAND = [sys.executable, "train.py", "{folder}"]
+
+
+@pytest.fixture
+def certify(project):
+    project.write("train.py", SCRIPT)
+
+    def certify(*words, flags=()):
+        report = project.folder.parent / "report.json"
+        flags = ["--profile", "quick", "--json", report, *flags]
+        return project.run("certify", "job", *flags, "--", *COMMAND, *words)
+
+    return certify
+
+
+def test_a_command_fails_with_its_timeline_and_is_replayed(project, certify):
+    assert certify().statuses["once"] == "pass"
+    run = certify("repeats")
+    assert (run.code, run.statuses["once"], run.statuses["order"]) == (1, "fail", "skipped")
+    timeline = """
+  step           0 1 2 3 4
+  uninterrupted  0 1 2 3 (end)
+  first run      0 1 | killed
+  restarted        0 1 2 3 (end)
+"""
+    assert timeline in run.output and "Usual fix: " in run.output
+    (case,) = project.cases
+    assert project.run("replay", case).code == 1
+    assert certify().code == 0
+
+
+def test_a_command_in_the_config_and_in_python(project, monkeypatch):
+    project.write("train.py", SCRIPT)
+    config = f"""
+        [[tool.feedcheck.subjects]]
+        contract = "job"
+        command = {[*COMMAND, "repeats"]}
+        laws = ["job.once"]
+        known = [{{ law = "job.once", kind = "repeated", reason = "soon" }}]
+    """
+    project.write("pyproject.toml", config)
+    assert project.run("certify", "--profile", "quick").statuses == {"once": "known"}
+    monkeypatch.chdir(project.folder)
+    assert feedcheck.certify("job", COMMAND, laws=["job.once"], profile="quick").passed
+    test = f"""
+        import feedcheck, train
+
+        @feedcheck.parametrize_with_laws("job", {COMMAND}, laws=["job.once"], profile="quick")
+        def test_command(law):
+            law.check()
+
+        @feedcheck.parametrize_with_laws("job", train.train, laws=["job.once"], profile="quick")
+        def test_function(law):
+            law.check()
+
+        @feedcheck.parametrize_with_laws(
+            "job", lambda folder: train.train(folder, "repeats"), laws=["job.once"]
+        )
+        def test_closure(law):
+            law.check()
+    """
+    project.write("test_train.py", test)
+    output = project.python("-m", "pytest", "-q").stdout
+    assert "1 failed, 2 passed" in output and "repeated 1 record" in output
+
+
+@pytest.mark.parametrize(
+    ("fault", "cause", "printed"),
+    [
+        ("mute", "never calls feedcheck.log", "| done"),
+        ("raises", "fails when nobody kills it: KeyError", "| KeyError: 'no such column'"),
+        ("falls", "the step falls from 0 to -1", "| done"),
+        ("no folder", "writes nothing to its folder", "| done"),
+        ("alike", "cannot be told apart", ""),
+    ],
+)
+def test_a_job_that_cannot_be_followed_is_an_error(certify, fault, cause, printed):
+    run = certify(fault)
+    assert run.code == 2 and "pass" not in run.statuses.values()
+    assert cause in run.output and printed in run.output and "troubleshooting.md#" in run.output
+
+
+def test_a_silent_job_is_timed_out_and_leaves_no_process(certify):
+    token = uuid.uuid4().hex
+    run = certify("hangs", token, flags=["--timeout", 2, "--law", "job.restart"])
+    assert run.code == 2 and "went silent" in run.output and "| waiting for a lock" in run.output
+    assert not [p for p in psutil.process_iter(["cmdline"]) if token in (p.info["cmdline"] or ())]
+
+
+@pytest.mark.parametrize(
+    ("words", "message"),
+    [
+        (["job", "--"], "the command is empty"),
+        (["job", "loaders.py:Loader", "--", "true"], "but not both"),
+        (["job", "--", "python train.py"], "a word of its own"),
+        (["job", "loaders.py:Loader"], "a job takes `folder`"),
+        (["job", "--set", "also=rescale", "--", "true"], "--set ranks=2"),
+    ],
+)
+def test_wrong_usage(project, words, message):
+    done = project.python("-m", "feedcheck", "certify", *words)
+    assert done.returncode == 2 and message in done.stdout + done.stderr
+
+
+def test_a_seed_that_is_set_at_import_holds_in_each_fork(project):
+    code = """
+        import random
+        from feedcheck.fixtures.correct.job import Trainer
+        random.seed(3)
+
+        class Job(Trainer):
+            def fit(self):
+                self.records = random.sample(self.records, len(self.records))
+                super().fit()
+    """
+    project.write("job.py", code)
+    run = project.run("certify", "job", "job.py:Job", "--law", "job.order", "--profile", "quick")
+    assert (run.result["status"], run.result["notes"]) == ("pass", [])
+
+
+RANKS = """
+import os, sys, pathlib
+import torch.distributed as dist
+import feedcheck
+
+def train(folder, fault=False):
+    dist.init_process_group("gloo", *([f"file://{sys.argv[3]}"] if len(sys.argv) > 3 else []),
+                            rank=int(os.environ["RANK"]), world_size=2)
+    rank, path = dist.get_rank(), pathlib.Path(folder, "step")
+    first = int(path.read_text()) if path.exists() else 0
+    for step in range(first, 6):
+        position = step - first if fault and first < 3 and step < 3 else step % 3
+        feedcheck.log([2 * position + rank], step, epoch=step // 3)
+        if step == int(os.environ.get("DIES_IN", -1)):
+            dist.barrier()
+            os.kill(os.getpid(), 9)
+        dist.barrier()
+        if rank == 0:
+            path.write_text(str(step + 1))
+        dist.barrier()
+
+def faulty(folder):
+    train(folder, True)
+
+if __name__ == "__main__":
+    train(sys.argv[1], sys.argv[2] == "faulty")
+"""
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize(("name", "code"), [("train", 0), ("faulty", 1)])
+def test_two_ranks_are_killed_and_audit_agrees(project, tmp_path, name, code):
+    project.write("ranks.py", RANKS)
+    flags = ["--set", "ranks=2", "--law", "job.once", "--profile", "quick"]
+    assert project.run("certify", "job", f"ranks.py:{name}", *flags).code == code
+    for life, dies_in in enumerate(["1", "-1"]):
+        variables = {"FEEDCHECK_LOG": "log", "DIES_IN": dies_in, "GLOO_SOCKET_IFNAME": "lo"}
+        ranks = [
+            subprocess.Popen(
+                [sys.executable, "ranks.py", tmp_path, name, tmp_path / f"store-{life}"],
+                cwd=project.folder,
+                env=project.environment | variables | {"RANK": rank, "WORLD_SIZE": "2"},
+            )
+            for rank in "01"
+        ]
+        assert all([bool(each.wait(300)) == (life == 0) for each in ranks])
+    assert project.run("audit", "log").code == code
+
+
+@pytest.mark.slow
+@pytest.mark.needs("torch")
+def test_a_command_that_starts_its_own_ranks(project):
+    # torchrun's store listens on every interface.
+    isolated = ["unshare", "--map-root-user", "--net"]
+    if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
+        pytest.skip("no network namespace can be made here")
+    project.write("ranks.py", RANKS)
+    main = "from feedcheck.core.child_main import raise_loopback as up; up(); import feedcheck.__main__"
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--nproc-per-node",
+        "2",
+        "--master-addr",
+        "127.0.0.1",
+    ]
+    words = ["certify", "job", "--law", "job.once", "--", sys.executable, *torchrun]
+    done = subprocess.run(
+        [*isolated, sys.executable, "-c", main, *words, "ranks.py", "{folder}", "faulty"],
+        cwd=project.folder,
+        env=project.environment | {"GLOO_SOCKET_IFNAME": "lo"},
+        capture_output=True,
+        text=True,
+    )
+    assert "repeated 2 records" in done.stdout or "lost 2 records" in done.stdout, done

@@ -1,0 +1,132 @@
+"""Several children and several machines give the results of one."""
+
+import json
+
+import pytest
+
+from feedcheck.runner.machine import default_jobs
+
+QUICK = ["--profile", "quick"]
+FAULTY = """
+class LosesTuples(Loader):
+    def get_state(self):
+        return {"position": (self.position,)}
+
+    def set_state(self, state):
+        self.position = state["position"][0] * isinstance(state["position"], tuple)
+"""
+
+
+def verdicts(run):
+    return [(each["subject"], each["law"], each["status"]) for each in run.report["results"]]
+
+
+def test_the_number_of_children_and_of_shards_changes_no_result(project):
+    project.loaders(FAULTY)
+    subjects = ["certify", "resume", "loaders.py:LosesTuples", "loaders.py:Skips", *QUICK]
+    whole = project.run(*subjects, "--jobs", 1)
+    assert whole.code == 1
+    assert verdicts(project.run(*subjects, "--jobs", 3)) == verdicts(whole)
+    parts = [f"{number}.json" for number in range(1, 5)]
+    for number, part in enumerate(parts, 1):
+        project.run(*subjects, "--shard", f"{number}/4", "--json", part)
+    joined = project.run("report", *parts[::-1])
+    assert (joined.code, verdicts(joined)) == (1, verdicts(whole))
+    without = project.run("report", *parts[:2], parts[3])
+    assert without.code == 2 and "shard 3/4 is missing" in without.output
+
+
+def test_an_empty_shard_passes_and_a_join_that_judged_nothing_does_not(project):
+    for number in "12":
+        flags = ["--shard", f"{number}/2", "--json", f"{number}.json"]
+        assert project.certify("Loader", *flags, law="epochs").code == 0
+    assert json.loads((project.folder / "2.json").read_text())["results"] == []
+    assert project.run("report", "1.json", "2.json").code == 2
+
+
+@pytest.mark.parametrize("shard", ["0/4", "5/4", "1/0", "2", "a/b", "-1/2"])
+def test_a_shard_out_of_range_is_refused(project, shard):
+    run = project.certify("Loader", f"--shard={shard}")
+    assert run.code == 2 and "--shard takes K/N" in run.output
+
+
+COUNTS_IMPORTS = """
+with open("imports", "a") as file:
+    file.write("x")
+"""
+
+
+@pytest.mark.parametrize(
+    ("code", "imports"),
+    [
+        ("", 1),
+        ("held = open(__file__)", 2),
+        ("import threading, time; threading.Thread(target=time.sleep, args=[999]).start()", 2),
+    ],
+)
+def test_a_subject_is_imported_once_where_a_fork_is_safe(project, code, imports):
+    project.loaders(COUNTS_IMPORTS + code)
+    laws = [word for law in ("json", "peek", "reload") for word in ("--law", f"resume.{law}")]
+    assert project.certify("Loader", "--jobs", 2, *laws).code == 0
+    assert len((project.folder / "imports").read_text()) == imports
+
+
+CLASHES = {
+    "a lock": """
+        import fcntl, functools
+
+        @functools.cache
+        def lock():
+            fcntl.flock(file := open("lock", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return file
+
+        def make(records):
+            lock()
+            return Loader(records)
+    """,
+    "a path": """
+        import os, pathlib
+
+        class make(Loader):
+            def __init__(self, records):
+                super().__init__(records)
+                pathlib.Path("cache").write_text(str(os.getpid()))
+
+            def element(self, record):
+                return record, pathlib.Path("cache").read_text() == str(os.getpid())
+    """,
+    "memory": """
+        import fcntl, functools, os
+
+        @functools.cache
+        def allocate():
+            try:
+                fcntl.flock(file := open("memory", "w"), fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except OSError:
+                os.kill(os.getpid(), 9)
+            return file
+
+        class make(Loader):
+            def element(self, record):
+                allocate()
+                return record
+    """,
+}
+
+
+@pytest.mark.parametrize("shared", CLASHES)
+def test_what_goes_wrong_only_beside_others_is_not_reported(project, shared):
+    project.loaders(CLASHES[shared])
+    laws = [word for law in ("json", "peek", "reload") for word in ("--law", f"resume.{law}")]
+    run = project.certify("make", "--jobs", 2, *laws, law=None)
+    assert (run.code, project.cases) == (0, []), run
+    assert "but not alone" in run.output
+
+
+@pytest.mark.parametrize(
+    "files", [{"cpu.max": "50000 100000"}, {"cpu.max": "max 100000", "memory.max": "1500000000"}]
+)
+def test_a_containers_limits_bound_the_number_of_children(tmp_path, files):
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    assert default_jobs(tmp_path) == 1
