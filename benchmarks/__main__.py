@@ -1,14 +1,21 @@
 """Prints every figure of docs/benchmarks.md.
 
-python -m benchmarks [speed] [survey] [power]
+python -m benchmarks [release] [split] [speed] [survey] [logs] [power]
 """
 
 import compileall
 import sys
 
-from benchmarks import power, speed
+from benchmarks import logs, power, releases, speed
 
-PARTS = {"speed": speed.against_peers, "survey": speed.survey_in_parallel, "power": power.compare}
+PARTS = {
+    "release": releases.side_by_side,
+    "split": releases.split,
+    "speed": speed.against_peers,
+    "survey": speed.survey_in_parallel,
+    "logs": logs.log_and_audit,
+    "power": power.compare,
+}
 
 if __name__ == "__main__":
     if unknown := set(sys.argv[1:]) - PARTS.keys():

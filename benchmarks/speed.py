@@ -33,7 +33,7 @@ def _once(arguments: tuple[str, ...], exit_code: int, memory: bool) -> Timing:
         process = subprocess.Popen(command, cwd=folder, stdout=output, stderr=output)
         while memory and process.poll() is None:
             with contextlib.suppress(psutil.Error):
-                family = psutil.Process(process.pid).children(recursive=True)
+                family = [top := psutil.Process(process.pid), *top.children(recursive=True)]
                 peak = max([peak, *(each.memory_info().rss for each in family)])
             time.sleep(0.02)
         if process.wait() != exit_code:

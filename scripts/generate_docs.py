@@ -9,28 +9,37 @@ from feedcheck.reports.json_report import schema
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _INTRODUCTION = """# Catalogue
 
-Real upstream bugs, each kept as a shrunk case. `feedcheck reproduce` tells which of them your \
-environment has: see [regressions](regressions.md). A release is listed only if the case was run \
+{bugs} bugs in releases of {packages} libraries, counted by their causes and each kept as a \
+shrunk case. Entries that break no promise of their library are not counted. \
+`feedcheck reproduce` tells which of them your environment has: see \
+[reporting upstream](regressions.md). A release is listed only if the case was run \
 on it. An id without a link has no upstream report that we know of. This page is generated from \
 `fixtures/regressions/`.
 """
 
 
-def _row(entry: Regression) -> str:
+def _name(entry: Regression) -> str:
     name = f"[`{entry.id}`]({entry.report})" if entry.report else f"`{entry.id}`"
-    name = f'<a id="{entry.id}"></a>{name}'
+    return f'<a id="{entry.id}"></a>{name}'
+
+
+def _row(entry: Regression) -> str:
+    text = entry.summary + " The library does not promise otherwise." * (not entry.promised)
+    for other in (each for each in catalogue().values() if each.same_as == entry.id):
+        text += f"<br>Also {_name(other)}, under `{other.law}`: {other.summary}"
     releases = [", ".join(each) for each in (entry.bad, entry.good)]
-    return f"| {' | '.join([name, f'`{entry.law}`', entry.summary, *releases])} |"
+    releases[0] += "".join(f" with {name} {version}" for name, version in entry.beside.items())
+    return f"| {' | '.join([_name(entry), f'`{entry.law}`', text, *releases])} |"
 
 
 def pages() -> dict[str, str]:
-    lines = [_INTRODUCTION]
-    for package in sorted(
-        {entry.package for entry in catalogue().values()}, key=lambda p: p or "~"
-    ):
+    causes = [entry for entry in catalogue().values() if not entry.same_as]
+    bugs = [entry for entry in causes if entry.package and entry.promised]
+    lines = [_INTRODUCTION.format(bugs=len(bugs), packages=len({each.package for each in bugs}))]
+    for package in sorted({entry.package for entry in causes}, key=lambda p: p or "~"):
         lines += [f"## {package or 'In no installable release'}\n"]
         lines += ["| id | law | cause and effect | bad | good |", "|---|---|---|---|---|"]
-        lines += [*(_row(entry) for entry in catalogue().values() if entry.package == package), ""]
+        lines += [*(_row(entry) for entry in causes if entry.package == package), ""]
     return {
         "catalogue.md": "\n".join(lines),
         "report.schema.json": json.dumps(schema(), indent=2) + "\n",

@@ -20,12 +20,20 @@ from feedcheck.runner.supervised import Supervised
 from feedcheck.toolkit.frameworks import missing
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
-CONTRACTS = ("resume", "partition")
+CONTRACTS = ("resume", "partition", "epoch", "pack", "job")
 # By the start of an adapter's name: the package that it is about.
 PACKAGES = {
     "accelerate": "accelerate",
     "datasets": "datasets",
     "hf_datasets": "datasets",
+    "hf_epochs:iterable": "datasets",
+    "hf_epochs:workers": "datasets",
+    "hf_epochs": "accelerate",
+    "hf_packers:flat": "transformers",
+    "hf_packers": "trl",
+    "keras": "keras",
+    "lightning": "pytorch-lightning",
+    "trainer": "transformers",
     "energon": "megatron-energon",
     "grain": "grain",
     "lhotse": "lhotse",
@@ -38,7 +46,7 @@ PACKAGES = {
 }
 _INTRODUCTION = """# Scoreboard
 
-Each library by law, on the [bundled adapters](adapters.md#the-bundled-adapters). A cell is red if \
+Each library by law, on the [bundled adapters](survey.md). A cell is red if \
 any generated pipeline breaks the law, so a library with more features, or a wider adapter, has \
 more ways to be red. Read the bug before you choose: many need one particular step.
 
@@ -57,7 +65,7 @@ run the last command in each environment, since a script is written from a run o
 Delete a script to have it written anew.
 
 ```sh
-feedcheck survey resume partition --json all.json   # and in the energon and streaming environments
+feedcheck survey resume partition epoch pack job --json all.json   # and in each other environment
 feedcheck report all.json energon.json streaming.json --json merged.json
 python scripts/scoreboard.py merged.json
 ```
@@ -70,12 +78,14 @@ def _bugs(package: str, version: str, law: str, results: Sequence[Result]) -> li
         sys.exit(f"{wrong[0].subject} has {wrong[0].status} on {law}. Catalogue it first.")
     met = [seen.declared.reason for each in results for seen in each.known]
     own = [each for each in catalogue().values() if (each.package, each.law) == (package, law)]
-    return list(dict.fromkeys([*met, *(each.id for each in own if each.affects(version))]))
+    ids = [*met, *(each.id for each in own if each.affects(version))]
+    return list(dict.fromkeys(catalogue()[id].cause for id in ids))
 
 
 def _links(id: str) -> str:
-    """A script is written from a run, so a bug that hangs has none."""
-    script = f" [script](scripts/{id}.py)" * (catalogue()[id].kind != "hung")
+    """A script is written from a run, so a bug that hangs has none. Nor has a job."""
+    entry = catalogue()[id]
+    script = f" [script](scripts/{id}.py)" * (entry.kind != "hung" and entry.contract != "job")
     return f"[❌](catalogue.md#{id}){script}"
 
 

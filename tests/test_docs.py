@@ -3,6 +3,7 @@
 import re
 import runpy
 import shlex
+import sys
 from pathlib import Path
 
 import pytest
@@ -21,7 +22,7 @@ COMMAND = re.compile(r"^(.*?) +# exit (\d)$", re.MULTILINE)
 FILE = re.compile(r"```\w+\n# (\w+\.(?:py|toml))\n(.*?)```", re.DOTALL)
 NEEDS = {
     "README.md": ["torchdata"],
-    "docs/adapters.md": ["litdata"],
+    "docs/files.md": ["litdata"],
     "docs/contracts/epoch.md": ["torch"],
     "docs/contracts/deshard.md": ["jax"],
     "docs/contracts/detect.md": ["keras"],
@@ -57,6 +58,18 @@ def test_links_lead_somewhere(name):
         assert (PAGES[name].parent / target).exists(), target
 
 
+def test_the_manual_builds_with_no_broken_link(python, tmp_path):
+    python("-m", "mkdocs", "build", "-f", ROOT / "mkdocs.yml", "-d", tmp_path / "site")
+    assert "From a red run" in (tmp_path / "site/tutorial/index.html").read_text()
+
+
+def test_the_extras_ask_for_the_releases_that_are_tested():
+    pins = dict(re.findall(r"(.*)==(.*)", (ROOT / "constraints.txt").read_text()))
+    extras = (ROOT / "pyproject.toml").read_text().partition("optional-dependencies]")[2]
+    bounds = re.findall(r'"([\w-]+)>=([\d.]+)', extras.partition("\nall = ")[0])
+    assert bounds and [name for name, low in bounds if not pins[name].startswith(low)] == []
+
+
 @pytest.mark.parametrize(
     "name",
     [
@@ -70,5 +83,6 @@ def test_the_examples_run(project, name):
     for file, content in FILE.findall(text):
         project.write(file, content)
     for command, code in COMMAND.findall(text):
-        done = project.python("-m", *shlex.split(command))
+        words = shlex.split(command.replace("-- python", f"-- {shlex.quote(sys.executable)}"))
+        done = project.python("-m", *words)
         assert done.returncode == int(code), f"{command}\n{done.stdout}{done.stderr}"

@@ -23,7 +23,7 @@ def train(folder, fault=""):
             print("waiting for a lock")
             time.sleep(600)
         if fault != "mute":
-            feedcheck.log([0 if fault == "alike" else position], -step if fault == "falls" else step)
+            feedcheck.log([position * (fault != "alike")], -step if fault == "falls" else step)
         if fault == "raises":
             raise KeyError("no such column")
         if fault != "no folder":
@@ -198,7 +198,7 @@ def test_two_ranks_are_killed_and_audit_agrees(project, tmp_path, name, code):
             )
             for rank in "01"
         ]
-        assert all([bool(each.wait(300)) == (life == 0) for each in ranks])
+        assert [each.wait(300) != 0 for each in ranks] == [life == 0] * 2
     assert project.run("audit", "log").code == code
 
 
@@ -210,7 +210,7 @@ def test_a_command_that_starts_its_own_ranks(project):
     if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("no network namespace can be made here")
     project.write("ranks.py", RANKS)
-    main = "from feedcheck.core.child_main import raise_loopback as up; up(); import feedcheck.__main__"
+    main = "import feedcheck.core.child_main as m, feedcheck.cli as c; m.raise_loopback(); c.main()"
     torchrun = [
         "-m",
         "torch.distributed.run",

@@ -54,7 +54,8 @@ def _show_one(entry: Regression, report: Report) -> None:
     lines = [f"{entry.id}: {entry.summary}", *filter(None, [entry.report])]
     if entry.package:
         good = ", ".join(entry.good) or "none"
-        lines.append(f"Known in {entry.package} {', '.join(entry.bad)}. Good releases: {good}.")
+        bad = ", ".join(entry.bad) + "".join(f" with {p} {v}" for p, v in entry.beside.items())
+        lines.append(f"Known in {entry.package} {bad}. Good releases: {good}.")
     else:
         lines.append(_NO_RELEASE)
     say("\n".join(lines) + "\n")
@@ -83,7 +84,9 @@ def _show_all(entries: list[Regression], absent: dict[str, str | None], report: 
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for row in rows:
         say(text.one_line("  ".join(map(str.ljust, row, [*widths, 0])).rstrip()))
-    showing = sum(result.status == "fail" for result in real)
-    tried = sum(result.status in ("fail", "pass") for result in real)
+    showing, tried = (
+        len({catalogue()[each.subject].cause for each in real if each.status in statuses})
+        for statuses in (["fail"], ["fail", "pass"])
+    )
     say(f"\nThis environment has {showing} of the {tried} bugs that could be tried.")
     return replace(report, results=real).exit_code

@@ -51,27 +51,28 @@ class Activity:
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
-        self._words = memoryview(memory)[:_CALL_START].cast("Q")
+        # The first is a count that shows progress.
+        self.words = memoryview(memory)[:_CALL_START].cast("Q")
 
     def tick(self) -> None:
         """Show progress, which starts the timeout afresh."""
-        self._words[_TICKS] += 1
+        self.words[_TICKS] += 1
 
     def announce_call(self, record: bytes) -> None:
         self._memory[_CALL] = record
-        self._words[_TICKS] += 1
+        self.words[_TICKS] += 1
 
     def announce_case(self, case: object) -> None:
         data = pickle.dumps(case)
-        self._words[_CASE_LENGTH] = 0
+        self.words[_CASE_LENGTH] = 0
         if _CASE_START + len(data) <= ACTIVITY_BYTES:
             self._memory[_CASE_START : _CASE_START + len(data)] = data
-            self._words[_CASE_LENGTH] = len(data)
+            self.words[_CASE_LENGTH] = len(data)
         self.tick()
 
     @property
     def ticks(self) -> int:
-        return self._words[_TICKS]
+        return self.words[_TICKS]
 
     @property
     def call(self) -> str:
@@ -84,7 +85,7 @@ class Activity:
 
     @property
     def case(self) -> Any:
-        length = self._words[_CASE_LENGTH]
+        length = self.words[_CASE_LENGTH]
         return pickle.loads(self._memory[_CASE_START : _CASE_START + length]) if length else None
 
 

@@ -23,6 +23,8 @@ def add_hints(results: Sequence[Result], requests: Sequence[Request]) -> None:
         text = "\n".join([source, *result.description])
         alike = [entry for entry in catalogue().values() if _looks_like(entry, result)]
         alike.sort(key=lambda entry: (entry.law != result.law, -_share_of_words(entry, text)))
+        causes = {entry.cause: entry for entry in reversed(alike)}
+        alike = [entry for entry in alike if causes[entry.cause] is entry]
         result.hints = [_hint(entry, result) for entry in alike[:_HINTS_SHOWN]]
 
 

@@ -122,6 +122,11 @@ def _dtype_name(dtype: Any) -> str:
     return str(dtype.name)
 
 
+@functools.cache
+def _storage(dtype: Any) -> str:
+    return str(dtype.str)
+
+
 def to_numpy(value: Any) -> tuple[str, str, Any] | None:
     """The library, the dtype's name and the values of an array; None for anything else."""
     kind = kind_of(value.__class__)
@@ -143,11 +148,23 @@ def to_numpy(value: Any) -> tuple[str, str, Any] | None:
     return None
 
 
+def plain_tensor(value: Any, whole_up_to: float) -> Array | None:
+    """The short way for a dense tensor on the CPU, which most batches are. Else None."""
+    try:
+        numbers = value.numpy()
+    except (TypeError, RuntimeError):
+        return None
+    if numbers.itemsize < 4 and numbers.dtype.kind == "f":
+        return None
+    return _frozen("torch", _dtype_name(numbers.dtype), numbers, whole_up_to)
+
+
 def frozen_array(value: Any, whole_up_to: float) -> Array | None:
     found = to_numpy(value)
-    if found is None:
-        return None
-    library, dtype, numbers = found
+    return _frozen(*found, whole_up_to) if found else None
+
+
+def _frozen(library: str, dtype: str, numbers: Any, whole_up_to: float) -> Array:
     if numbers.dtype.kind not in "biumM":
         if numbers.dtype.type.__module__ != "numpy":  # bfloat16 and its kin
             numbers = numbers.astype("float32")
@@ -155,7 +172,8 @@ def frozen_array(value: Any, whole_up_to: float) -> Array | None:
         if numbers.dtype.kind in "fc" and (nan := numbers != numbers).any():
             numbers = numbers.copy()
             numbers[nan] = float("nan")
-    data = numbers.tobytes()
-    if len(data) > whole_up_to:
+    if numbers.nbytes > whole_up_to:
+        data = numbers.ravel().view("u1")  # with no copy, where it is in one piece
         return Array(library, dtype, numbers.shape, "", hashlib.sha256(data).digest())
-    return Array(library, dtype, numbers.shape, numbers.dtype.str, data)
+    fields = library, dtype, numbers.shape, _storage(numbers.dtype), numbers.tobytes()
+    return tuple.__new__(Array, fields)

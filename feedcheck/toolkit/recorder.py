@@ -2,13 +2,14 @@
 
 import contextlib
 import functools
+import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from feedcheck.core import CannotJudge, SetAside, Subject, Violation, calling
 from feedcheck.core.addresses import load
-from feedcheck.core.calls import keep_alive
+from feedcheck.core.calls import OutOfTime, activity
 from feedcheck.core.child_group import ChildGroup, require_address
 from feedcheck.core.subject import Options, Trial
 from feedcheck.toolkit.checkers import Anomaly, Equality, same_stream
@@ -70,16 +71,21 @@ class Recorder:
         """Up to `count` elements of the iterator that `code` names. `keep` is usually `freeze`."""
         code = f"{'take' if keep else 'skip'}({code}, {count})"
         with self.call(what, code, "take", **fields) as event:
-            kept = event.elements
+            # The hottest loop, so `keep_alive` is spelt out.
+            add, taken, ticks, now = event.elements.append, 0, activity.words, time.monotonic
             try:
-                for _ in range(count):
+                while taken < count:
                     element = next(iterator)
                     if keep:
-                        kept.append(keep(element))
-                    event.count += 1
-                    keep_alive()
+                        add(keep(element))
+                    taken += 1
+                    ticks[0] += 1
+                    if now() > activity.stop_at:
+                        raise OutOfTime
             except StopIteration:
                 event.ended = True
+            finally:
+                event.count = taken
         return event
 
     def stream(self, label: str, elements: Iterable[Any], code: str | None = None) -> Event:

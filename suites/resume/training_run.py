@@ -111,12 +111,20 @@ class Run:
             raise Refused(f"the stream ended before the cut: {_SHARED_SOURCE}")
         return saved
 
-    def read_on(self, saved: Pipeline, *, ahead: int = 0, next_epoch: bool = False) -> None:
+    def read_on(
+        self, saved: Pipeline, *, ahead: int = 0, next_epoch: bool = False, really: bool = False
+    ) -> None:
         """Read what a restart must yield, and the next epoch if a restart may get that far.
 
-        `ahead` is how many elements later the last state of this run is saved.
+        `ahead` is how many elements later the last state of this run is saved. With `really`,
+        the reading is itself a part of the law, so no earlier case's may stand in for it.
         """
+        earlier = None if really or next_epoch else self.subject.last_stream
+        if earlier and (rest := earlier.rest(self, saved, ahead)):
+            self.rest = rest
+            return
         self.rest = saved.take(ahead + self.window, "expected")
+        self.subject.last_stream.keep(self)
         at_end = self.rest.count <= ahead + 2 * self.options.may_lose
         if not (saved.ended and saved.has_epochs and (at_end or next_epoch)):
             return
@@ -132,7 +140,7 @@ class Run:
         """The state at the cut of a first pipeline, which then goes on uninterrupted."""
         saved = self.go_to_cut()
         state = saved.save(copied=copied)
-        self.read_on(saved, ahead=ahead)
+        self.read_on(saved, ahead=ahead, really=not copied)
         return state
 
     def finish(self, restored: Pipeline, earlier: Sequence[Event] = ()) -> list[Event]:
@@ -221,6 +229,8 @@ class Run:
     def _keep(self, element: Any) -> Frozen:
         if self.keeps_ids_only:
             return self.ids_of(element)
+        if self._digests is False:
+            return self.recorder.freeze(element)
         freeze, weight = self.recorder.freeze, self.recorder.freeze.weight
         frozen = freeze(element)
         if self._digests is None:
