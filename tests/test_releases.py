@@ -243,7 +243,8 @@ def with_shared_cache(project, tmp_path_factory):
 
 def requirement(entry, version):
     """None for the release that is installed anyway: torch and TensorFlow are large."""
-    return [] if is_installed(entry.package, version) else ["--with", f"{entry.package}=={version}"]
+    pins = {} if is_installed(entry.package, version) else {entry.package: version} | entry.beside
+    return [word for name, pin in pins.items() for word in ("--with", f"{name}=={pin}")]
 
 
 @pytest.mark.parametrize(

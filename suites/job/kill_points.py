@@ -160,7 +160,7 @@ def _extra_jobs(subject: TrainingJob) -> Iterator[Kills]:
 
 
 def _smaller(subject: TrainingJob, case: Kills) -> Iterator[Kills]:
-    job = case.uninterrupted()
+    job, subject.is_shrinking = case.uninterrupted(), True
     sizes = dict.fromkeys(map(len, fewer(case.records or [])))
     yield from (_job(subject, size, case.params) for size in sizes if size < len(job.records or ()))
     yield from (replace(job, params=params) for params in subject.factory.simpler(case.params))
@@ -183,12 +183,12 @@ def cases(places: Places, share: float) -> Cases[TrainingJob, Kills]:
     def sweep(subject: TrainingJob, job: Kills) -> Iterator[Kills]:
         def is_affordable(case: Kills) -> bool:
             spent = subject.memory.extra_seconds[subject.extra]
-            is_paid_for = subject.has_failed or subject.has_run(case)
+            is_paid_for = subject.is_shrinking or subject.has_run(case)
             return is_paid_for or spent < share * subject.trial.seconds
 
         subject.extra = places.__name__
         if is_affordable(job):
-            yield from filter(is_affordable, places(subject, job, subject.has_failed))
+            yield from filter(is_affordable, places(subject, job, subject.is_shrinking))
 
     return Cases(
         lambda subject: st.just(_job(subject, _FIRST_SIZE, subject.factory.combinations[0])),

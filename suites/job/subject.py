@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core import CannotJudge, SetAside
 from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.in_job import GIVEN
@@ -80,7 +80,7 @@ class TrainingJob(FactorySubject[Options]):
         self.takes_records = "records" in self.factory.names
         self.control = _CONTROLS.get(self.trial.law, "the restart repeated the run's first batch")
         self.memory: Memory = self.trial.shared.setdefault("job", Memory())
-        self.has_held = self.has_told = self.has_failed = self._is_telling = False
+        self.has_held = self.has_told = self.is_shrinking = self._is_telling = False
         # The kind of case that is being run beyond the required ones.
         self.extra = ""
         self._run = self._runner()
@@ -131,7 +131,7 @@ class TrainingJob(FactorySubject[Options]):
         many = _COLD_RUNS_THAT_AGREE if self.memory.cold else _FORKS_THAT_AGREE
         if (found := self.repeats(case, many if for_certain and not self.sabotaged else 2)) < level:
             reason = f"{_DIFFER[found]}. Seed the job to have this judged"
-            if not self.has_failed:
+            if not self.is_shrinking:
                 self.not_reached(f"some settings, since {_DIFFER[found]}")
             raise SetAside(reason, skips_law=self.trial.law == "job.repeatable")
 
@@ -162,9 +162,6 @@ class TrainingJob(FactorySubject[Options]):
         self._is_telling = not case.calls
         try:
             check(self, case)
-        except Violation:
-            self.has_failed |= not self.sabotaged
-            raise
         finally:
             versions_in_ranks.update(self.memory.versions)
 

@@ -29,22 +29,26 @@ def timeline(
     placed = [_placed(life.rows.get(rank, [])) for _, life in runs]
     places = sorted({place for each in placed for place in each})
     marked = [place for each in placed for place, row in each.items() if row is culprit]
-    focus = (
-        places.index([*marked, *[*placed[-2 if lives else 0]][-1:], *places][0]) if places else 0
-    )
+    last_killed = [*placed[-2]][-1:] if lives else []
+    focus = next(map(places.index, [*marked, *last_killed]), 0)
     widest = max((len(_text(row)) for each in placed for row in each.values()), default=1)
     room = max(_WIDTH // (widest + 1), 4)
     first = max(min(focus - room // 2, len(places) - room), 0)
     shown, margin = places[first : first + room], [_GAP] * bool(first)
     heading = "step" + f" of rank {rank}" * (len(reference.rows) > 1)
     rows = [Row(heading, [*margin, *(Cell(str(step), "gap") for step, _ in shown)])]
+    last = 0
     for (label, life), own in zip(runs, placed, strict=True):
         columns = [index for index, place in enumerate(shown) if place in own]
-        span = shown[columns[0] : columns[-1] + 1] if columns else []
-        cells = [_cell(own.get(place), culprit, note) for place in span]
-        is_over = not own or not shown or max(own) <= shown[-1]
-        start = columns[0] + len(margin) if columns else 0 if is_over else len(shown) + len(margin)
-        rows.append(Row(label, [*cells, _ENDS[life.ending] if is_over else _GAP], start))
+        is_over = not own or max(own) <= shown[-1]
+        # A life with no row here stands where the one before it ended, or else beyond the edge.
+        start = columns[0] if columns else last if is_over else len(shown)
+        last = columns[-1] if columns else start
+        cells = [
+            _cell(own.get(place), culprit, note) for place in shown[start : last + 1] if columns
+        ]
+        ending = _ENDS[life.ending] if is_over else _GAP
+        rows.append(Row(label, [*cells, ending], start + len(margin)))
     return rows
 
 
