@@ -177,7 +177,7 @@ def test_a_write_that_raises_is_an_error_that_names_it(project):
 def test_a_hung_build_costs_its_case_and_is_named(project):
     project.loaders(FILES)
     project.environment["HANG"] = "1"
-    run = project.certify("make", "--law", "resume.json", "--timeout", "1")
+    run = project.certify("make", "--law", "resume.json", "--timeout", "1", "--jobs", "1")
     assert run.statuses == {"exact": "pass", "json": "pass"}, run
     assert "no answer from the factory, given records=[], in data_folder(write)" in run.output
     assert len(written(project)) == len(set(written(project)))
@@ -199,7 +199,7 @@ def test_a_child_is_replaced_before_it_runs_out_of_files(project):
         ["bash", "-c", command, "-", *arguments], cwd=project.folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
-    assert "not reached: many cuts of a long stream, since pipelines leave files" in done.stdout
+    assert "not many cuts of a long stream, since pipelines leave files" in done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/shm")

@@ -22,6 +22,7 @@ COMMAND = re.compile(r"^(.*?) +# exit (\d)$", re.MULTILINE)
 FILE = re.compile(r"```\w+\n# (\w+\.(?:py|toml))\n(.*?)```", re.DOTALL)
 NEEDS = {
     "README.md": ["torchdata"],
+    "docs/trainers.md": ["torch"],
     "docs/files.md": ["litdata"],
     "docs/contracts/epoch.md": ["torch"],
     "docs/contracts/deshard.md": ["jax"],

@@ -262,7 +262,7 @@ def test_the_summary_says_what_was_shown():
     def make(records, width: Literal[1, 4]):
         return Loader(batches(records, width))
 
-    text = terminal.render(certify(make, "exact"))
+    text = terminal.render(certify(make, "exact"), verbose=True)
     assert "required cases ran, and 0 more" in text and "could have shown a fault" in text
     assert "longest stream: 1,030 elements; epochs: 0, 1, 2; width: 1, 4" in text
 

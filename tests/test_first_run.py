@@ -60,8 +60,8 @@ def test_a_pass_is_a_few_lines_and_says_what_was_not_tested(project):
     subject, *caveats, _, verdict = [e for e in lines.output.splitlines() if e[:3] != "..."]
     assert subject.startswith("loaders.py:Loader  resume: 3 skipped, 13 passed;")
     assert caveats == [
-        "  not tested: this loader has no epochs: its state is on its iterator (epochs)",
-        "  not tested: opt-in, see -v (torch-save, dcp)",
+        "  not tested, resume.epochs: this loader has no epochs: its state is on its iterator",
+        "  not tested, resume.torch-save, resume.dcp: opt-in; --law turns one on",
     ]
     assert verdict.startswith("Conforms")
 

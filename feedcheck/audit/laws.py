@@ -50,7 +50,10 @@ def once(run: Run, options: Options) -> Held:
             details = [
                 f"record {_shown(id)} came in step {a} and in step {b}" for id, a, b in found
             ]
-            details += _restart_before(run, found[0][2]) + _advice(run, options, again, "pad")
+            details += _restart_before(run, found[0][2])
+            # Padding takes no other record's place.
+            sizes = dict(run.database.execute("SELECT epoch, count(*) FROM seen GROUP BY epoch"))
+            details += _advice(run, options, again, "pad") * (sizes[epoch] == max(sizes.values()))
             summary = f"repeated {counted(again, 'record')} in epoch {epoch}"
             raise Violation("repeated", summary, details)
     return Held(len(epochs), [])
@@ -63,7 +66,9 @@ def cover(run: Run, options: Options) -> Held:
     is_whole = _has_the_start(run)
     finished = [each for each in epochs[not is_whole :] if each < _epoch_in_progress(run)]
     if not finished:
-        raise Skip("the log has no epoch from its start to its end, so a loss cannot show")
+        raise Skip(
+            "the log has no epoch from its start to its end, so a missing record cannot show"
+        )
     (known,) = run.database.execute("SELECT count(DISTINCT id) FROM seen").fetchone()
     sizes = dict(run.database.execute("SELECT epoch, count(*) FROM seen GROUP BY epoch"))
     allowed = _widest_step(run) - 1 if options.remainder == "drop" else 0
@@ -77,7 +82,9 @@ def cover(run: Run, options: Options) -> Held:
             details += _restart_before(run, last + 1, first) + _advice(run, options, lost, "drop")
             raise Violation("lost", f"lost {counted(lost, 'record')} in epoch {epoch}", details)
     left_out = [f"epoch {epochs[0]}, whose start is not in the log"] * (not is_whole)
-    return Held(len(finished), [*left_out, f"a loss in epoch {epochs[-1]}, the log's last"])
+    return Held(
+        len(finished), [*left_out, f"whether epoch {epochs[-1]}, the log's last, misses records"]
+    )
 
 
 def order(run: Run, options: Options) -> Held:
@@ -134,7 +141,7 @@ def _once_without_epochs(run: Run, options: Options, epochs: list[int]) -> Held:
     counts = run.database.execute(query).fetchall()
     (fewest, _, latest), (most, earliest, _) = counts[0], counts[-1]
     if most == fewest or (most == fewest + 1 and earliest >= latest):
-        return Held(most, ["losses, and repeats at the log's end, since it has no epochs"])
+        return Held(most, ["missing records, and repeats at the end: the log has no epochs"])
     if options.remainder != "keep" or not _has_the_start(run):
         raise CannotJudge(f"records repeat, which may be a new epoch. {_NEEDS_EPOCHS}")
     pick = "SELECT id FROM seen WHERE times = ? AND last = ? LIMIT 1"

@@ -69,7 +69,7 @@ def parser() -> argparse.ArgumentParser:
         "framework",
         nargs="?",
         metavar="FRAMEWORK",
-        help="torchdata, grain, torch, datasets, tensorflow, lightning or python",
+        help="torchdata, grain, torch, datasets, tensorflow, python; for a whole job, lightning",
     )
 
     certify = command("certify", "judge subjects against the laws of a contract")

@@ -2,6 +2,7 @@
 
 import time
 from argparse import Namespace
+from collections import Counter
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
@@ -43,7 +44,10 @@ def _result(
     arguments: Namespace, id: str, law: Callable[[Run, Any], laws.Held], logged: Run, options: Any
 ) -> Result:
     ranks = len({life.file.header.rank for life in logged.lives})
-    size = f"{counted(len(logged.lives), 'log file')} of {counted(ranks, 'rank')}"
+    restarts = max(Counter(life.file.header.rank for life in logged.lives).values()) - 1
+    first, last = min(e.first_step for e in logged.lives), logged.lives[-1].last_step
+    size = f"steps {first:,} to {last:,} on {counted(ranks, 'rank')}"
+    size += f", with {counted(restarts, 'restart')}"
     found = Findings(notes=[size], versions=logged.lives[-1].file.header.versions)
     try:
         found.judged, found.coverage.not_reached = law(logged, options)

@@ -46,6 +46,8 @@ def run(arguments: Namespace) -> int:
         raise CannotJudge(f"cannot write {error.filename}: {error.strerror}.") from None
     say(one_line(f"Wrote {FILE} for {name}, and listed it in {os.path.relpath(config)}."))
     say("Run `feedcheck certify --profile quick`, and then put your own code into that file.")
+    if not arguments.framework:
+        say(f"There are also starters for {', '.join(each for each in known if each != name)}.")
     return 0
 
 

@@ -36,9 +36,8 @@ class LogProgress(Observer):
 
     def working(self, job: Job, cases: int) -> None:
         if time.monotonic() > self._last_line + _LOG_SILENCE_SECONDS:
-            self._line(
-                one_line(f"...   {job.law:<22} {job.subject}  {counted(cases, 'case')} so far")
-            )
+            so_far = f"{counted(cases, 'case')} so far" if cases else "starting"
+            self._line(one_line(f"...   {job.law:<22} {job.subject}  {so_far}"))
 
     def decided(self, result: Result) -> None:
         if self._verdicts:

@@ -36,7 +36,11 @@ def run(arguments: Namespace) -> int:
     else:
         say(terminal.status_line(result))
     outcome = {0: "does not show", 1: "shows", 2: "could not be tried"}[report.exit_code]
-    say(text.one_line(f"The fault {outcome} with {text.versions_text(report.versions)}"))
+    say(
+        text.one_line(
+            f"The fault {outcome} with this code and {text.versions_text(report.versions)}"
+        )
+    )
     exit_code = running.write_reports(arguments, report, report.exit_code)
     if arguments.script:
         with contextlib.closing(Supervised(settings, threading.Event())) as worker:

@@ -11,7 +11,7 @@ from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.runner.results import Result
 from feedcheck.runner.settings import Request
 
-_HINTS_SHOWN = 3
+_HINTS_SHOWN = 2
 
 
 def add_hints(results: Sequence[Result], requests: Sequence[Request]) -> None:
@@ -22,6 +22,7 @@ def add_hints(results: Sequence[Result], requests: Sequence[Request]) -> None:
         source = Path(address.place).read_text(errors="replace") if address and is_file else ""
         text = "\n".join([source, *result.description])
         alike = [entry for entry in catalogue().values() if _looks_like(entry, result)]
+        alike = [entry for entry in alike if not source or re.search(entry.used_as, text)]
         alike.sort(key=lambda entry: (entry.law != result.law, -_share_of_words(entry, text)))
         causes = {entry.cause: entry for entry in reversed(alike)}
         alike = [entry for entry in alike if causes[entry.cause] is entry]

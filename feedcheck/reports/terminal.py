@@ -38,6 +38,7 @@ def render(report: Report, *, verbose: bool = False) -> str:
         blocks = [*_problems(report), [*_subjects(report)]]
     summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
     run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
+    run = text.versions_text(report.versions) if report.profile == "audit" else run
     blocks += [[note]] if (note := text.beyond_restart(report)) else []
     # What a run was made with matters once somebody has to repeat it.
     is_told = verbose or report.seed or report.exit_code == 1 or report.survey
@@ -53,10 +54,10 @@ def _subjects(report: Report) -> Iterator[str]:
             laws_by_remark: dict[tuple[str, str], list[str]] = {}
             for result in (each for each in results if each.status not in ("fail", "error")):
                 for caveat in text.caveats(result):
-                    laws_by_remark.setdefault(caveat, []).append(result.law.partition(".")[2])
+                    laws_by_remark.setdefault(caveat, []).append(result.law)
             for (heading, remark), laws in laws_by_remark.items():
-                named = ", ".join(laws) if len(laws) <= 4 else counted(len(laws), "law")
-                yield text.one_line(f"  {heading}: {remark} ({named})")
+                named = ", ".join(laws) if len(laws) <= 3 else counted(len(laws), "law")
+                yield text.one_line(f"  {heading}, {named}: {remark}")
 
 
 def _problems(report: Report) -> Iterator[list[str]]:

@@ -70,11 +70,13 @@ def remarks(result: Result) -> list[str]:
 def caveats(result: Result) -> list[tuple[str, str]]:
     """What even a short summary must say, each with its heading."""
     if result.status == "skipped":
-        reason = "opt-in, see -v" if result.reason.startswith("opt-in") else gist(result)
+        reason = (
+            "opt-in; --law turns one on" if result.reason.startswith("opt-in") else gist(result)
+        )
         return [("not tested", reason)]
     return [
         *[("known", gist(result))] * (result.status == "known"),
-        *(("not tested", what) for what in result.coverage.not_reached),
+        *(("partly tested", f"not {what}") for what in result.coverage.not_reached),
         *(("note", note) for note in result.notes),
         *(("stale", f"a known failure is gone. Remove it: {k.reason}") for k in result.stale),
     ]
@@ -85,7 +87,7 @@ def brief(results: list[Result]) -> str:
     held = [result for result in results if result.status in ("pass", "known")]
     coverage = together([result.coverage for result in held])
     reach = [f"{coverage.telling:,} cases could have shown a fault"] * bool(coverage.telling)
-    reach += [f"in streams of up to {coverage.longest_stream:,}"] * bool(coverage.longest_stream)
+    reach += [f"with up to {coverage.longest_stream:,} batches"] * bool(coverage.longest_stream)
     return "; ".join(filter(None, [_totals(results), ", ".join(reach)]))
 
 

@@ -80,6 +80,7 @@ class TaskQueue:
         self._ran_beside_others: set[Task] = set()
         self._wanting_to_be_alone = 0
         self._one_at_a_time: set[Plan] = set()
+        self._confirmed_errors: set[tuple[Plan, str]] = set()
         self._owners: dict[tuple[Plan, str], Worker] = {}
         self._ended: dict[Task, tuple[Job, Findings]] = {}
         self._broken = False
@@ -159,6 +160,8 @@ class TaskQueue:
         is_cut_off = self._stop.is_set() or found.stopped_by == "budget"
         if not (found.failures or (found.error and not is_cut_off)) or not self._pool:
             return False
+        if not found.failures and (task.plan, found.error) in self._confirmed_errors:
+            return False
         if task.plan.request.replay or task.plan.without_running(task, task.plan.job(task)):
             return False
         has_company = worker.is_fork or any(each.key for each in self._pool if each is not worker)
@@ -186,6 +189,7 @@ class TaskQueue:
             cause = found.failures[0].violation.summary if found.failures else found.error
             alone.notes.append(f"{_ONLY_ALONE} ({cause.splitlines()[0]})")
             self._one_at_a_time.add(task.plan)
+        self._confirmed_errors.add((task.plan, alone.error))
         return alone
 
     def _close_others(self, worker: Worker) -> None:

@@ -6,7 +6,7 @@ from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, r
 from feedcheck.core.exceptions import Cell, Evidence, NothingCompared, Outdated, Refused, Row
 from feedcheck.core.phrases import counted, shortened, unknown
 from feedcheck.core.process_cleanup import kill_processes, marked
-from feedcheck.core.subject import Trial
+from feedcheck.core.subject import Trial, signature_of
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
 from feedcheck.toolkit.checkpoint_protocols import CheckedYieldedState, NoProtocol
 from feedcheck.toolkit.checkpoint_stores import dcp_changes
@@ -19,6 +19,8 @@ from feedcheck.toolkit.id_checks import (
     IdField,
     IdReader,
     Padding,
+    exit_if_lost,
+    exit_if_repeated,
     is_listed,
     require_one_id_field,
     require_only_padding,
@@ -94,6 +96,8 @@ __all__ = [
     "elements_of",
     "enough_records",
     "exit_if",
+    "exit_if_lost",
+    "exit_if_repeated",
     "fewer",
     "fields_in",
     "free_ports",
@@ -127,6 +131,7 @@ __all__ = [
     "same_steps",
     "seed_globals",
     "shortened",
+    "signature_of",
     "strangers_in",
     "unknown",
     "versions_in_ranks",

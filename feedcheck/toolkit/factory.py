@@ -142,11 +142,9 @@ class Factory:
     ) -> Any:
         """Call the factory. It refuses with ValueError, or with any exception if `empty`."""
         positional, named = self.arguments(given, params)
-        data = (
-            f"records={show_records(list.copy(given['records']))}"
-            if "records" in given.keys() & self.names
-            else ""
-        )
+        records = given.get("records") if "records" in self.names else None
+        # A copy, since a subclass may raise when it is read.
+        data = f"records={show_records(list.copy(records))}" if isinstance(records, list) else ""
         data = data or shortened(repr(dict(params)), 300)
         with calling("the factory", judged=False), building(data):
             try:

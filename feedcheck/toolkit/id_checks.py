@@ -39,6 +39,16 @@ class IdReader:
         return only_ids(frozen, self._id_field)
 
 
+def exit_if_lost(allowed: float) -> str:
+    """A script's check, given its counters `wanted` and `seen`."""
+    return exit_if(f"(lost := wanted - seen).total() > {allowed}", "lost {[*lost]}")
+
+
+def exit_if_repeated(allowed: float) -> str:
+    again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
+    return exit_if(f"len({again}) > {allowed}", "repeated {again}")
+
+
 def is_listed(id: Id, padding: Padding) -> bool:
     """The command line has only text, so 0 and "0" are one."""
     if isinstance(padding, str):

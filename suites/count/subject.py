@@ -1,7 +1,6 @@
 """A factory of counting pipes, as the laws see it."""
 
 import contextlib
-import inspect
 import itertools
 import sys
 from collections.abc import Callable
@@ -22,6 +21,7 @@ from feedcheck.toolkit import (
     literal,
     seed_globals,
     shortened,
+    signature_of,
 )
 
 
@@ -37,7 +37,7 @@ class Options(Struct, frozen=True):
 
 class Counted(FactorySubject[Options]):
     def prepare(self) -> None:
-        parameters = inspect.signature(self.target).parameters if callable(self.target) else {}
+        parameters = signature_of(self.target).parameters if callable(self.target) else {}
         self._items_name = "items" if "items" in parameters else next(iter(parameters), "items")
         self.factory = Factory(self.target, [self._items_name])
         if self._items_name not in self.factory.names:

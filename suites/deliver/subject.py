@@ -3,7 +3,6 @@
 import contextlib
 import functools
 import gc
-import inspect
 import itertools
 import sys
 from collections.abc import Callable, Iterator
@@ -15,7 +14,7 @@ from feedcheck.suites.deliver import reading, sources, training
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import NEEDS, TENSORFLOW_KINDS, Options, adapter_hosts
 from feedcheck.suites.deliver.reading import one_epoch, rows_of
-from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder, missing
+from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder, missing, signature_of
 
 # The end-to-end laws, and the function that calls Keras for each.
 _RUNS = {
@@ -89,7 +88,7 @@ class DataAdapter(RecordedSubject[Options]):
     @property
     def takes_batch_size(self) -> bool:
         with contextlib.suppress(ValueError):
-            return "batch_size" in inspect.signature(self.target).parameters
+            return "batch_size" in signature_of(self.target).parameters
         return False
 
     def chooses_batches(self, source: Source) -> bool:

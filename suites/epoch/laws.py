@@ -16,6 +16,8 @@ from feedcheck.toolkit import (
     Refused,
     each_record_once,
     exit_if,
+    exit_if_lost,
+    exit_if_repeated,
     ids_in,
     literal,
     require_one_id_field,
@@ -115,11 +117,7 @@ def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event
     recorder = subject.recorder
     recorder.note(f"collections.Counter({_spelt(own, case)})", name="wanted")
     recorder.note(f"collections.Counter(sum({take.name}, []))", name="seen")
-    lost = exit_if(f"(lost := wanted - seen).total() > {may_lose}", "lost {[*lost]}")
-    again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
-    recorder.require(
-        anomaly, f"{lost}\n{exit_if(f'len({again}) > {may_repeat}', 'twice: {again}')}"
-    )
+    recorder.require(anomaly, f"{exit_if_lost(may_lose)}\n{exit_if_repeated(may_repeat)}")
     # One pass of a loader that drops its tail is not the whole truth about its own data.
     if truth == case.records or options.remainder != "drop":
         require_only_padding(subject, [take], truth)

@@ -168,6 +168,9 @@ def reach(subject: Reiterable, case: Loading) -> None:
             f"In {seeds:,} seeds, {counted(len(never), 'pair')} of record and position never met.",
             _IF_LOCAL,
         ]
+        if absent := [record for record in wanted if record not in came]:
+            summary = f"record {absent[0]!r} never comes, under any of {seeds:,} seeds"
+            details = ["If a short last batch is dropped, shuffle first and drop it then."]
         wrong = Anomaly("not-random", summary, details)
     found = f"met = {{pair for seed in range({seeds}) for pair in enumerate(orders(seed)[0])}}"
     missing = f"never := {{(p, r) for p in range({len(places)}) for r in {wanted}}} - met"

@@ -1,6 +1,7 @@
 """The laws of `job`. The oracle is a run that nobody kills."""
 
 import contextlib
+import math
 from collections import Counter
 from collections.abc import Callable
 from typing import Any
@@ -126,6 +127,11 @@ def once(subject: TrainingJob, case: Kills) -> None:
     if anomaly:
         if Counter(wanted) != Counter(dict.fromkeys(case.records or wanted, times)):
             subject.require_repeatable(case, Agreement.RECORDS, for_certain=True)
+        if anomaly.kind == "lost" and (
+            again := each_record_once([logs.as_take(got)], wanted, math.inf)
+        ):
+            anomaly.summary += f" and {again.summary}"
+            anomaly.records |= again.records
         anomaly.details += _tally(anomaly, wanted, got)
         raise _at_first_difference(subject, case, anomaly, got)
 
@@ -219,7 +225,7 @@ def _at_first_difference(
 ) -> Violation:
     expected = subject.reference(case).rows
     index, rank = logs.first_other_batch(expected, got) or (0, 0)
-    for rows, note in ((got, "the runs part here"), (expected, "this is never learnt from")):
+    for rows, note in ((got, "the first difference"), (expected, "this is never learnt from")):
         if index < len(own := rows.get(rank, [])):
             return _violation(subject, case, anomaly, own[index], note, rank)
     return _violation(subject, case, anomaly)

@@ -187,7 +187,9 @@ class TrainingJob(FactorySubject[Options]):
     def describe(self, case: Kills) -> list[str]:
         lines = self.factory.describe(case.records, case.params)
         lines += [shlex.join(self.options.command)] * bool(self.options.command)
-        return [*lines, f"  {_story(case)}"]
+        rows = self._whole(case, 0).leading if self.has_run(case.uninterrupted()) else []
+        steps = [row.step for row in rows[case.calls[0] - 1 :][:1]] if case.calls else []
+        return [*lines, f"  {_story(case, ''.join(f' (step {step})' for step in steps))}"]
 
     def remarks(self) -> list[str]:
         is_slow = self.memory.cold and not self.options.command
@@ -296,17 +298,17 @@ def ending_of(life: Life) -> str:
     return f"{life.exception}, and " * bool(life.exception) + f"exit status {life.status}"
 
 
-def _story(case: Kills) -> str:
+def _story(case: Kills, step: str) -> str:
     if not case.calls:
         return "train to the end, with no kill"
     first, *later = case.calls
-    story = f"{'SIGTERM' if case.how == 'preempt' else 'SIGKILL'} in batch {first}"
+    story = f"{'SIGTERM' if case.how == 'preempt' else 'SIGKILL'} in batch {first}{step}"
     if case.how == "torn":
         when = f"at its file operation {case.operation}"
         if case.size is not None:
             when = f"when a file grows beyond {counted(case.size, 'byte')}"
             when += f" after file operation {case.operation}" * bool(case.operation)
-        story = f"kill it in the save that follows batch {first}, {when}"
+        story = f"kill it in the save that follows batch {first}{step}, {when}"
     story += "".join(f", restart, SIGKILL in its batch {call}" for call in later)
     story += ", restart" + " in a new interpreter" * case.cold
     return story + f" with {counted(case.ranks, 'rank')}" * bool(case.ranks)

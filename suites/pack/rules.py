@@ -169,6 +169,8 @@ def check_labels(rows: Sequence[Row], documents: Documents, shift: int) -> Fault
             opens = rows[index + 1]["input_ids"][:1] if index + 1 < len(rows) else []
             if target == len(tokens) - 1 and label == tokens[target] and firsts.intersection(opens):
                 continue  # a BOS, whose document begins the next row
+            if shift and len(tokens) == 1 and not is_text[0]:
+                continue  # a special token starts the row, and what follows it is in the next
             if target < len(tokens) and label != tokens[target]:
                 summary = f"token {tokens[target]} has the label {label}"
             elif target == len(tokens) and tokens[column] in following:

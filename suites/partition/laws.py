@@ -19,6 +19,8 @@ from feedcheck.toolkit import (
     each_record_once,
     elements_of,
     exit_if,
+    exit_if_lost,
+    exit_if_repeated,
     ids_in,
     literal,
     require_one_id_field,
@@ -94,8 +96,7 @@ def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> Non
         if strangers := strangers_in(takes, records, options.padding):
             anomaly.details.append(f"These ids came too, but are no records: {strangers[:8]}")
     note_seen(subject, case, records, takes)
-    check = exit_if(f"(lost := wanted - seen).total() > {may_lose}", "no rank read {[*lost]}")
-    require(subject, case, takes, anomaly, check)
+    require(subject, case, takes, anomaly, exit_if_lost(may_lose))
     require_only_padding(subject, takes, records)
 
 
@@ -118,9 +119,7 @@ def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> 
         elif not each_record_once(takes, records, 0, fills):
             anomaly.details.append("If the last step is padded on purpose, --set remainder=pad.")
     note_seen(subject, case, own, takes)
-    again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
-    check = exit_if(f"len({again}) > {allowed}", "records are repeated: {again}")
-    require(subject, case, takes, anomaly, check)
+    require(subject, case, takes, anomaly, exit_if_repeated(allowed))
 
 
 def _repeats_in_last_steps(takes: list[Event], records: list[Id], tail: int, step: int) -> int:

@@ -22,7 +22,8 @@ from feedcheck.toolkit import (
     NothingCompared,
     State,
     each_record_once,
-    exit_if,
+    exit_if_lost,
+    exit_if_repeated,
     fewer,
     led_job_size,
     run_of,
@@ -141,10 +142,9 @@ def rescale(subject: Partitioned, case: Rescaling) -> None:
     may_repeat = slack * (options.remainder == "pad")
     anomaly = each_record_once(takes, records, may_lose, may_repeat)
     note_seen(subject, job, records, takes)
-    again = "(again := [n for n in (seen - wanted).elements() if n in wanted])"
-    lost = exit_if(f"(lost := wanted - seen).total() > {may_lose}", "lost {[*lost]}")
-    check = lost + "\n" + exit_if(f"len({again}) > {may_repeat}", "repeated {again}")
-    require(subject, job, takes, anomaly, check)
+    require(
+        subject, job, takes, anomaly, f"{exit_if_lost(may_lose)}\n{exit_if_repeated(may_repeat)}"
+    )
 
 
 def _one_job(run: Run, number: int, state: State | None, steps: int | None) -> tuple[Any, ...]:

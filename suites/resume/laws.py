@@ -268,7 +268,7 @@ def json_may_be_refused(run: Run) -> Iterator[None]:
     with run.recorder.may_raise(not run.options.uses("json")) as errors:
         yield
     if errors:
-        raise SetAside(f"JSON is refused loudly ({errors[0]})")
+        raise SetAside(f"the state cannot go through JSON, and says so ({errors[0]})")
 
 
 def _resumes_before_iter(run: Run) -> None:

@@ -96,7 +96,7 @@ def test_a_loud_refusal_of_json_skips_the_law_but_hides_no_silent_case():
         def state_dict(self):
             return {**super().state_dict(), "early": b"" if self.position < 3 else None}
 
-    assert "JSON is refused loudly (TypeError" in certify(correct.RefusesJson, "json").reason
+    assert "through JSON, and says so (TypeError" in certify(correct.RefusesJson, "json").reason
     assert certify(RefusesAtFirst, "json").case["cut"] == 3
 
 
