@@ -62,7 +62,7 @@ that of torchdata's `StatefulDataLoader` over it.
 
 This page and `scripts/` beside it are generated. Survey each environment, merge the reports, and \
 run the last command in each environment, since a script is written from a run of its bug. \
-Delete a script to have it written anew.
+Delete a script to have it written anew. A contract that the report lacks keeps its table.
 
 ```sh
 feedcheck survey resume partition epoch pack job --json all.json   # and in each other environment
@@ -107,8 +107,12 @@ def _table(report: Report, contract: str) -> list[str]:
     return [heading, *(f"| {' | '.join(line)} |" for line in lines), ""]
 
 
-def page(report: Report) -> str:
-    tables = [line for contract in CONTRACTS for line in _table(report, contract)]
+def page(report: Report, before: str) -> str:
+    """A contract that the report lacks keeps the table that it had `before`."""
+    surveyed, tables = {result.law.partition(".")[0] for result in report.results}, []
+    for contract in CONTRACTS:
+        old = re.search(rf"^## \[{contract}\].*?(?=\n^## )", before, re.MULTILINE | re.DOTALL)
+        tables += [old[0]] if old and contract not in surveyed else _table(report, contract)
     python = report.versions["python"]
     method = _METHOD.format(profile=report.profile, seed=report.seed, python=python)
     return "\n".join([_INTRODUCTION, *tables, method])
@@ -127,6 +131,6 @@ def write_scripts(ids: Sequence[str]) -> None:
 
 
 if __name__ == "__main__":
-    text = page(read_report(Path(sys.argv[1])))
+    text = page(read_report(Path(sys.argv[1])), (DOCS / "scoreboard.md").read_text("utf-8"))
     (DOCS / "scoreboard.md").write_text(text, encoding="utf-8")
     write_scripts(list(dict.fromkeys(re.findall(r"scripts/([\w-]+)\.py\)", text))))

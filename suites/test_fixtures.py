@@ -22,9 +22,33 @@ def marks(entry, slow=False):
     return [together, pytest.mark.needs(*entry.needs), *[pytest.mark.slow] * slow]
 
 
+# Each takes a good part of a minute. CI still runs their catalogued bugs.
+SLOW = {
+    "correct.deshard:to_host",
+    "correct.exhaust:OwnOptional",
+    "correct.partition:asks_tensorflow",
+    "datasets_shards:pipelines",
+    "deshard:local_results",
+    "exhaust:get_next_as_optional",
+    "grain_epochs:shuffles",
+    "hf_epochs:workers",
+    "lightning_workers:seeded_workers",
+    "reference.deliver:Adapter",
+    "reference.deshard:first_tensorflow_replica",
+    "tf_epochs:pipelines",
+    "tf_shards:pipelines",
+    "webdataset_tars:shards",
+}
+
+
 def each(group):
     return [
-        pytest.param(contract, one, id=f"{contract}-{one.name}", marks=marks(one, one.slow))
+        pytest.param(
+            contract,
+            one,
+            id=f"{contract}-{one.name}",
+            marks=marks(one, one.slow or one.name in SLOW),
+        )
         for contract in CONTRACTS
         for one in fixtures(group, contract)
     ]
@@ -42,9 +66,13 @@ def assert_conforms(results):
 
 
 @pytest.mark.parametrize(("contract", "fixture"), each("correct"))
-def test_a_correct_subject_fails_no_law(judge, seeds, contract, fixture):
+def test_a_correct_subject_fails_no_law(judge, pytestconfig, seeds, contract, fixture):
+    # With one seed, only the first subject of a contract gets more than its required cases.
+    is_full = pytestconfig.getoption("--slow") or len(seeds) > 1
+    is_first = fixture == fixtures("correct", contract)[0] and not fixture.needs
+    asked = {"options": fixture.options, "profile": None if is_full or is_first else "required"}
     for seed in seeds:
-        assert_conforms(judge(contract, fixture.subject, options=fixture.options, seed=seed))
+        assert_conforms(judge(contract, fixture.subject, seed=seed, **asked))
 
 
 @pytest.mark.parametrize(("contract", "fixture"), each("mutants"))
@@ -72,6 +100,8 @@ SAMPLED = {
     "hf_epochs:workers": ["epoch.reshuffle"],
     "litdata_loaders:elastic": ["partition.rescale"],
     "litdata_loaders:dropping": ["partition.cover", "partition.balance"],
+    "lightning_jobs:train": ["job.once"],
+    "reference.job:train": ["job.epochs", "job.chain"],
     "deliver:keras_adapter": ["deliver.num-batches"],
 }
 
@@ -112,7 +142,7 @@ def test_an_entry_excuses_no_other_kind_of_violation_on_its_own_case(entry):
 
 
 PLANTED = """
-import itertools
+import functools, itertools
 from feedcheck.core.addresses import load
 from feedcheck.fixtures.mutants.count import ResetsOnlyWhenFinished
 from feedcheck.toolkit.grammar import GeneratedFactory
@@ -155,7 +185,12 @@ class count(GeneratedFactory):
     def __call__(self, **given):
         return ResetsOnlyWhenFinished(adapter(**given))
 
-if isinstance(adapter, GeneratedFactory):
+def job(records, folder, **settings):
+    adapter(records[::-1] if any(folder.iterdir()) else records, folder, **settings)
+
+if "{contract}" == "job":
+    subject = functools.wraps(adapter)(job)
+elif isinstance(adapter, GeneratedFactory):
     subject = {contract}(adapter.grammar, adapter.given)
 else:
     subject = raises

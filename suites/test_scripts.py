@@ -39,12 +39,21 @@ ON_LOOPBACK = (
     "import os, sys; from feedcheck.core.child_main import raise_loopback; raise_loopback();"
     "os.execv(sys.executable, [sys.executable, sys.argv[1]])"
 )
+# Each script of the others imports a framework, or its mutant takes long to shrink.
+WITH_A_FRAMEWORK_IN_CI = {"torch_without_sampler", "sums_masked_rows"}
+SLOW = {"ShufflesWithinWindows", "DriftsLongAfterTheCut", "KeysAppearLater"}
+
+
+def marks(mutant):
+    name = mutant.subject.partition(":")[2]
+    is_slow = name in SLOW or (bool(mutant.needs) and name not in WITH_A_FRAMEWORK_IN_CI)
+    return [pytest.mark.needs(*mutant.needs), *[pytest.mark.slow] * is_slow]
 
 
 @pytest.mark.parametrize(
     ("contract", "mutant"),
     [
-        pytest.param(contract, one, id=one.name, marks=pytest.mark.needs(*one.needs))
+        pytest.param(contract, one, id=one.name, marks=marks(one))
         for contract in USUAL
         for one in fixtures("mutants", contract)
         if contract != "exhaust" or "runtime" in one.options

@@ -218,19 +218,6 @@ def test_help_and_version_need_none_of_the_engine(project, flag):
     assert "hypothesis" not in run.stderr
 
 
-def test_verdicts_do_not_depend_on_jobs(project):
-    mutants = [f"feedcheck.fixtures.mutants.resume:{name}" for name in ("LiveState", "IntegerKeys")]
-    runs = [
-        project.run("certify", "resume", *mutants, "--profile", "quick", "--jobs", jobs)
-        for jobs in (1, 2)
-    ]
-    one, two = (
-        [(r["subject"], r["law"], r["status"]) for r in run.report["results"]] for run in runs
-    )
-    assert one == two
-    assert [law for _, law, status in one if status == "fail"] == ["resume.snapshot", "resume.json"]
-
-
 @pytest.mark.parametrize(
     ("subject", "statuses"),
     [

@@ -142,6 +142,7 @@ def test_all_cuts_go_on_past_the_usual_limit():
     assert result.case["cut"] == 2150
 
 
+@pytest.mark.slow
 def test_a_quick_subject_gets_streams_longer_than_a_shard():
     class OffsetInShard(Endless):
         def __next__(self):

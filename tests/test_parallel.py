@@ -1,7 +1,10 @@
 """Several children and several machines give the results of one."""
 
 import json
+import signal
+import subprocess
 
+import psutil
 import pytest
 
 from feedcheck.runner.machine import default_jobs
@@ -34,6 +37,30 @@ def test_the_number_of_children_and_of_shards_changes_no_result(project):
     assert (joined.code, verdicts(joined)) == (1, verdicts(whole))
     without = project.run("report", *parts[:2], parts[3])
     assert without.code == 2 and "shard 3/4 is missing" in without.output
+
+
+def test_ctrl_c_leaves_no_child_and_no_folder(project, tmp_path):
+    (temporary := tmp_path / "t").mkdir()
+    project.environment["TMPDIR"] = str(temporary)
+    code = """
+        import os, time
+
+        class Stuck(Loader):
+            def set_state(self, state):
+                os.makedirs(f"stuck/{os.getpid()}")
+                time.sleep(999)
+    """
+    project.loaders(code)
+    laws = ["--law", "resume.json", "--law", "resume.peek"]
+    process = project.start("certify", "resume", "loaders.py:Stuck", "--jobs", "2", *laws)
+    while len([*project.folder.glob("stuck/*")]) < 2:
+        with pytest.raises(subprocess.TimeoutExpired):
+            process.wait(0.05)
+    family = psutil.Process(process.pid).children(recursive=True)
+    process.send_signal(signal.SIGINT)
+    assert "Interrupted: 2 not judged" in process.communicate(timeout=60)[0]
+    assert all(not each.is_running() or each.status() == "zombie" for each in family)
+    assert [*temporary.iterdir()] == []
 
 
 def test_an_empty_shard_passes_and_a_join_that_judged_nothing_does_not(project):

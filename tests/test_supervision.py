@@ -66,11 +66,12 @@ def test_a_fault_in_a_call_fails_the_law_with_the_case_the_call_and_the_stack(
     assert project.run("replay", *project.cases).code == 1
 
 
-def test_one_hang_is_paid_for_once(project):
+@pytest.mark.parametrize(("jobs", "hangs"), [(1, "x"), (2, "xx")])
+def test_one_hang_is_paid_for_once_and_once_more_if_it_was_in_a_fork(project, jobs, hangs):
     project.loaders(faulty("set_state", "open('hangs', 'a').write('x'); time.sleep(999)"))
-    run = project.certify("Subject", "--timeout", 1, law=None)
+    run = project.certify("Subject", "--timeout", 1, "--jobs", jobs, law=None)
     assert list(run.statuses.values()) == ["fail"] + ["skipped"] * 15
-    assert (project.folder / "hangs").read_text() == "x"
+    assert (project.folder / "hangs").read_text() == hangs
 
 
 def test_the_search_goes_on_past_a_known_crash(project):
@@ -157,7 +158,9 @@ class Subject(Loader):
 def test_nothing_outlives_the_run_however_it_ends(project, ending):
     project.loaders(IMPORTS + LITTERS)
     timeout = "999" if ending else "2"
-    subjects = ["loaders.py:Skips", "loaders.py:Subject"]
+    # With one child, the first subject has its verdict before the second begins.
+    jobs = "1" if ending in (signal.SIGINT, signal.SIGTERM) else "2"
+    subjects = ["loaders.py:Skips", "loaders.py:Subject", "--jobs", jobs]
     process = project.start(
         "certify", "resume", *subjects, "--timeout", timeout, "--json", "r.json"
     )
@@ -176,9 +179,8 @@ def test_nothing_outlives_the_run_however_it_ends(project, ending):
 
 def test_an_interrupted_run_is_not_green(project):
     project.loaders(IMPORTS + LITTERS)
-    process = project.start(
-        "certify", "resume", "loaders.py:Loader", "loaders.py:Subject", "--law", "resume.exact"
-    )
+    subjects = ["loaders.py:Loader", "loaders.py:Subject", "--jobs", "1"]
+    process = project.start("certify", "resume", *subjects, "--law", "resume.exact")
     wait_until((project.folder / "left").exists)
     process.send_signal(signal.SIGINT)
     output, _ = process.communicate(timeout=60)

@@ -274,7 +274,8 @@ class Pipeline:
             parts = [*{id(each): each for each in (self._iterator, self.built)}.values()]
             self._iterator = self.built = None
             while parts:
-                for name in ("close", "shutdown"):
+                # torch's workers, which take seconds to end if that is left to the collector.
+                for name in ("close", "shutdown", "_shutdown_workers"):
                     with contextlib.suppress(Exception):
                         getattr(parts[0], name)()
                 del parts[0]
