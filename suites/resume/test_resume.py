@@ -42,7 +42,7 @@ def certify(subject, law, profile="quick", **options):
     ],
 )
 def test_one_fault_gives_one_failure(judge, name):
-    results = judge("resume", MUTANTS[name].subject)
+    results = judge("resume", MUTANTS[name].subject, profile="required")
     assert [law for law, each in results.items() if each.status == "fail"] == MUTANTS[
         name
     ].caught_by
