@@ -115,6 +115,16 @@ def test_printing_is_no_fault_and_only_the_tail_of_it_comes_with_a_failure(proje
     assert "\x1b" not in wrong.output
 
 
+def test_a_flood_of_output_is_thrown_away_and_a_failure_says_so(project):
+    code = """
+        def Subject(records):
+            print("x" * 40_000_000)
+            return Skips(records)
+    """
+    project.loaders(code)
+    assert "the rest was not kept" in project.certify("Subject").output
+
+
 def test_a_law_that_the_budget_cuts_off_before_any_case_is_an_error(project):
     project.loaders(faulty("element", "time.sleep(999)"))
     run = project.certify("Subject", "--budget", 1, law=None)

@@ -150,7 +150,15 @@ def subject(records):
 def in_new_process(environment, function, *arguments):
     os.environ.update(environment)
     pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-    return pool.submit(function, *arguments)
+    return pool.submit(and_end_children, function, *arguments)
+
+
+def and_end_children(function, *arguments):
+    try:
+        return function(*arguments)
+    finally:  # or this process would wait for them for ever
+        for child in multiprocessing.active_children():
+            child.kill()
 
 
 def take(iterator, count):

@@ -20,7 +20,7 @@ from feedcheck.core.requested_versions import overlaid_versions
 
 PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
 OUTPUT_FILE = "output"
-_OUTPUT_TAIL_BYTES = 4096
+_OUTPUT_TAIL_BYTES, _FLOOD_BYTES = 4096, 64 << 20
 
 # Each is empty in a process that is not a child.
 _to_supervisor: list[Connection] = []
@@ -38,11 +38,35 @@ def send_update(content: object) -> None:
         send(connection, ("update", content))
 
 
-def forget_output() -> None:
+class _Flood:
+    """How much one call has printed. Writing gigabytes to a file would take most of its time."""
+
+    printed = 0
+    # The output's descriptor, while what is printed is thrown away.
+    kept: int | None = None
+
+
+def forget_output(*, afresh: bool = False) -> None:
     """So that a failure shows only what its own case printed."""
-    for file in _output_file:
-        if os.fstat(file).st_size:
+    if afresh:
+        _Flood.printed = 0
+        if _Flood.kept is not None:
+            _print_to(_Flood.kept)
+            _Flood.kept = None
+    for file in _output_file if _Flood.kept is None else ():
+        if size := os.fstat(file).st_size:
             os.ftruncate(file, 0)
+        _Flood.printed += size
+        if _Flood.printed > _FLOOD_BYTES:
+            os.write(1, b"(so much was printed that the rest was not kept; a replay shows it)\n")
+            _Flood.kept = os.dup(1)
+            _print_to(os.open(os.devnull, os.O_WRONLY))
+
+
+def _print_to(file: int) -> None:
+    os.dup2(file, 1)
+    os.dup2(file, 2)
+    os.close(file)
 
 
 def recent_output() -> str:
@@ -76,7 +100,7 @@ def serve(connection_fd: int, private_network: int = 0) -> NoReturn:
     while connection.poll(None):
         try:
             function, arguments = connection.recv()
-            forget_output()
+            forget_output(afresh=True)
             value = function(*arguments)
             overlaid_versions()
             send(connection, ("value", value))

@@ -128,7 +128,10 @@ def _sample(case: Cut, last: int) -> list[int]:
     draw = _draw(case, last)
     drawn = [draw.randrange(last) for _ in range(_RANDOM_CUTS)]
     ordered = [drawn[0], *_ROUND_NUMBERS, 2, last - 2, *drawn[1:]]
-    return [cut for cut in dict.fromkeys(ordered) if cut < last]
+    cuts = [cut for cut in dict.fromkeys(ordered) if cut < last]
+    # A very long run is there for what shorter ones cannot reach.
+    is_very_long = len(case.records or ()) >= _VERY_LONG_RUNS[0]
+    return [cut for cut in cuts if cut >= last // 2][:2] if is_very_long else cuts
 
 
 def exact_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
