@@ -1,6 +1,7 @@
 """A run's log in a temporary SQLite database, with the rows that restarts have voided marked."""
 
 import contextlib
+import functools
 import math
 import sqlite3
 from collections.abc import Iterator
@@ -17,6 +18,7 @@ _ONE_EACH = "Give each job a folder of its own"
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 PRAGMA cache_size = -65536;
+PRAGMA threads = 2;
 CREATE TABLE rows (file, line, step, epoch, size, text, PRIMARY KEY (file, line)) WITHOUT ROWID;
 CREATE TABLE files (file INTEGER PRIMARY KEY, rank, void_from);
 CREATE VIEW learnt AS SELECT * FROM files CROSS JOIN rows USING (file) WHERE step < void_from;
@@ -53,6 +55,12 @@ class Run:
 
     database: sqlite3.Connection
     lives: list[Life]
+
+    @functools.cached_property
+    def repeats(self) -> dict[int, int]:
+        """By epoch: how many times a record came again."""
+        query = "SELECT epoch, sum(times - 1) FROM seen WHERE times > 1 GROUP BY epoch ORDER BY 1"
+        return dict(self.database.execute(query))
 
 
 @contextlib.contextmanager

@@ -42,8 +42,7 @@ def once(run: Run, options: Options) -> Held:
     if NO_EPOCH in (epochs := _epochs(run)):
         return _once_without_epochs(run, options, epochs)
     allowed = _widest_step(run) - 1 if options.remainder == "pad" else 0
-    repeats = "SELECT epoch, sum(times - 1) FROM seen WHERE times > 1 GROUP BY epoch ORDER BY epoch"
-    for epoch, again in run.database.execute(repeats):
+    for epoch, again in run.repeats.items():
         if again > allowed:
             some = "SELECT id, first, last FROM seen WHERE epoch = ? AND times > 1 ORDER BY last"
             found = run.database.execute(f"{some} LIMIT {_SHOWN}", [epoch]).fetchall()
@@ -52,7 +51,7 @@ def once(run: Run, options: Options) -> Held:
             ]
             details += _restart_before(run, found[0][2])
             # Padding takes no other record's place.
-            sizes = dict(run.database.execute("SELECT epoch, count(*) FROM seen GROUP BY epoch"))
+            sizes = _different_records(run)
             details += _advice(run, options, again, "pad") * (sizes[epoch] == max(sizes.values()))
             summary = f"repeated {counted(again, 'record')} in epoch {epoch}"
             raise Violation("repeated", summary, details)
@@ -69,8 +68,10 @@ def cover(run: Run, options: Options) -> Held:
         raise Skip(
             "the log has no epoch from its start to its end, so a missing record cannot show"
         )
-    (known,) = run.database.execute("SELECT count(DISTINCT id) FROM seen").fetchone()
-    sizes = dict(run.database.execute("SELECT epoch, count(*) FROM seen GROUP BY epoch"))
+    (known,) = run.database.execute(
+        "SELECT count(*) FROM (SELECT 1 FROM seen GROUP BY id)"
+    ).fetchone()
+    sizes = _different_records(run)
     allowed = _widest_step(run) - 1 if options.remainder == "drop" else 0
     for epoch in finished:
         if (lost := known - sizes.get(epoch, 0)) > allowed:
@@ -154,6 +155,12 @@ def _once_without_epochs(run: Run, options: Options, epochs: list[int]) -> Held:
         f"If a last batch is dropped or padded, --set remainder=drop or pad. {_NEEDS_EPOCHS}",
     ]
     raise Violation("repeated", "a record came again before the others had come", details)
+
+
+def _different_records(run: Run) -> dict[int, int]:
+    """By epoch. From the sizes of the rows, which spares a sort of every id."""
+    sizes = run.database.execute("SELECT epoch, sum(size) FROM learnt GROUP BY epoch")
+    return {epoch: size - run.repeats.get(epoch, 0) for epoch, size in sizes}
 
 
 def _epochs(run: Run) -> list[int]:
