@@ -50,7 +50,7 @@ Each library by law, on the [bundled adapters](survey.md). A cell is red if \
 any generated pipeline breaks the law, so a library with more features, or a wider adapter, has \
 more ways to be red. Read the bug before you choose: many need one particular step.
 
-✅ held. ❌ links to the bug in the catalogue, and "script" to a program that shows it without \
+"ok" held. "❌ bug" links to the bug in the catalogue, and "script" to a program that shows it without \
 feedcheck. A blank is a law that was off, did not apply or was not run.
 """
 _METHOD = """## Method
@@ -86,7 +86,7 @@ def _links(id: str) -> str:
     """A script is written from a run, so a bug that hangs has none. Nor has a job."""
     entry = catalogue()[id]
     script = f" [script](scripts/{id}.py)" * (entry.kind != "hung" and entry.contract != "job")
-    return f"[❌](catalogue.md#{id}){script}"
+    return f"[❌ bug](catalogue.md#{id}){script}"
 
 
 def _table(report: Report, contract: str) -> list[str]:
@@ -102,7 +102,7 @@ def _table(report: Report, contract: str) -> list[str]:
         for law in laws:
             own = [each for each in results if each.law == law]
             links = "<br>".join(map(_links, _bugs(*library, law, own)))
-            lines[-1].append(links or "✅" * any(each.status == "pass" for each in own))
+            lines[-1].append(links or "ok" * any(each.status == "pass" for each in own))
     heading = f"## [{contract}](contracts/{contract}.md)\n"
     return [heading, *(f"| {' | '.join(line)} |" for line in lines), ""]
 

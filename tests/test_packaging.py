@@ -74,8 +74,20 @@ def test_the_wheel_judges_a_loader_with_no_framework(installed, project):
     assert run(*command, "loaders.py:Skips", cwd=project.folder).returncode == 1
 
 
+def init_and_certify(scripts, folder):
+    assert "for python" in succeed(scripts / "feedcheck", "init", cwd=folder)
+    assert "14 passed" in succeed(
+        scripts / "feedcheck", "certify", "--profile", "quick", cwd=folder
+    )
+
+
+def test_the_wheel_has_its_starters(installed, project):
+    init_and_certify(installed, project.folder)
+
+
 def test_so_does_an_install_from_git(source, project, tmp_path):
     scripts = environment_with(tmp_path / "venv", f"git+{source.as_uri()}")
+    init_and_certify(scripts, project.folder)
     command = [scripts / "feedcheck", "certify", "resume", "--law", "resume.exact"]
     assert "1 passed" in succeed(*command, "loaders.py:Loader", cwd=project.folder)
     (packages,) = (tmp_path / "venv/lib").glob("*/site-packages")

@@ -105,6 +105,12 @@ def test_a_range_is_resolved_each_time_and_a_wheel_is_taken_as_it_is(toy, tmp_pa
     assert toy.certify("Subject", "--with", "toyfeed-2.0-py3-none-any.whl").code == 0
 
 
+def test_releases_are_listed_though_pip_is_told_to_be_quiet(toy):
+    toy.environment["PIP_QUIET"] = "1"
+    code = "from feedcheck.releases.index import releases_of as r; print(r('toyfeed')[-1])"
+    assert toy.python("-c", code).stdout == "2.0\n"
+
+
 def test_an_edited_checkout_is_never_judged_stale(toy):
     for source, code, installs in [
         ("skip = 1", 1, True),

@@ -192,8 +192,8 @@ def rescale(subject: TrainingJob, case: Kills) -> None:
     if len(subject.reference(case).rows) < 2:
         raise SetAside("only one rank logs")
     once.check(subject, case)
-    if len(subject.lives(case)[-1].rows) > case.ranks:
-        raise SetAside("the command starts its own ranks: give it {ranks} as their number")
+    if len(subject.lives(case)[-1].rows) not in (0, case.ranks):
+        raise SetAside("the restart has other ranks than were asked for. A launcher needs {ranks}")
 
 
 def _as_after_one_kill(subject: TrainingJob, case: Kills) -> None:
