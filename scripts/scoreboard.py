@@ -50,8 +50,8 @@ Each library by law, on the [bundled adapters](survey.md). A cell is red if \
 any generated pipeline breaks the law, so a library with more features, or a wider adapter, has \
 more ways to be red. Read the bug before you choose: many need one particular step.
 
-"ok" held. "❌ bug" links to the bug in the catalogue, and "script" to a program that shows it without \
-feedcheck. A blank is a law that was off, did not apply or was not run.
+"ok" held. "❌ bug" links to the bug in the catalogue, and "script" to a program that shows it \
+without feedcheck. A blank is a law that was off, did not apply or was not run.
 """
 _METHOD = """## Method
 

@@ -88,9 +88,9 @@ class Freezer:
         self.kinds: set[str] = set()
 
     def __call__(self, element: Any) -> Frozen:
-        if (kind := type(element)) is int:
+        if type(element) is int:
             return element
-        if kind is _tensor_class[0] and (array := self._tensor(element)):
+        if type(element) is _tensor_class[0] and (array := self._tensor(element)):
             return array
         try:
             return self._freeze(element, self._ignore)
