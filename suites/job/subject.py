@@ -266,8 +266,8 @@ class TrainingJob(FactorySubject[Options]):
     def _logs_after_saving(self, case: Kills) -> bool:
         """Whether, killed just after an earlier save, it goes on beyond the step that it logged."""
         rows = self.reference(case).leading[:-1]
-        call = max((n for n, row in enumerate(rows, 1) if row.saved), default=0)
-        if not call or case.calls[0] <= call:
+        call = max((n for n, row in enumerate(rows, 1) if row.saved), default=1)
+        if not rows:
             return False
         earlier = replace(case.uninterrupted(), calls=[call])
         if not self.has_run(earlier):
