@@ -113,8 +113,16 @@ def test_an_adapter_has_only_catalogued_bugs(judge, pytestconfig, contract, fixt
     assert_conforms(judge(contract, fixture.subject, profile="required", **asked))
 
 
+# Each of a job's starts its trainer cold.
+JOBS_IN_CI = ("lightning-21938", "lightning-empty-epoch")
+
+
 @pytest.mark.parametrize(
-    "entry", [pytest.param(entry, id=id, marks=marks(entry)) for id, entry in catalogue().items()]
+    "entry",
+    [
+        pytest.param(e, id=id, marks=marks(e, e.contract == "job" and id not in JOBS_IN_CI))
+        for id, e in catalogue().items()
+    ],
 )
 def test_a_regression_shows_exactly_on_the_releases_that_have_it(judge, entry):
     # The catalogued hangs are races, which a single try can miss.

@@ -68,7 +68,9 @@ class Project:
     def __init__(self, folder):
         self.folder = folder
         self.environment = {**os.environ, "FEEDCHECK_CACHE": str(folder.parent / "cache")}
-        self.environment.pop("PYTEST_ADDOPTS", None)
+        # The second is set while other tests' children are kept.
+        for name in ("PYTEST_ADDOPTS", "FEEDCHECK_DATA"):
+            self.environment.pop(name, None)
         folder.mkdir()
         self.loaders("")
 
