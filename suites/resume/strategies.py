@@ -92,7 +92,8 @@ def sampled_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
     if options.named_cuts:
         boundaries = [cut for cut in options.named_cuts if cut <= last or not stream.ends]
     yield from (replace(case, cut=cut) for cut in boundaries)
-    is_everywhere = options.cuts == "all" or last <= EVERY_CUT_UP_TO
+    # With cuts=all, a longer stream's have all been tried in one pass.
+    is_everywhere = last <= (WHOLE_REST_UP_TO if options.cuts == "all" else EVERY_CUT_UP_TO)
     others = range(last) if is_everywhere else _sample(case, last)
     window = WINDOW if last > OWN_DATA_LIMIT and required.can_hash(subject) else None
     further = [replace(case, cut=cut, window=window) for cut in others if cut not in boundaries]
@@ -149,7 +150,8 @@ def exact_cuts(subject: Resumable, origin: Cut) -> Iterator[Cut]:
     yield from sampled_cuts(subject, origin)
     yield replace(case, opened=False)
     is_very_long = len(case.records or ()) > OWN_DATA_LIMIT and not origin.cut
-    if last > EVERY_CUT_UP_TO and required.can_hash(subject) and not is_very_long:
+    is_done = subject.options.cuts == "all" and case.records is None and last > WHOLE_REST_UP_TO
+    if last > EVERY_CUT_UP_TO and required.can_hash(subject) and not (is_very_long or is_done):
         seconds = subject.trial.seconds * _SHARE * (1 if subject.takes_records else 4)
         is_whole = stream.ends and last <= WHOLE_REST_UP_TO and last**2 * pace < seconds
         one_pass = replace(case, window=last + 1 if is_whole else 8)
