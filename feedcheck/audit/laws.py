@@ -63,7 +63,8 @@ def cover(run: Run, options: Options) -> Held:
     if NO_EPOCH in (epochs := _epochs(run)):
         raise Skip(f"the log does not say where epochs end. {_NEEDS_EPOCHS}", unavailable=True)
     is_whole = _has_the_start(run)
-    finished = [each for each in epochs[not is_whole :] if each < _epoch_in_progress(run)]
+    in_progress = _epoch_in_progress(run)
+    finished = [each for each in epochs[not is_whole :] if each < in_progress]
     if not finished:
         raise Skip(
             "the log has no epoch from its start to its end, so a missing record cannot show"
