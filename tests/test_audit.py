@@ -171,3 +171,11 @@ def test_a_log_that_cannot_be_written_warns_once(tmp_path, monkeypatch, capsys, 
             feedcheck.log(ids, step)
     assert capsys.readouterr().err.count("is now off") == 1
     assert main(["audit", str(tmp_path)]) == 2
+
+
+@pytest.mark.parametrize("epochs", [1, 2, 3])
+def test_one_constant_id_cannot_be_judged_however_many_epochs_it_spans(run, epochs):
+    run.life([(n, n, [7]) for n in range(epochs)])
+    code, not_held = run.audit()
+    assert code != 0
+    assert "once" in not_held

@@ -37,7 +37,7 @@ class Held(NamedTuple):
 
 def once(run: Run, options: Options) -> Held:
     """No record is learnt from twice in one epoch."""
-    if run.database.execute("SELECT count(*) < 2 FROM (SELECT 1 FROM seen LIMIT 2)").fetchone()[0]:
+    if len(run.database.execute("SELECT DISTINCT id FROM seen LIMIT 2").fetchall()) < 2:
         raise CannotJudge("the log has fewer than two different ids. Log each record's own.")
     if NO_EPOCH in (epochs := _epochs(run)):
         return _once_without_epochs(run, options, epochs)
