@@ -50,6 +50,8 @@ class Cases(Generic[S, C]):
     required: Callable[[S], Iterable[C]] | None = None
     # Other laws, each with a case of its own, whose known failure would explain one on this case.
     overlaps: Callable[[S, C], Iterable[tuple[str, Any]]] = lambda _, __: ()
+    # Many cases on ever other records, for the thorough profile. They come last, and are not swept.
+    fresh: Callable[[S], Iterable[C]] = lambda _: ()
 
 
 @dataclass(frozen=True)

@@ -36,6 +36,7 @@ class Job(Struct, kw_only=True):
     # The limits on the cases beyond the required ones.
     generated: int
     seconds: float
+    tries_fresh_records: bool = False
     timeout: float
     # What is left of the subject's budget, and this law's share of that.
     budget: float

@@ -95,6 +95,7 @@ class Plan:
             seed=settings.seed,
             generated=profile.generated,
             seconds=profile.seconds,
+            tries_fresh_records=profile.tries_fresh_records,
             timeout=min(settings.timeout, wanted.timeout),
             budget=budget,
             share=budget / (unfinished + 1),

@@ -178,6 +178,15 @@ class Search:
             self._run_generated(self._job.generated)
         if not self._runner.failed:
             any(map(self._fails, self._boundary))
+        if self._job.tries_fresh_records and not (self._runner.failed or is_exempt):
+            self._run_fresh()
+
+    def _run_fresh(self) -> None:
+        for case in self._cases.fresh(self._subject):
+            self._run_once(case)
+            if self._runner.failed:
+                self._start_shrinking()
+                return
 
     def _run_generated(self, count: int) -> None:
         # Each law draws its own cases, so that together they cover more.

@@ -24,12 +24,14 @@ class Profile(NamedTuple):
 
     generated: int
     seconds: float
+    # Whether time that is left goes to a law's `fresh` cases.
+    tries_fresh_records: bool = False
 
 
 PROFILES = {
     "quick": Profile(20, 3.0),
     "default": Profile(100, 30.0),
-    "thorough": Profile(1000, 300.0),
+    "thorough": Profile(1000, 300.0, tries_fresh_records=True),
 }
 TIERS = ("all", "restart")
 

@@ -46,6 +46,7 @@ from feedcheck.toolkit.records import (
     TooLittle,
     enough_records,
     fewer,
+    fresh_runs,
     record_lists,
     run_of,
 )
@@ -101,6 +102,7 @@ __all__ = [
     "fewer",
     "fields_in",
     "free_ports",
+    "fresh_runs",
     "group_for",
     "ids_in",
     "installed",

@@ -1,5 +1,6 @@
 """Records: distinct ids, so that a failure can say which one was lost or repeated."""
 
+import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 
@@ -19,6 +20,13 @@ def run_of(size: int, first: int = 1) -> list[int]:
     size = min(size, MOST_RECORDS)
     first = min(first, MOST_RECORDS - size)
     return list(range(first, first + size))
+
+
+def fresh_runs(seed: int, count: int, sizes: range) -> Iterator[list[int]]:
+    """Runs from anywhere among the ids, for faults that depend on what a few records hold."""
+    draw = random.Random(seed)
+    for size in draw.choices(sizes, k=count):
+        yield run_of(size, draw.randrange(MOST_RECORDS - size + 1))
 
 
 class TooLittle(Refused):

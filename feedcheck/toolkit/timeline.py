@@ -134,8 +134,13 @@ def _by_rank(events: Sequence[Event], marks: Mapping[Id, Mark]) -> list[Row]:
     if lost := [record for record, mark in marks.items() if mark == "lost"]:
         ids["no rank" if has_ranks else "lost"] = lost
     rows = []
+    # Without colour, nothing else would tell which of a row's records is meant.
+    last = [label for label, own in ids.items() if "repeated" in map(marks.get, own)][-1:]
     for label, own in ids.items():
         focus = next((index for index, number in enumerate(own) if number in marks), 0)
         stretch = _Stretch(label, 0, [(number, marks.get(number, "")) for number in own])
+        if label in last and marks[record := own[focus]] == "repeated":
+            note = f"record {_text(record)} is repeated"
+            stretch.items[focus] = Cell(_text(record), "repeated", note)
         rows.append(_row(stretch, 0 if focus < _COLUMNS - 1 else focus - 3, _COLUMNS))
     return rows

@@ -2,6 +2,8 @@
 
 import contextlib
 import itertools
+import random
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
@@ -20,13 +22,14 @@ from feedcheck.toolkit import (
     counted,
     enough_records,
     fewer,
+    fresh_runs,
     record_lists,
     run_of,
 )
 
 # Some faults show only for rare pairs of sizes, so every pair up to here is tried.
 SWEPT_RECORDS = 128
-_SWEEPS = 4
+_SWEEPS, _SWEPT_GROUPS, _FRESH_CASES = 4, 16, 30_000
 _FIRST_PAIRS = [(3, 2), (2, 2), (8, 3), (1, 2), (12, 2), (300, 8), (5, 8), (301, 3), (4, 1)]
 _REQUIRED_SIZES = (2, 3, 8, 1)
 # More ranks than records, and the first pair for which boundaries in floats lose a record.
@@ -92,7 +95,9 @@ def _each_size(
 
 def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
     if subject.trial.law == "partition.balance" and subject.options.balance == "off":
-        raise Skip("option balance is off")
+        remainder = subject.options.remainder
+        hint = f", though remainder={remainder} is there to give equal steps: --set balance=equal"
+        raise Skip("option balance is off" + hint * (remainder != "keep"))
     allowed, accepted = _sizes(subject, most_ranks), list[Split]()
 
     def cases_for(size: int) -> Iterator[Split]:
@@ -163,6 +168,32 @@ def _far_pairs(subject: Partitioned, combinations: list[dict[str, Any]]) -> Iter
         yield from (split_of(subject, count, params, size) for count, size in _NEAR_ROUND_NUMBERS)
 
 
+def _pairs_of_groups(subject: Partitioned, params: dict[str, Any]) -> Iterator[Split]:
+    """Where batches or row groups are shared out whole, their number is what can be unlucky."""
+    if not subject.in_runtime and (group := subject.group_size(params)) > 1:
+        pairs = itertools.product(range(1, _SWEPT_GROUPS + 1), _sizes(subject))
+        for count, size in (*_REQUIRED_PAIRS[::-1], *pairs):
+            if count * group <= MOST_RECORDS:
+                yield split_of(subject, count * group, params, size)
+
+
+def _many_shards(subject: Partitioned, params: dict[str, Any], most_ranks: int) -> Iterator[Split]:
+    """Processes agree by luck on the order of two files, but not on that of many."""
+    for count in (MOST_RECORDS // 4**k for k in (3, 2, 1, 0)):
+        started = time.monotonic()
+        yield split_of(subject, count, params, subject.fixed_size or most_ranks)
+        # The clock cannot end a case in other processes, so one that would overrun is not begun.
+        if 8 * (time.monotonic() - started) > subject.seconds_left():
+            return
+
+
+def _fresh(subject: Partitioned) -> Iterator[Split]:
+    draw, seed = random.Random(subject.trial.seed), subject.trial.seed
+    for run in fresh_runs(seed, _FRESH_CASES * subject.takes_records, range(1, SWEPT_RECORDS + 1)):
+        params, size = draw.choice(subject.factory.combinations), draw.choice(_sizes(subject))
+        yield Split(records=run, params=params, world_size=size, epoch=draw.choice([0, 0, 0, 1]))
+
+
 def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Partitioned, Split]:
     def strategy(subject: Partitioned) -> st.SearchStrategy[Split]:
         scale = 1
@@ -193,9 +224,14 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
                 params=combinations[(index + shift) % len(combinations)],
                 epoch=index // 4 % 2,
             )
+        if not every_pair:
+            yield from _many_shards(subject, combinations[0], most_ranks)
+            return
+        in_groups = [_pairs_of_groups(subject, params) for params in combinations[:_SWEEPS]]
+        yield from (case for cases in in_groups for case in itertools.islice(cases, 1))
         pairs = list(itertools.product(range(1, SWEPT_RECORDS + 1), _sizes(subject, most_ranks)))
         # Each sweep shifts the parameters, so that a few of them all meet every pair.
-        for sweep in range(min(len(combinations), _SWEEPS) * every_pair):
+        for sweep in range(min(len(combinations), _SWEEPS)):
             for index, (count, size) in enumerate(pairs):
                 if sweep == 0:
                     subject.note(
@@ -206,11 +242,13 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
             subject.notes.pop("pairs", None)
             if sweep == 0 and not subject.fixed_size:
                 yield from _far_pairs(subject, combinations)
+            yield from in_groups[sweep]
 
     def required(subject: Partitioned) -> Iterator[Split]:
         return _required(subject, most_ranks)
 
-    return Cases(strategy, boundary, smaller=_smaller, required=required)
+    fresh = _fresh if every_pair else lambda _: ()
+    return Cases(strategy, boundary, smaller=_smaller, required=required, fresh=fresh)
 
 
 def _smaller(subject: Partitioned, case: Split) -> Iterator[Split]:

@@ -39,6 +39,7 @@ from feedcheck.toolkit import (
 
 # Without a runtime, the law about processes uses up to so many: each imports the framework.
 INTERPRETERS = 3
+_LARGEST_GROUP = 4_096
 _CONTROLS = {
     "partition.cover": "every rank stopped after its first step",
     "partition.balance": "one rank took more steps",
@@ -156,6 +157,22 @@ class Partitioned(Resumable):
                     return width
             size *= 2
         return 0
+
+    def group_size(self, params: dict[str, Any]) -> int:
+        """How many records go to a rank together, from the fewest that are split at all."""
+
+        def find() -> int:
+            for size in (2**k for k in range(1, _LARGEST_GROUP.bit_length() + 1)):
+                self.announce(case := self.case_for(run_of(size), params))
+                with contextlib.suppress(SetAside):
+                    ids = (ids_in(take.elements) for take in self.aside(case, read_ids, False))
+                    # Padding would look like a share of its own.
+                    shares = [{n for n in each if not isinstance(n, int) or n > 0} for each in ids]
+                    if (most := max(map(len, shares))) < len(set[Id]().union(*shares)):
+                        return most
+            return 1
+
+        return self.probe(lambda: self.remember(("group", params), find)) or 1
 
     def count(self, case: Cut, limit: int | None = None) -> Stream:
         # A refusal is about these records, so only an answer is kept.

@@ -27,6 +27,8 @@ class Cut(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     window: Annotated[int, Meta(ge=1)] | None = None
     # False if the state is asked for before `iter()`.
     opened: bool = True
+    # True if it is asked for after the StopIteration that ends the epoch, as most trainers do.
+    ended: bool = False
 
     def to(self, kind: type[C], **fields: Any) -> C:
         """The same pipeline and cut, as a case of another law."""
@@ -117,9 +119,9 @@ def story(law: str, case: Cut) -> str:
             then = f"load the state into a pipeline that has yielded {case.reached}"
         case Observation(at_every_step=True):
             where = "at every step of two epochs"
-        case _ if law == "resume.epoch-end":
+        case _ if case.ended or law == "resume.epoch-end":
             where = f"after the StopIteration of epoch {case.epoch}"
         case _ if law == "resume.epochs":
             where += f" of epoch {case.epoch}"
-    is_told = not case.epoch or law in ("resume.epochs", "resume.epoch-end")
+    is_told = not case.epoch or case.ended or law in ("resume.epochs", "resume.epoch-end")
     return f"{'' if is_told else f'in epoch {case.epoch}: '}save {where}, {then}"

@@ -1,21 +1,26 @@
 """The pipelines beyond the required ones: listed, drawn by Hypothesis, and shrunk."""
 
+import contextlib
 import math
+import random
 from collections.abc import Iterator
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
+from feedcheck.core import SetAside
 from feedcheck.suites.resume import required_cases as required
 from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit import MOST_RECORDS, fewer, record_lists, run_of
+from feedcheck.toolkit import MOST_RECORDS, fewer, fresh_runs, record_lists, run_of
 
 LONG_RUN = 300
 # For a quick subject: past the usual sizes of a shard or a buffer.
 VERY_LONG_RUN = 4_100
 _LONG_BOUNDARY_CASES = 3
 _FEW_COMBINATIONS = 12
+_FRESH_PIPELINES, _FRESH_CUTS = 3_000, 4
 
 
 def pipelines(subject: Resumable) -> st.SearchStrategy[Cut]:
@@ -62,10 +67,23 @@ def boundary_for_exact(subject: Resumable) -> Iterator[Cut]:
         yield required.with_records(first, MOST_RECORDS)
 
 
+def fresh_cuts(subject: Resumable) -> Iterator[Cut]:
+    """Each with its whole rest, where a rare record may be all that comes out wrong."""
+    if not subject.takes_records or subject.options.named_cuts:
+        return
+    draw, combinations = random.Random(subject.trial.seed), subject.factory.combinations
+    for run in fresh_runs(subject.trial.seed, _FRESH_PIPELINES, range(LONG_RUN, OWN_DATA_LIMIT)):
+        case = subject.case_for(run, draw.choice(combinations))
+        if is_affordable(subject, case):
+            with contextlib.suppress(SetAside):
+                last = required.stream_of(subject, case).last_cut
+                yield from (replace(case, cut=draw.randint(0, last)) for _ in range(_FRESH_CUTS))
+
+
 def smaller_pipelines(subject: Resumable, case: Cut) -> Iterator[Cut]:
     """Each keeps the cut that failed, which a sweep tries if its own cuts all hold."""
     origin = case if hasattr(case, "world_size") else case.to(Cut)
-    origin = replace(origin, opened=True, window=None)
+    origin = replace(origin, opened=True, ended=False, window=None)
     yield from (replace(origin, records=run) for run in fewer(case.records or []))
     yield from (replace(origin, params=params) for params in subject.factory.simpler(case.params))
 

@@ -32,6 +32,8 @@ from feedcheck.toolkit import (
 
 EXACT = ["resume.exact"]
 SAVING_TWICE = ["resume.observe"]
+_EPOCH_END = ["resume.epoch-end"]
+_STORED = cuts(at_the_end=True)
 _RUNS_THAT_MUST_AGREE = 8
 
 
@@ -40,7 +42,12 @@ def of_a_run(check: Callable[[Run, Any], None]) -> Callable[[Resumable, Any], No
 
     @functools.wraps(check)
     def on_subject(subject: Resumable, case: Any) -> None:
-        subject.on_every_rank(case, check, case)
+        try:
+            subject.on_every_rank(case, check, case)
+        except Violation:
+            if case.ended and not (subject.sabotaged or _goes_on_after_the_end(subject, case)):
+                raise SetAside("this state is for resume.epoch-end to judge") from None
+            raise
 
     return on_subject
 
@@ -57,7 +64,7 @@ def resumes_exactly(run: Run, case: Cut) -> None:
 exact = law("resume.exact", strategies.EXACT_CUTS)(of_a_run(resumes_exactly))
 
 
-@law("resume.json", cuts(transports=("json",)), needs=EXACT)
+@law("resume.json", cuts(transports=("json",), at_the_end=True), needs=EXACT)
 @of_a_run
 def json(run: Run, case: Cut) -> None:
     """A state that has been through JSON must resume the same stream."""
@@ -72,7 +79,7 @@ def json(run: Run, case: Cut) -> None:
         raise
 
 
-@law("resume.pickle", cuts(transports=("dumps", "loads")), needs=EXACT)
+@law("resume.pickle", cuts(transports=("dumps", "loads"), at_the_end=True), needs=EXACT)
 @of_a_run
 def pickle(run: Run, case: Cut) -> None:
     """A state can be pickled, and then resumes the same stream."""
@@ -118,7 +125,11 @@ def chain(run: Run, case: Restarts) -> None:
     run.require_same_rest(restored, taken)
 
 
-@law("resume.recheckpoint", cuts(strategies.before_and_after_iter), needs=SAVING_TWICE)
+@law(
+    "resume.recheckpoint",
+    cuts(strategies.before_and_after_iter, at_the_end=True),
+    needs=SAVING_TWICE,
+)
 @of_a_run
 def recheckpoint(run: Run, case: Cut) -> None:
     """A state saved straight after a load, before or after iter(), is as good as the one loaded."""
@@ -176,7 +187,7 @@ def epochs(run: Run, case: Cut) -> None:
         raise run.subject.does_not_apply("this loader has no epochs: its state is on its iterator")
     state = saved.save()
     run.read_on(saved, next_epoch=True)
-    _require_end(run, run.rest)
+    run.require_end(run.rest)
     restored = run.restart().load(state)
     if not run.require_same_rest(restored):
         run.require_same_next_epoch(restored)
@@ -188,18 +199,10 @@ def epochs(run: Run, case: Cut) -> None:
 @of_a_run
 def epoch_end(run: Run, case: Cut) -> None:
     """A state saved after StopIteration goes on with what the saved pipeline would yield next."""
-    saved = run.start_epoch(judged=True)
-    run.before = saved.take(case.cut + run.window, "before")
-    _require_end(run, run.before)
-    state = saved.save()
-    run.read_on(saved, next_epoch=True)
-    restored = run.restart().load(state)
-    restored.drops_one = run.sabotaged
-    if not run.require_same_rest(restored):
-        run.require_same_next_epoch(restored)
+    _resumes_after_the_end(run, case)
 
 
-@law("resume.process", cuts(), needs=["resume.pickle"])
+@law("resume.process", cuts(reads_a_long_rest=True), needs=["resume.pickle"])
 @of_a_run
 def process(run: Run, case: Cut) -> None:
     """The state resumes in another interpreter, started afresh with another PYTHONHASHSEED."""
@@ -219,7 +222,7 @@ def _unless_asked(store: str) -> Callable[[Options], str]:
     return lambda options: "" if options.uses(store) else how
 
 
-@law("resume.torch-save", cuts(), needs=EXACT, off=_unless_asked("torch-save"))
+@law("resume.torch-save", _STORED, needs=EXACT, after=_EPOCH_END, off=_unless_asked("torch-save"))
 @of_a_run
 def torch_save(run: Run, case: Cut) -> None:
     """The state resumes after torch.save, and torch.load with its default of weights_only=True."""
@@ -229,7 +232,7 @@ def torch_save(run: Run, case: Cut) -> None:
     run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.dcp", cuts(), needs=EXACT, off=_unless_asked("dcp"))
+@law("resume.dcp", _STORED, needs=EXACT, after=_EPOCH_END, off=_unless_asked("dcp"))
 @of_a_run
 def dcp(run: Run, case: Cut) -> None:
     """The state resumes after the save and load of torch.distributed.checkpoint."""
@@ -283,9 +286,27 @@ def _resumes_before_iter(run: Run) -> None:
         run.require_rest(got, state)
 
 
-def _require_end(run: Run, take: Event) -> None:
-    if not (take.ended or run.recorder.raised):
-        raise SetAside("the stream does not end within the limit", unavailable=True)
+def _resumes_after_the_end(run: Run, case: Cut) -> int:
+    """Returns how many pipelines that took: one more if the trainer must set the next epoch."""
+    saved = run.start_epoch(judged=True)
+    run.before = saved.take(case.cut + run.window, "before")
+    run.require_end(run.before)
+    state = saved.save()
+    run.read_on(saved, next_epoch=True)
+    restored = run.restart().load(state)
+    restored.drops_one = run.sabotaged
+    if not run.require_same_rest(restored):
+        run.require_same_next_epoch(restored)
+    return len(run.pipelines)
+
+
+def _goes_on_after_the_end(subject: Resumable, case: Cut) -> bool:
+    """Whether the plain state does, and by itself. If not, it is unclear what a copy should do."""
+    plain = replace(case, ended=False)
+    try:
+        return subject.aside(plain, _resumes_after_the_end, plain) == [2]
+    except Violation:
+        return False
 
 
 def _ask_state(run: Run, pipeline: Pipeline) -> None:

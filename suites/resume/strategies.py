@@ -1,6 +1,5 @@
 """What each law makes of a cut, and where its cases come from."""
 
-import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Iterator
@@ -21,11 +20,12 @@ from feedcheck.suites.resume.further_pipelines import (
     VERY_LONG_RUN,
     boundary_for_exact,
     boundary_pipelines,
+    fresh_cuts,
     is_affordable,
     pipelines,
     smaller_pipelines,
 )
-from feedcheck.suites.resume.required_cases import EVERY_CUT_UP_TO
+from feedcheck.suites.resume.required_cases import EVERY_CUT_UP_TO, WHOLE_REST_UP_TO
 from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT
 from feedcheck.suites.resume.subject import Resumable
 
@@ -33,7 +33,8 @@ Variants = Callable[[Resumable, Cut], Iterable[Cut]]
 
 
 def before_and_after_iter(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    return (replace(case, opened=opened) for opened in (False, True))
+    # After the end, `iter()` may begin the next epoch, which is then no longer the state loaded.
+    return (replace(case, opened=opened) for opened in (False, True) if not (opened and case.ended))
 
 
 def restarts(subject: Resumable, case: Cut) -> Iterator[Restarts]:
@@ -90,7 +91,7 @@ def epoch_ends(subject: Resumable, case: Cut) -> Iterator[Cut]:
 
 
 def at_its_positions(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    return (case.to(Cut, cut=cut, opened=True) for cut in case.positions())
+    return (case.to(Cut, cut=cut, opened=True, ended=False) for cut in case.positions())
 
 
 def _in_resume_epochs(subject: Resumable, case: Cut) -> Iterator[tuple[str, Cut]]:
@@ -100,19 +101,36 @@ def _in_resume_epochs(subject: Resumable, case: Cut) -> Iterator[tuple[str, Cut]
         yield from (("resume.epochs", each) for each in at_its_positions(subject, whole))
 
 
+def _after_the_end(subject: Resumable, origin: Cut) -> Iterator[Cut]:
+    """A state from there holds what is carried into the next epoch, which no other cut has."""
+    stream = subject.stream(case := replace(origin, cut=0, epoch=0))
+    is_in_reach = stream.ends and stream.has_epochs and 0 < stream.length <= WHOLE_REST_UP_TO
+    if is_in_reach and not stream.violation and subject.holds("resume.epoch-end", case):
+        yield replace(case, cut=stream.length, ended=True)
+
+
 def cuts(
     variants: Variants = lambda _, case: [case],
     *,
     to_the_end: bool = False,
     transports: tuple[str, ...] | None = None,
+    at_the_end: bool = False,
+    reads_a_long_rest: bool = False,
 ) -> Cases[Resumable, Any]:
-    """The cases of a law that makes `variants` of each cut. See `required_cuts` for the rest."""
+    """The cases of a law that makes `variants` of each cut. See `required_cuts` for the next two.
+
+    `at_the_end` adds states saved after StopIteration. `reads_a_long_rest` is for faults that
+    leave no trace in a state and touch few records, such as a tie that is broken by `hash()`.
+    """
 
     def required_ones(subject: Resumable) -> Iterator[Cut]:
         if transports == ("json",) and subject.options.json == "off":
             raise Skip("option json is off")
         for case in required.required_cuts(subject, to_the_end, transports):
             yield from variants(subject, case)
+        if at_the_end:
+            for case in _after_the_end(subject, required.first_pipeline(subject)[0]):
+                yield from variants(subject, case)
 
     def sweep(subject: Resumable, origin: Cut) -> Iterator[Cut]:
         if not is_affordable(subject, origin):
@@ -121,11 +139,21 @@ def cuts(
         for case in itertools.chain(
             () if is_very_long else sampled_cuts(subject, origin, whole_rests=to_the_end),
             () if to_the_end else at_state_changes(subject, origin),
+            [replace(origin, cut=1)] * (is_very_long and reads_a_long_rest),
+            _after_the_end(subject, origin) if at_the_end and not origin.seed else (),
         ):
             yield from variants(subject, case)
 
     boundary = functools.partial(boundary_pipelines, very_long=not to_the_end)
-    return dataclasses.replace(EXACT_CUTS, boundary=boundary, sweep=sweep, required=required_ones)
+    return Cases(
+        pipelines,
+        boundary,
+        sweep,
+        smaller_pipelines,
+        at_its_positions,
+        required=required_ones,
+        overlaps=_in_resume_epochs,
+    )
 
 
 EXACT_CUTS: Cases[Resumable, Any] = Cases(
@@ -136,4 +164,5 @@ EXACT_CUTS: Cases[Resumable, Any] = Cases(
     at_its_positions,
     required=required.required_for_exact,
     overlaps=_in_resume_epochs,
+    fresh=fresh_cuts,
 )

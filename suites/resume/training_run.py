@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from feedcheck.core import CannotJudge, Violation, calling
+from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.shared_run import SavedRun, save_at_cuts
 from feedcheck.toolkit import (
@@ -117,10 +117,16 @@ class Run:
 
     def go_to_cut(self, *, judged: bool = False) -> Pipeline:
         saved = self.start_epoch(judged=judged)
-        self.before = saved.take(self.case.cut, "before")
-        if self.before.ended and self.rank is None:  # another rank's stream may be longer
+        self.before = saved.take(self.case.cut + self.window * self.case.ended, "before")
+        if self.case.ended:
+            self.require_end(self.before)
+        elif self.before.ended and self.rank is None:  # another rank's stream may be longer
             raise Refused(f"the stream ended before the cut: {_SHARED_SOURCE}")
         return saved
+
+    def require_end(self, take: Event) -> None:
+        if not (take.ended or self.recorder.raised):
+            raise SetAside("the stream does not end within the limit", unavailable=True)
 
     def read_on(self, saved: Pipeline, *, ahead: int = 0, next_epoch: bool = False) -> None:
         """Read what a restart must yield, and the next epoch if a restart may get that far.
@@ -145,13 +151,13 @@ class Run:
             return state
         saved = self.go_to_cut()
         state = saved.save(copied=False).through(self.recorder, *through, rank=self.rank)
-        self.read_on(saved, ahead=ahead)
+        self.read_on(saved, ahead=ahead, next_epoch=self.case.ended)
         return state
 
     @property
     def may_share(self) -> bool:
         is_swept = self.case.cut in self.subject.sweep.cuts
-        return is_swept and not self.case.epoch and self.rank is None
+        return is_swept and not (self.case.epoch or self.case.ended) and self.rank is None
 
     def finish(self, restored: Pipeline, earlier: Sequence[Event] = ()) -> list[Event]:
         """Its takes, up to where the saved pipeline was read. `earlier` came since the cut."""
@@ -171,7 +177,10 @@ class Run:
         Returns whether it went straight into the next epoch, as it may after the last element.
         """
         assert restored.loaded
-        return self.require_rest(self.finish(restored, earlier), restored.loaded, earlier)
+        went_on = self.require_rest(self.finish(restored, earlier), restored.loaded, earlier)
+        if self.case.ended and not went_on:  # an empty pass has shown nothing yet
+            self.require_same_next_epoch(restored)
+        return went_on
 
     def require_rest(self, got: list[Event], state: State, earlier: Sequence[Event] = ()) -> bool:
         at_end = self._is_at_end(sum(take.count for take in earlier))

@@ -1,0 +1,145 @@
+"""Faults that need an unusual state, many records or particular ones."""
+
+import itertools
+import zlib
+
+import pytest
+
+import feedcheck
+from feedcheck.fixtures.correct.resume import CarriesOver, Loader
+from feedcheck.reports.terminal import explanation
+from feedcheck.runner.settings import PROFILES, Profile
+
+
+@pytest.fixture(autouse=True)
+def patient_profiles(monkeypatch):
+    """No generated cases, and time that does not end, so that only listed cases can find these."""
+    monkeypatch.setitem(PROFILES, "listed", Profile(0, 600.0))
+    monkeypatch.setitem(PROFILES, "fresh", PROFILES["thorough"]._replace(generated=0))
+
+
+def one(subject, law, profile="listed", **asked):
+    contract = law.partition(".")[0]
+    report = feedcheck.certify(
+        contract, subject, laws=[law], profile=profile, keep_cases=False, **asked
+    )
+    return report.results[0]
+
+
+class CarryUnderIntegerKeys(CarriesOver):
+    def state_dict(self):
+        state = super().state_dict()
+        return state | {"carried": dict(enumerate(state["carried"]))}
+
+    def load_state_dict(self, state):
+        carried = state["carried"]
+        super().load_state_dict(state | {"carried": [carried[0]] if 0 in carried else []})
+
+
+class ForgetsWhatItCarries(CarriesOver):
+    def load_state_dict(self, state):
+        super().load_state_dict(state | {"carried": []})
+
+
+class EmptyPassFirst(Loader):
+    """Its end state holds the next epoch's number, which it takes from a key that JSON changes."""
+
+    def __iter__(self):
+        yield from super().__iter__()
+        self.has_ended = self.epoch
+
+    def state_dict(self):
+        state = super().state_dict()
+        is_over = getattr(self, "has_ended", None) == self.epoch
+        return state | {"epoch": 7, "ended": {0: self.epoch}} if is_over else state
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state | {"epoch": state.get("ended", {}).get(0, state["epoch"])})
+
+
+@pytest.mark.parametrize("subject", [CarryUnderIntegerKeys, EmptyPassFirst])
+def test_a_state_from_the_end_of_an_epoch_goes_through_a_store(subject):
+    assert one(subject, "resume.epoch-end", "required").status == "pass"
+    result = one(subject, "resume.json", "required")
+    assert result.status == "fail" and result.case["ended"]
+    assert "after the StopIteration of epoch 0" in "\n".join(explanation(result))
+
+
+@pytest.mark.parametrize("law", ["resume.json", "resume.pickle", "resume.recheckpoint"])
+def test_a_fault_of_that_state_itself_is_left_to_its_own_law(law):
+    assert one(ForgetsWhatItCarries, "resume.epoch-end", "required").status == "fail"
+    assert one(ForgetsWhatItCarries, law, "required").status == "pass"
+
+
+SALTED = """
+from feedcheck.fixtures.correct.resume import Loader
+
+class TiesByHash(Loader):
+    def order(self):
+        return sorted(self.records, key=lambda r: (r - (r % 700 == 0), hash(f"{r}.wav")))
+
+def files_in_a_set(records, rank, world_size):
+    files = {f"part-{i}": records[i : i + 4000] for i in range(0, len(records), 4000)}
+    return [record for name in set(files) for record in files[name]][rank::world_size]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "law"), [("TiesByHash", "resume.process"), ("files_in_a_set", "partition.process")]
+)
+def test_processes_are_compared_on_long_streams(judge, tmp_path, name, law):
+    (tmp_path / "salted.py").write_text(SALTED)
+    asked = {"laws": [law], "profile": "listed"}
+    result = judge(law.partition(".")[0], f"{tmp_path}/salted.py:{name}", **asked)[law]
+    assert result.status == "fail" and len(result.case["records"]) >= 700
+
+
+@pytest.mark.parametrize("group", [3, 20])
+@pytest.mark.parametrize("flat", [False, True])
+def test_groups_that_are_shared_out_whole_meet_the_unlucky_numbers(group, flat):
+    def bounds_in_floats(records, rank, world_size):
+        groups = [records[start : start + group] for start in range(0, len(records), group)]
+        share = len(groups) / world_size
+        own = groups[int(share * rank) : int(share * (rank + 1))]
+        return itertools.chain(*own) if flat else own
+
+    result = one(bounds_in_floats, "partition.cover")
+    assert result.status == "fail" and result.case["world_size"] == 7
+
+
+def is_rare(record, odds):
+    return record > 5000 and zlib.crc32(str(record).encode()) % odds == 0
+
+
+def repeats_a_rare_first_record(records, rank, world_size):
+    return records[rank::world_size] + records[:1] * (rank == 1 and is_rare(records[0], 200))
+
+
+class SkipsOneOfRareRecords(Loader):
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        if self.records and is_rare(self.records[0], 20):
+            self.position += 1
+
+
+@pytest.mark.parametrize(
+    ("subject", "law"),
+    [(repeats_a_rare_first_record, "partition.disjoint"), (SkipsOneOfRareRecords, "resume.exact")],
+)
+def test_the_thorough_profile_tries_other_records(subject, law):
+    assert one(subject, law, "fresh").status == "fail"
+
+
+def test_a_repeated_record_is_named_without_colour():
+    result = one(lambda records, rank, world_size: records, "partition.disjoint", "required")
+    assert "^ record 1 is repeated" in "\n".join(explanation(result))
+
+
+def test_padding_without_balance_says_what_was_not_asked_for():
+    def make(records, rank, world_size):
+        return records[rank::world_size]
+
+    assert (
+        "--set balance=equal" in one(make, "partition.balance", options={"remainder": "pad"}).reason
+    )
+    assert "--set" not in one(make, "partition.balance").reason
