@@ -64,7 +64,27 @@ def test_arrays_are_equal_by_their_values_nan_included(library, code):
 def test_the_short_way_freezes_as_the_long_one_which_a_first_element_takes(library, dtype, size):
     module = importlib.import_module(library)
     value = module.asarray([[1, 0, 3]] * size + [[0, 2, 0]], dtype=getattr(module, dtype)).T
-    assert plain_array(value, library, KEPT_WHOLE_BYTES) == frozen_array(value, KEPT_WHOLE_BYTES)
+    for each in (value, value[1], value[1, :0]):
+        assert plain_array(each, library, KEPT_WHOLE_BYTES) == frozen_array(each, KEPT_WHOLE_BYTES)
+
+
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize("dtype", ["int64", "float32"])
+@pytest.mark.parametrize("size", [2, 9000])
+def test_a_loader_can_still_resize_the_buffer_that_it_yielded(dtype, size):
+    import torch
+
+    buffer = torch.zeros(size, dtype=getattr(torch, dtype))
+    assert frozen_array(buffer, KEPT_WHOLE_BYTES) == plain_array(buffer, "torch", KEPT_WHOLE_BYTES)
+    assert len(buffer.resize_(4 * size)) == 4 * size
+
+
+@pytest.mark.needs("torch")
+def test_a_tensor_that_is_negated_lazily_has_its_true_values():
+    import torch
+
+    freeze = Freezer()
+    assert freeze(torch.tensor([-2.0])) == freeze(torch.tensor([1 + 2j]).conj().imag)
 
 
 @pytest.mark.needs("numpy")

@@ -2,9 +2,13 @@
 
 import functools
 import hashlib
+import struct
 import sys
 from collections.abc import Callable
 from typing import Any, NamedTuple
+
+_FEW_IDS = 64
+_INT64 = "<i8" if sys.byteorder == "little" else ">i8"
 
 
 class Array(NamedTuple):
@@ -141,7 +145,9 @@ def to_numpy(value: Any) -> tuple[str, str, Any] | None:
         dense = value.detach().cpu().to_dense().resolve_conj().resolve_neg()
         dense = dense.dequantize() if dense.is_quantized else dense
         # numpy has no bfloat16 or float8, and float32 holds all of their values.
-        dense = dense.float() if dense.is_floating_point() and dense.element_size() < 4 else dense
+        is_narrow = dense.is_floating_point() and dense.element_size() < 4
+        # A copy, since a tensor whose `numpy()` has been called can never be resized again.
+        dense = dense.float() if is_narrow else dense.clone()
         return "torch", str(value.dtype).removeprefix("torch."), dense.numpy()
     if kind == "tensorflow.Tensor":
         return "tensorflow", value.dtype.name, sys.modules["numpy"].asarray(value.numpy())
@@ -156,14 +162,29 @@ def to_numpy(value: Any) -> tuple[str, str, Any] | None:
 def plain_array(value: Any, library: str, whole_up_to: float) -> Array | None:
     """The short way for dense numbers on the CPU, which most batches are. Else None."""
     try:
-        numbers = value if library == "numpy" else value.numpy()
-    except (TypeError, RuntimeError):
+        if library == "numpy":
+            numbers = value
+        elif value.dtype is sys.modules["torch"].int64 and (array := _few_ids(value)):
+            return array
+        elif value.is_neg():  # which DLPack cannot tell
+            return None
+        else:  # unlike `numpy()`, this leaves a loader free to resize its buffer
+            numbers = sys.modules["numpy"].from_dlpack(value)
+    except (BufferError, TypeError, RuntimeError):
         return None
     if (names := _integer_type(numbers.dtype)) and numbers.nbytes <= whole_up_to:
         return tuple.__new__(Array, (library, names[0], numbers.shape, names[1], numbers.tobytes()))
     if numbers.dtype.kind not in "biuf" or (numbers.itemsize < 4 and numbers.dtype.kind == "f"):
         return None
     return _frozen(library, _dtype_name(numbers.dtype), numbers, whole_up_to)
+
+
+def _few_ids(tensor: Any) -> Array | None:
+    """For a small batch of ids, a list costs a fraction of what a numpy array does."""
+    if len(shape := tuple(tensor.shape)) != 1 or shape[0] > _FEW_IDS:
+        return None
+    data = struct.pack(f"{shape[0]}q", *tensor.tolist())
+    return tuple.__new__(Array, ("torch", "int64", shape, _INT64, data))
 
 
 def frozen_array(value: Any, whole_up_to: float) -> Array | None:
