@@ -111,6 +111,9 @@ class Stopwatch:
 
 activity = Activity()
 _open_calls = [_record("", False)]
+# Tells a process from its forks without a system call, which costs as much as a quick `next()`.
+_forks: list[None] = []
+os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 def keep_alive() -> None:
@@ -129,7 +132,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
     def __init__(self, call: str, *, judged: bool = True) -> None:
         self._call = call
         self._judged = judged
-        self._process = os.getpid()
+        self._forks = len(_forks)
 
     def __enter__(self) -> None:
         _open_calls.append(record := _record(self._call, self._judged))
@@ -141,7 +144,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         error: BaseException | None,
         trace: TracebackType | None,
     ) -> None:
-        if os.getpid() != self._process:
+        if len(_forks) != self._forks:
             _end_forked_process(error)
         _open_calls.pop()
         activity.announce_call(_open_calls[-1])
