@@ -87,7 +87,14 @@ GRAMMAR = Grammar(
         Step("flatten", "ds = [x for (x,) in ds]", when="!flat", then="flat"),
     ],
     [Step("sum", "ds = sum(ds)", when="flat")],
+    after_each="add",
 )
+
+
+def test_boundary_chains_have_one_step_after_each_that_it_can_follow():
+    names = [[link["step"] for link in chain] for chain in GRAMMAR.edges]
+    assert ["list", "add", "add", "sum"] in names
+    assert ["list", "nest", "flatten", "add", "sum"] in names
 
 
 @given(GRAMMAR.strategy() | st.sampled_from(GRAMMAR.edges))

@@ -59,11 +59,16 @@ class Grammar:
         endings: Sequence[Step] = (),
         *,
         longest: int = 5,
+        after_each: str = "",
     ) -> None:
-        """The code runs with the names in `namespace`, usually the `globals()` of its module."""
+        """The code runs with the names in `namespace`, usually the `globals()` of its module.
+
+        `after_each` names a step that drives those before it in a way of its own, as a repeat
+        does that rewinds them. Boundary cases have it after every step that it can follow.
+        """
         self.namespace = namespace
         self._sources, self._steps, self._endings = sources, steps, endings
-        self._longest = longest
+        self._longest, self._after_each = longest, after_each
         everything = [*sources, *steps, *endings]
         self._by_name = {step.name: step for step in everything}
         assert len(self._by_name) == len(everything), "two steps have one name"
@@ -83,11 +88,14 @@ class Grammar:
                 shortest.setdefault(step.name, path)
         unused = self._by_name.keys() - shortest.keys()
         assert not unused, f"no chain can have {unused}"
-        chains = [
-            [step.link([choice if step.name == name else 0]) for step in path]
+        first, last = (
+            [
+                [step.link([choice if step.name == name else 0]) for step in path]
+                for name, path in shortest.items()
+            ]
             for choice in (0, -1)
-            for name, path in shortest.items()
-        ]
+        )
+        chains = [*first, *filter(self.is_valid, map(self._followed, first)), *last]
         return list({repr(chain): chain for chain in chains}.values())
 
     def simpler(self, chain: Chain) -> Iterator[Chain]:
@@ -140,6 +148,11 @@ class Grammar:
         exec(_compiled(self.code(chain)), scope)
         # Popped, since a lambda in the chain keeps the scope alive, and pipelines must be freed.
         return scope.pop("ds")
+
+    def _followed(self, chain: Chain) -> Chain:
+        end = len(chain) - bool(self._endings)
+        added = [self._by_name[self._after_each].link([0])] if self._after_each else []
+        return [*chain[:end], *added, *chain[end:]]
 
     def _chain(self, source: Any, middle: list[Any], ending: Any) -> Chain:
         chain: Chain = []
