@@ -134,6 +134,8 @@ def _required(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
         more = [*allowed, 16] if most_ranks == MOST_RANKS and not subject.fixed_size else allowed
         yield from (replace(first, world_size=size) for size in more if size not in sizes)
         return
+    # A schedule may change a size in a late epoch, and with it what is left over.
+    yield replace(first, records=run_of(len(first.records) + 1), epoch=10)
     if most_ranks == MOST_RANKS and not subject.fixed_size:
         # Two nodes, on which a rank and a local rank differ.
         count = min(len(first.records) * 16 // first.world_size, MOST_RECORDS)

@@ -29,6 +29,8 @@ class Cut(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     opened: bool = True
     # True if it is asked for after the StopIteration that ends the epoch, as most trainers do.
     ended: bool = False
+    # How many epochs after the one that is resumed are compared too.
+    epochs_after: Count = 0
 
     def to(self, kind: type[C], **fields: Any) -> C:
         """The same pipeline and cut, as a case of another law."""
@@ -37,6 +39,11 @@ class Cut(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
     def positions(self) -> list[int]:
         """Every place at which this case saves."""
         return [self.cut]
+
+
+class InEpoch(Cut, frozen=True, kw_only=True):
+    # If the trainer leaves each earlier epoch unfinished: after how many elements.
+    left_after: Count | None = None
 
 
 class Restarts(Cut, frozen=True, kw_only=True):
@@ -121,7 +128,12 @@ def story(law: str, case: Cut) -> str:
             where = "at every step of two epochs"
         case _ if case.ended or law == "resume.epoch-end":
             where = f"after the StopIteration of epoch {case.epoch}"
+        case InEpoch(left_after=int(count)):
+            left = f"leave each earlier epoch after {counted(count, 'element')}"
+            return f"{left}, save {where} of epoch {case.epoch}, {then}"
         case _ if law == "resume.epochs":
             where += f" of epoch {case.epoch}"
+    if case.epochs_after and law != "resume.epochs":
+        then += f", read {counted(case.epochs_after, 'more epoch')}"
     is_told = not case.epoch or case.ended or law in ("resume.epochs", "resume.epoch-end")
     return f"{'' if is_told else f'in epoch {case.epoch}: '}save {where}, {then}"

@@ -83,7 +83,7 @@ def fresh_cuts(subject: Resumable) -> Iterator[Cut]:
 def smaller_pipelines(subject: Resumable, case: Cut) -> Iterator[Cut]:
     """Each keeps the cut that failed, which a sweep tries if its own cuts all hold."""
     origin = case if hasattr(case, "world_size") else case.to(Cut)
-    origin = replace(origin, opened=True, ended=False, window=None)
+    origin = replace(origin, opened=True, ended=False, epochs_after=0, window=None)
     yield from (replace(origin, records=run) for run in fewer(case.records or []))
     yield from (replace(origin, params=params) for params in subject.factory.simpler(case.params))
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import SetAside, Skip, Violation, calling, law
 from feedcheck.suites.resume import strategies
-from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
+from feedcheck.suites.resume.cases import Cut, InEpoch, Observation, Restarts, Rewind
 from feedcheck.suites.resume.options import NO_STATE_TO_FILL, Options
 from feedcheck.suites.resume.strategies import cuts
 from feedcheck.suites.resume.subject import Resumable
@@ -32,7 +32,7 @@ from feedcheck.toolkit import (
 
 EXACT = ["resume.exact"]
 SAVING_TWICE = ["resume.observe"]
-_EPOCH_END = ["resume.epoch-end"]
+_ABOUT_EPOCHS = ["resume.epochs", "resume.epoch-end"]
 _STORED = cuts(at_the_end=True)
 _RUNS_THAT_MUST_AGREE = 8
 
@@ -45,8 +45,8 @@ def of_a_run(check: Callable[[Run, Any], None]) -> Callable[[Resumable, Any], No
         try:
             subject.on_every_rank(case, check, case)
         except Violation:
-            if case.ended and not (subject.sabotaged or _goes_on_after_the_end(subject, case)):
-                raise SetAside("this state is for resume.epoch-end to judge") from None
+            if _is_for_another_law(subject, case):
+                raise SetAside("it is for the laws about epochs to judge") from None
             raise
 
     return on_subject
@@ -180,15 +180,23 @@ def rewind(run: Run, case: Rewind) -> None:
 
 @law("resume.epochs", cuts(strategies.in_every_epoch, to_the_end=True), needs=EXACT)
 @of_a_run
-def epochs(run: Run, case: Cut) -> None:
+def epochs(run: Run, case: InEpoch) -> None:
     """A cut inside any epoch resumes that epoch, and the next one is whole and in order."""
-    saved = run.go_to_cut(judged=True)
+    if case.epochs_after:
+        resumes_exactly(run, case)
+        return
+    with run.recorder.may_raise(case.left_after is not None) as errors:
+        saved = run.go_to_cut(judged=True)
+    if errors:
+        raise SetAside(f"an epoch cannot be left unfinished, and the loader says so ({errors[0]})")
     if not saved.has_epochs:
         raise run.subject.does_not_apply("this loader has no epochs: its state is on its iterator")
     state = saved.save()
     run.read_on(saved, next_epoch=True)
     run.require_end(run.rest)
     restored = run.restart().load(state)
+    if case.epoch and not case.cut:
+        _require_a_started_pass(run, restored)
     if not run.require_same_rest(restored):
         run.require_same_next_epoch(restored)
     if not (case.epoch or any(take.count for take in run.later)):
@@ -199,10 +207,20 @@ def epochs(run: Run, case: Cut) -> None:
 @of_a_run
 def epoch_end(run: Run, case: Cut) -> None:
     """A state saved after StopIteration goes on with what the saved pipeline would yield next."""
-    _resumes_after_the_end(run, case)
+    saved = run.start_epoch(judged=True)
+    run.before = saved.take(case.cut + run.window, "before")
+    run.require_end(run.before)
+    state = saved.save()
+    run.read_on(saved, next_epoch=True)
+    restored = run.restart().load(state)
+    restored.drops_one = run.sabotaged
+    if not run.require_same_rest(restored):
+        run.require_same_next_epoch(restored)
 
 
-@law("resume.process", cuts(reads_a_long_rest=True), needs=["resume.pickle"])
+@law(
+    "resume.process", cuts(reads_a_long_rest=True), needs=["resume.pickle"], after=["resume.epochs"]
+)
 @of_a_run
 def process(run: Run, case: Cut) -> None:
     """The state resumes in another interpreter, started afresh with another PYTHONHASHSEED."""
@@ -212,9 +230,11 @@ def process(run: Run, case: Cut) -> None:
     # That interpreter never runs a saved pipeline, so it has only the state to go by.
     environments = [other_hash_seed(0)]
     group = group_for("resume.process", lambda: ChildGroup(environments))
-    call = (case, None, _restore, sent, run.before, run.rest, run.keeps_digests)
-    (got,) = run.subject.in_processes(group, environments, Resumable.on_rank, [call])
+    known = (run.before, run.rest, run.keeps_digests, len(run.epochs_after))
+    call = (case, None, _restore, sent, *known)
+    ((got, later),) = run.subject.in_processes(group, environments, Resumable.on_rank, [call])
     run.require_rest(got, state)
+    run.require_epochs(later)
 
 
 def _unless_asked(store: str) -> Callable[[Options], str]:
@@ -222,7 +242,9 @@ def _unless_asked(store: str) -> Callable[[Options], str]:
     return lambda options: "" if options.uses(store) else how
 
 
-@law("resume.torch-save", _STORED, needs=EXACT, after=_EPOCH_END, off=_unless_asked("torch-save"))
+@law(
+    "resume.torch-save", _STORED, needs=EXACT, after=_ABOUT_EPOCHS, off=_unless_asked("torch-save")
+)
 @of_a_run
 def torch_save(run: Run, case: Cut) -> None:
     """The state resumes after torch.save, and torch.load with its default of weights_only=True."""
@@ -232,7 +254,7 @@ def torch_save(run: Run, case: Cut) -> None:
     run.require_same_rest(run.restart().load(state))
 
 
-@law("resume.dcp", _STORED, needs=EXACT, after=_EPOCH_END, off=_unless_asked("dcp"))
+@law("resume.dcp", _STORED, needs=EXACT, after=_ABOUT_EPOCHS, off=_unless_asked("dcp"))
 @of_a_run
 def dcp(run: Run, case: Cut) -> None:
     """The state resumes after the save and load of torch.distributed.checkpoint."""
@@ -257,10 +279,11 @@ def _require(module: str) -> None:
 
 
 def _restore(
-    run: Run, sent: State, before: Event, rest: Event, keeps_digests: bool | None
-) -> list[Event]:
+    run: Run, sent: State, before: Event, rest: Event, keeps_digests: bool | None, epochs: int
+) -> tuple[list[Event], list[Event]]:
     run.before, run.rest, run.keeps_digests = before, rest, keeps_digests
-    return run.finish(run.restart().load(sent.through(run.recorder, "loads")))
+    restored = run.restart().load(sent.through(run.recorder, "loads"))
+    return run.finish(restored), run.read_epochs(restored, epochs, "got")
 
 
 @contextlib.contextmanager
@@ -286,27 +309,31 @@ def _resumes_before_iter(run: Run) -> None:
         run.require_rest(got, state)
 
 
-def _resumes_after_the_end(run: Run, case: Cut) -> int:
-    """Returns how many pipelines that took: one more if the trainer must set the next epoch."""
-    saved = run.start_epoch(judged=True)
-    run.before = saved.take(case.cut + run.window, "before")
-    run.require_end(run.before)
-    state = saved.save()
-    run.read_on(saved, next_epoch=True)
-    restored = run.restart().load(state)
-    restored.drops_one = run.sabotaged
-    if not run.require_same_rest(restored):
-        run.require_same_next_epoch(restored)
-    return len(run.pipelines)
+def _is_for_another_law(subject: Resumable, case: Cut) -> bool:
+    """Whether a case that goes past the end of an epoch fails with a plain restart too.
 
+    So it does if the restart works only once the trainer sets the next epoch: it takes a third
+    pipeline to tell that, and it is then unclear what a state that is passed on should do.
+    """
 
-def _goes_on_after_the_end(subject: Resumable, case: Cut) -> bool:
-    """Whether the plain state does, and by itself. If not, it is unclear what a copy should do."""
-    plain = replace(case, ended=False)
-    try:
-        return subject.aside(plain, _resumes_after_the_end, plain) == [2]
-    except Violation:
+    def pipelines_needed(run: Run) -> int:
+        resumes_exactly(run, run.case)
+        return len(run.pipelines)
+
+    is_past_the_end = case.ended or (case.epochs_after and not isinstance(case, InEpoch))
+    if subject.sabotaged or not is_past_the_end:
         return False
+    try:
+        return subject.aside(replace(case, opened=True), pipelines_needed) != [2]
+    except Violation:
+        return True
+
+
+def _require_a_started_pass(run: Run, restored: Pipeline) -> None:
+    """A generator begins only at its first `next()`: till then its state is the last epoch's."""
+    got = restored.take(run.rest.count, "got")
+    if not got.count or (run.has_set_epoch and got.count < run.rest.count):
+        raise SetAside("until the first element, the state is that of the last epoch's end")
 
 
 def _ask_state(run: Run, pipeline: Pipeline) -> None:
@@ -322,7 +349,8 @@ def _two_epochs(run: Run, pipeline: Pipeline, saves: Sequence[int]) -> list[list
         for step in saves:
             position += pipeline.take(step - position, "got").count if step else 0
             if pipeline.ended or run.recorder.raised:
-                _ask_state(run, pipeline)
+                for _ in range(2):  # as for a last and a best checkpoint
+                    _ask_state(run, pipeline)
                 break
             pipeline.open().save(copied=False)
             pipeline.drops_one = run.sabotaged

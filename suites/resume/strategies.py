@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import Cases, Skip
 from feedcheck.suites.resume import required_cases as required
-from feedcheck.suites.resume.cases import Cut, Observation, Restarts, Rewind
+from feedcheck.suites.resume.cases import Cut, InEpoch, Observation, Restarts, Rewind
 from feedcheck.suites.resume.further_cuts import (
     at_state_changes,
     draw_for,
@@ -29,6 +29,7 @@ from feedcheck.suites.resume.required_cases import EVERY_CUT_UP_TO, WHOLE_REST_U
 from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT
 from feedcheck.suites.resume.subject import Resumable
 
+_EPOCHS_AFTER = 3
 Variants = Callable[[Resumable, Cut], Iterable[Cut]]
 
 
@@ -38,6 +39,9 @@ def before_and_after_iter(subject: Resumable, case: Cut) -> Iterator[Cut]:
 
 
 def restarts(subject: Resumable, case: Cut) -> Iterator[Restarts]:
+    if case.epochs_after:
+        yield case.to(Restarts, hops=[1])
+        return
     room = subject.stream(case).last_cut - case.cut
     room, draw = min(room, case.window or room), draw_for(case, room)
     choices = [[1], [draw.randint(1, room)]] if room > 0 else []
@@ -49,36 +53,43 @@ def restarts(subject: Resumable, case: Cut) -> Iterator[Restarts]:
 
 def rewinds(subject: Resumable, case: Cut) -> Iterator[Rewind]:
     last = subject.stream(case).last_cut
+    if case.epochs_after:  # at its last element, a loader may have prepared the next epoch
+        yield from (case.to(Rewind, cut=cut, reached=2 * last) for cut in (case.cut, last))
+        return
     far = min(last, case.window or last)
     places = [case.cut + 1 + case.epoch * last, draw_for(case, last).randint(1, far + 1)]
     places += [last, last + 1] if case.cut == 1 and last <= OWN_DATA_LIMIT else []
     # The same place in the next epoch, where a cache by position still looks right.
     is_late = case.cut == last - 1 > 0 and not case.epoch and last <= OWN_DATA_LIMIT
     places += [last + case.cut] * (is_late and subject.stream(case).has_epochs)
-    return (case.to(Rewind, reached=place) for place in dict.fromkeys(places))
+    yield from (case.to(Rewind, reached=place) for place in dict.fromkeys(places))
 
 
 def observations(subject: Resumable, case: Cut) -> Iterator[Observation]:
+    if case.epochs_after:  # it compares two epochs anyway
+        return
     yield case.to(Observation)
     if case.cut == 1 and not case.epoch:
         yield case.to(Observation, cut=0, at_every_step=True)
 
 
-def in_every_epoch(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    stream = subject.stream(case)
+def in_every_epoch(subject: Resumable, cut: Cut) -> Iterator[InEpoch]:
+    stream, case = subject.stream(cut), cut.to(InEpoch)
     if not stream.ends:
         # One that was followed to its end, or one for the law to say why it does not apply.
         yield from [case] * (case.cut == 0 or case.epoch > 0 or case.cut > stream.last_cut)
     elif case.window:
         if case.epoch or case.cut in (1, stream.length, *subject.options.named_cuts):
             yield replace(case, window=None)
-    elif case.epoch:
+    elif case.epoch or case.epochs_after:
         yield case
     elif case.cut == 1:
         epochs = [0, 3, 10] if stream.length <= EVERY_CUT_UP_TO else [0, 3]
         yield from (replace(case, epoch=epoch) for epoch in epochs)
+        yield from [replace(case, epoch=1, left_after=1)] * (2 < stream.length <= WHOLE_REST_UP_TO)
     else:
-        epochs = [0, 1] if case.cut == stream.length else [case.cut % 2]
+        is_first = case.cut == 0 and subject.holds("resume.epoch-end", case)
+        epochs = [0, 1] if is_first or case.cut == stream.length else [case.cut % 2]
         yield from (replace(case, epoch=epoch) for epoch in epochs)
 
 
@@ -91,7 +102,9 @@ def epoch_ends(subject: Resumable, case: Cut) -> Iterator[Cut]:
 
 
 def at_its_positions(subject: Resumable, case: Cut) -> Iterator[Cut]:
-    return (case.to(Cut, cut=cut, opened=True, ended=False) for cut in case.positions())
+    return (
+        case.to(Cut, cut=cut, opened=True, ended=False, epochs_after=0) for cut in case.positions()
+    )
 
 
 def _in_resume_epochs(subject: Resumable, case: Cut) -> Iterator[tuple[str, Cut]]:
@@ -107,6 +120,14 @@ def _after_the_end(subject: Resumable, origin: Cut) -> Iterator[Cut]:
     is_in_reach = stream.ends and stream.has_epochs and 0 < stream.length <= WHOLE_REST_UP_TO
     if is_in_reach and not stream.violation and subject.holds("resume.epoch-end", case):
         yield replace(case, cut=stream.length, ended=True)
+
+
+def _through_later_epochs(subject: Resumable, origin: Cut) -> Iterator[Cut]:
+    """What a restart has left behind may show only when a later epoch is planned."""
+    stream = subject.stream(case := replace(origin, cut=0, epoch=0))
+    is_in_reach = stream.ends and stream.has_epochs and 2 < stream.length <= EVERY_CUT_UP_TO
+    if is_in_reach and not stream.violation and subject.holds("resume.epochs", case):
+        yield replace(case, cut=1, epochs_after=_EPOCHS_AFTER)
 
 
 def cuts(
@@ -141,6 +162,7 @@ def cuts(
             () if to_the_end else at_state_changes(subject, origin),
             [replace(origin, cut=1)] * (is_very_long and reads_a_long_rest),
             _after_the_end(subject, origin) if at_the_end and not origin.seed else (),
+            () if origin.seed or is_very_long else _through_later_epochs(subject, origin),
         ):
             yield from variants(subject, case)
 

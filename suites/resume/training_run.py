@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from feedcheck.core import CannotJudge, SetAside, Violation, calling
-from feedcheck.suites.resume.cases import Cut
+from feedcheck.suites.resume.cases import Cut, InEpoch
 from feedcheck.suites.resume.shared_run import SavedRun, save_at_cuts
 from feedcheck.toolkit import (
     CheckedYieldedState,
@@ -51,6 +51,7 @@ class Run:
         # What the saved pipeline yields: before the cut, after it, and in the next epochs.
         self.before = self.rest = Event("take")
         self.later: list[Event] = []
+        self.epochs_after: list[Event] = []
         self.pipelines: list[Pipeline] = []
         self.has_epochs = self.has_set_epoch = False
         self.keeps_ids_only = self.options.may_lose > 0
@@ -108,7 +109,10 @@ class Run:
             return pipeline
         with self.recorder.may_raise(not judged) as errors:
             for _ in range(self.case.epoch):
-                if not (pipeline.take(_LONGEST_EPOCH).ended or self.recorder.raised):
+                if isinstance(self.case, InEpoch) and self.case.left_after is not None:
+                    pipeline.take(self.case.left_after)
+                    pipeline.drop_pass()
+                elif not (pipeline.take(_LONGEST_EPOCH).ended or self.recorder.raised):
                     raise Refused("an earlier epoch does not end")
                 pipeline.next_epoch().open()
         if errors:  # which is for resume.epochs to judge
@@ -152,12 +156,22 @@ class Run:
         saved = self.go_to_cut()
         state = saved.save(copied=False).through(self.recorder, *through, rank=self.rank)
         self.read_on(saved, ahead=ahead, next_epoch=self.case.ended)
+        if not self.later:  # at the end of an epoch, conventions say which comes next
+            self.epochs_after = self.read_epochs(saved, self.case.epochs_after, "expected")
         return state
+
+    def read_epochs(self, pipeline: Pipeline, count: int, name: str) -> list[Event]:
+        """So many further ones, as long as each ends."""
+        takes: list[Event] = []
+        while len(takes) < count and (pipeline.ended or self.recorder.raised):
+            takes.append(pipeline.next_epoch().take(self.window + self.case.cut, name))
+        return takes
 
     @property
     def may_share(self) -> bool:
-        is_swept = self.case.cut in self.subject.sweep.cuts
-        return is_swept and not (self.case.epoch or self.case.ended) and self.rank is None
+        case = self.case
+        is_in_first_pass = not (case.epoch or case.ended or case.epochs_after)
+        return is_in_first_pass and case.cut in self.subject.sweep.cuts and self.rank is None
 
     def finish(self, restored: Pipeline, earlier: Sequence[Event] = ()) -> list[Event]:
         """Its takes, up to where the saved pipeline was read. `earlier` came since the cut."""
@@ -178,9 +192,14 @@ class Run:
         """
         assert restored.loaded
         went_on = self.require_rest(self.finish(restored, earlier), restored.loaded, earlier)
-        if self.case.ended and not went_on:  # an empty pass has shown nothing yet
-            self.require_same_next_epoch(restored)
+        if (self.case.ended or self.case.epochs_after) and not went_on:
+            self.require_same_next_epoch(restored)  # an empty pass has shown nothing yet
+        self.require_epochs(self.read_epochs(restored, len(self.epochs_after), "got"))
         return went_on
+
+    def require_epochs(self, got: Sequence[Event]) -> None:
+        for expected, take in zip(self.epochs_after, got, strict=False):
+            self.recorder.require_same([expected], [take], details=[f"This is epoch {take.epoch}."])
 
     def require_rest(self, got: list[Event], state: State, earlier: Sequence[Event] = ()) -> bool:
         at_end = self._is_at_end(sum(take.count for take in earlier))
