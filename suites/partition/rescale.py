@@ -15,6 +15,7 @@ from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Change, Options, Rescaling, Split
 from feedcheck.suites.partition.laws import hosts, note_seen, require
 from feedcheck.suites.partition.reading import limit_for
+from feedcheck.suites.partition.required_cases import sized, split_of
 from feedcheck.suites.partition.subject import Partitioned
 from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
@@ -58,10 +59,10 @@ def _required(subject: Partitioned) -> Iterator[Rescaling]:
     if subject.in_runtime and led_job_size():
         raise Skip("torchrun has started a fixed number of ranks", unavailable=True)
     most = subject.fixed_size or 4
-    found = subject.sized_combinations(lambda params: strategies.sized(subject, params, most))
+    found = subject.sized_combinations(lambda params: sized(subject, params, most))
     for index, (params, count) in enumerate(found):
-        even = strategies.split_of(subject, 2 * count, params, most)
-        odd = strategies.split_of(subject, 2 * count + 1, params, most)
+        even = split_of(subject, 2 * count, params, most)
+        odd = split_of(subject, 2 * count + 1, params, most)
         for number, pair in enumerate(_PAIRS if index == 0 else _PAIRS[:4:3]):
             base, draw = (even, odd)[number % 2], number * bool(subject.options.redraw)
             late, size = 1, min(pair[0], subject.fixed_size or pair[0])
@@ -87,7 +88,7 @@ def _boundary(subject: Partitioned) -> Iterator[Rescaling]:
     grid = [each for each in grid if not each[0] or each[1] * each[2][0] < each[0]]
     random.Random(0).shuffle(grid)  # so that a slow subject still meets all kinds
     for index, (count, steps, pair) in enumerate(grid):
-        base = strategies.split_of(subject, count, combinations[index % len(combinations)], 1)
+        base = split_of(subject, count, combinations[index % len(combinations)], 1)
         yield _case(subject, base, pair, [steps], index % 3)
 
 

@@ -192,7 +192,7 @@ class Resumable(FactorySubject[Any]):
             if shared and violation.kind != "hung":
                 for _ in range(_CONFIRMATIONS):  # by itself, and more than once for a race
                     self.judge(check, case)
-                if self._fails(check, case, self.options.global_rng, shared):
+                if self._fails(check, case, sweep=shared):
                     return  # the many saves did it, which is for another law to judge
                 violation.evidence.details.append(
                     f"It showed once, and not in {_CONFIRMATIONS + 1} more tries. Does it race?"
@@ -230,8 +230,9 @@ class Resumable(FactorySubject[Any]):
         )
         if self.options.restores_generators or self.sabotaged or not has_saved:
             return False
+        restored = replace(self.options, global_rng="restored")
         return violation.kind != "raised" and all(
-            not self._fails(check, case, "restored") and self._fails(check, case, "fresh")
+            not self._fails(check, case, options=restored) and self._fails(check, case)
             for _ in range(_CONFIRMATIONS)
         )
 
@@ -239,11 +240,13 @@ class Resumable(FactorySubject[Any]):
         self,
         check: Callable[[Any, Any], None],
         case: Cut,
-        global_rng: str,
+        *,
+        options: Any = None,
         sweep: Sweep | None = None,
     ) -> bool:
+        """Unrecorded, and with these in place of its own."""
         before = self.options, self.sweep
-        self.options, self.sweep = replace(self.options, global_rng=global_rng), sweep or self.sweep
+        self.options, self.sweep = options or self.options, sweep or self.sweep
         try:
             with self.unrecorded(self.scratch_recorder(case)), contextlib.suppress(SetAside):
                 check(self, case)
