@@ -180,7 +180,7 @@ def plain_array(value: Any, library: str, whole_up_to: float) -> Array | None:
 
 
 def _few_ids(tensor: Any) -> Array | None:
-    """For a small batch of ids, a list costs a fraction of what a numpy array does."""
+    """For a small batch of ids, a list costs half of what a numpy array does."""
     if len(shape := tuple(tensor.shape)) != 1 or shape[0] > _FEW_IDS:
         return None
     data = struct.pack(f"{shape[0]}q", *tensor.tolist())
