@@ -207,9 +207,7 @@ def epochs(run: Run, case: InEpoch) -> None:
 @of_a_run
 def epoch_end(run: Run, case: Cut) -> None:
     """A state saved after StopIteration goes on with what the saved pipeline would yield next."""
-    saved = run.start_epoch(judged=True)
-    run.before = saved.take(case.cut + run.window, "before")
-    run.require_end(run.before)
+    saved = run.go_to_end(judged=True)
     state = saved.save()
     run.read_on(saved, next_epoch=True)
     restored = run.restart().load(state)

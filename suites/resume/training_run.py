@@ -120,12 +120,19 @@ class Run:
         return pipeline
 
     def go_to_cut(self, *, judged: bool = False) -> Pipeline:
-        saved = self.start_epoch(judged=judged)
-        self.before = saved.take(self.case.cut + self.window * self.case.ended, "before")
         if self.case.ended:
-            self.require_end(self.before)
-        elif self.before.ended and self.rank is None:  # another rank's stream may be longer
+            return self.go_to_end(judged=judged)
+        saved = self.start_epoch(judged=judged)
+        self.before = saved.take(self.case.cut, "before")
+        if self.before.ended and self.rank is None:  # another rank's stream may be longer
             raise Refused(f"the stream ended before the cut: {_SHARED_SOURCE}")
+        return saved
+
+    def go_to_end(self, *, judged: bool) -> Pipeline:
+        """A first pipeline, past the StopIteration of the case's epoch."""
+        saved = self.start_epoch(judged=judged)
+        self.before = saved.take(self.case.cut + self.window, "before")
+        self.require_end(self.before)
         return saved
 
     def require_end(self, take: Event) -> None:
