@@ -13,7 +13,7 @@ import pytest
 
 from feedcheck.audit.laws import LAWS
 from feedcheck.cli.init import FILE, starters
-from feedcheck.runner.advice import table
+from feedcheck.runner.advice import advice_by_law, table
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites import CONTRACTS
 
@@ -73,7 +73,7 @@ def test_a_failure_ends_with_its_cause_and_fix(project):
 
 def test_every_law_that_can_fail_has_advice_and_every_error_its_section(checkout):
     laws = {law.id for name in CONTRACTS for law in find_contract(name).laws}
-    assert table()["laws"].keys() == laws - {"job.repeatable"} | LAWS.keys()
+    assert advice_by_law().keys() == laws - {"job.repeatable"} | LAWS.keys()
     headings = re.findall("^## (.*)", (checkout / "docs/troubleshooting.md").read_text(), re.M)
     assert table()["errors"].keys() <= {each.lower().replace(" ", "-") for each in headings}
 

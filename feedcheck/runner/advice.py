@@ -7,6 +7,7 @@ from importlib import resources
 from typing import Any
 
 from feedcheck.runner.results import Result
+from feedcheck.suites import CONTRACTS
 
 PAGE = "docs/troubleshooting.md"
 
@@ -16,6 +17,15 @@ def table() -> dict[str, Any]:
     return tomllib.loads(resources.files(__package__).joinpath("advice.toml").read_text("utf-8"))
 
 
+@functools.cache
+def advice_by_law() -> dict[str, Any]:
+    """Each bundled contract keeps its advice in a file beside its laws."""
+    files = [resources.files("feedcheck.suites") / name / "advice.toml" for name in CONTRACTS]
+    files.append(resources.files("feedcheck") / "audit" / "advice.toml")
+    tables = (tomllib.loads(file.read_text("utf-8")) for file in files)
+    return {law: advice for each in tables for law, advice in each.items()}
+
+
 def advice_for(result: Result) -> list[str]:
     if result.status == "error" and result.reason != "interrupted":
         topics = table()["errors"].items()
@@ -23,7 +33,7 @@ def advice_for(result: Result) -> list[str]:
         return [f"Help: {PAGE}{found} in feedcheck's manual"]
     if result.status != "fail" or not result.violation:
         return []
-    kind, laws = result.violation.kind, table()["laws"]
+    kind, laws = result.violation.kind, advice_by_law()
     # A job's restart that dies or hangs is what its own laws are about.
     by_kind = None if result.law.startswith("job.") else table()["kinds"].get(kind)
     cause, fix = by_kind or laws.get(result.law, ("", ""))
