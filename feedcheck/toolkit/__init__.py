@@ -29,6 +29,7 @@ from feedcheck.toolkit.id_checks import (
     widest_step,
 )
 from feedcheck.toolkit.inline_source import Code, literal, program
+from feedcheck.toolkit.orders import looks_shuffled
 from feedcheck.toolkit.pipeline import Pipeline, State
 from feedcheck.toolkit.rank_runtimes import (
     JAX_DEVICES_PER_RANK,
@@ -113,6 +114,7 @@ __all__ = [
     "led_job_size",
     "literal",
     "load",
+    "looks_shuffled",
     "marked",
     "may_raise",
     "missing",
