@@ -14,7 +14,7 @@ REPORT_FORMS = {
 _EXIT_CODES = """exit codes:
   0  every subject was judged, and no law failed or erred (replay, reproduce: no fault shows)
   1  a law failed (replay, reproduce: the fault shows)
-  2  could not judge: wrong usage, an error, or a subject whose laws were all skipped"""
+  2  could not judge: wrong usage, an error, or a main law that could not be judged"""
 
 
 class _Version(argparse.Action):

@@ -17,7 +17,10 @@ def run(arguments: Namespace) -> int:
 
 
 def _listing(contract: Contract) -> str:
-    entries = [(law.id, law.statement) for law in contract.laws]
+    entries = [
+        (law.id, f"{law.statement} (main law)" if law.main else law.statement)
+        for law in contract.laws
+    ]
     for option in describe_options(contract.options):
         default = option.default if option.default not in ([], (), "", None) else "none"
         entries.append(

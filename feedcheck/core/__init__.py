@@ -1,7 +1,7 @@
 """What a contract is written with. Nothing here knows a contract or a framework."""
 
 from feedcheck.core.calls import calling
-from feedcheck.core.exceptions import CannotJudge, SetAside, Skip, Violation
+from feedcheck.core.exceptions import CannotJudge, SetAside, Skip, TurnedOff, Violation
 from feedcheck.core.laws import Cases, Contract, Host, Law, law
 from feedcheck.core.subject import Subject
 
@@ -14,6 +14,7 @@ __all__ = [
     "SetAside",
     "Skip",
     "Subject",
+    "TurnedOff",
     "Violation",
     "calling",
     "law",

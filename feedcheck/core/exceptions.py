@@ -116,6 +116,10 @@ class Skip(Outcome):
         self.unavailable = unavailable
 
 
+class TurnedOff(Skip):
+    """An option that the user set turns the law off. Even a main law may be skipped for that."""
+
+
 class NoRuntime(Skip):
     """The distributed runtime that an option asks for cannot start."""
 

@@ -68,6 +68,7 @@ class Law:
     hosts: Callable[[Any], Sequence[Host]]
     off: Callable[[Any], str] = lambda _: ""
     needed_to_restart: bool = True
+    main: bool = False
 
 
 def law(
@@ -79,6 +80,7 @@ def law(
     hosts: Callable[[Any], Sequence[Host]] = lambda _: (Host(),),
     off: Callable[[Any], str] = lambda _: "",
     needed_to_restart: bool = True,
+    main: bool = False,
 ) -> Callable[[Callable[[Any, Any], None]], Law]:
     """Make a law of a function of a subject and a case. Its docstring is the statement.
 
@@ -86,6 +88,8 @@ def law(
     have to be decided first. `hosts` gives the processes to run in, from the options.
     `off` makes a law opt-in: while the options leave it off, it says how to turn it on.
     A law that is not `needed_to_restart` is left out by `--tier restart`.
+    A `main` law answers the contract's main question, so a skip of it is an error unless the
+    user turned it off. See `TurnedOff`.
     """
 
     def define(check: Callable[[Any, Any], None]) -> Law:
@@ -103,6 +107,7 @@ def law(
             hosts,
             off,
             needed_to_restart,
+            main,
         )
 
     return define

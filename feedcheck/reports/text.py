@@ -70,9 +70,7 @@ def remarks(result: Result) -> list[str]:
 def caveats(result: Result) -> list[tuple[str, str]]:
     """What even a short summary must say, each with its heading."""
     if result.status == "skipped":
-        reason = (
-            "opt-in; --law turns one on" if result.reason.startswith("opt-in") else gist(result)
-        )
+        reason = "opt-in; --law turns one on" if result.skip_cause == "opt-in" else gist(result)
         return [("not tested", reason)]
     return [
         *[("known", gist(result))] * (result.status == "known"),

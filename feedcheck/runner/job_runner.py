@@ -10,7 +10,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Skip, Subject, Violation, builds, calling, forks
+from feedcheck.core import CannotJudge, Skip, Subject, TurnedOff, Violation, builds, calling, forks
 from feedcheck.core.addresses import load
 from feedcheck.core.child_main import send_update
 from feedcheck.core.exceptions import MissingModule, NoRuntime, cannot_judge
@@ -98,6 +98,7 @@ def note_ending(found: Findings, error: Exception) -> Findings:
         error = cannot_judge("a module is missing", error)
     if isinstance(error, Skip):
         found.skip = str(error) or "it does not apply"
+        found.skip_cause = "option" if isinstance(error, TurnedOff) else ""
         found.wants = (
             "runtime" if isinstance(error, NoRuntime) else "something" if error.unavailable else ""
         )

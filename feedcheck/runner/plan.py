@@ -14,7 +14,7 @@ from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import PROFILES, Request, Settings
-from feedcheck.runner.status import Findings, Policy, decide, merged, result_of
+from feedcheck.runner.status import Findings, Policy, as_main_law, decide, merged, result_of
 
 # When so many laws have hung in the same place, the rest are not made to wait for it too.
 _HANGS_PAID_FOR = 2
@@ -118,7 +118,7 @@ class Plan:
         if self.request.skip:
             return Findings(skip=self.request.skip, wants="something")
         if not self.request.named and (reason := task.law.off(self._options)):
-            return Findings(skip=reason)
+            return Findings(skip=reason, skip_cause="opt-in")
         if unloadable := self._unloadable.get(repr(task.host)):
             return Findings(error=unloadable)
         if self.request.named:
@@ -126,11 +126,13 @@ class Plan:
         earlier = self._before(task)
         for premise in (each for each in earlier if each.law.id in self._premise_ids(task)):
             if premise.result and premise.result.status == "fail":
-                return Findings(skip=f"blocked by {premise.law.id}")
+                return Findings(skip=f"blocked by {premise.law.id}", skip_cause="blocked")
             if premise.error and job.budget > 0:
                 return Findings(error=premise.error)
         if hung := _hung_in_one_place([each.result for each in earlier if each.result]):
-            return Findings(skip=f"blocked by {' and '.join(hung)}, which hung")
+            return Findings(
+                skip=f"blocked by {' and '.join(hung)}, which hung", skip_cause="blocked"
+            )
         return None
 
     def finish(self, task: Task, found: Findings) -> Result | None:
@@ -152,7 +154,11 @@ class Plan:
         return self.result(task.law) if done else None
 
     def result(self, law: Law) -> Result:
-        result = merged([task.result for task in self.tasks if task.law is law and task.result])
+        on_hosts = [task.result for task in self.tasks if task.law is law and task.result]
+        result = merged(on_hosts)
+        if self._needs_answer(law) and all(each.status == "skipped" for each in on_hosts):
+            result = as_main_law(result)
+            result.advice = advice_for(result)
         hosts = [host.name for host in self._hosts(law)]
         if self._in_process and len(hosts) > 1:
             result.notes.append(f"tried in this process only; the command tries {', '.join(hosts)}")
@@ -161,6 +167,11 @@ class Plan:
                 if known.law == law.id and known not in result.stale and not known.when:
                     result.notes.append(f"the known failure of kind {known.kind} did not show")
         return result
+
+    def _needs_answer(self, law: Law) -> bool:
+        """A survey or a replay does not ask whether the user's subject conforms."""
+        wanted = self.request
+        return law.main and not (self._settings.survey or wanted.replay or wanted.skip)
 
     def _hosts(self, law: Law) -> list[Host]:
         wanted = self.request

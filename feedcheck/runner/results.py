@@ -10,6 +10,9 @@ from feedcheck.core.subject import Coverage
 
 Status = Literal["pass", "fail", "known", "skipped", "error"]
 StoppedBy = Literal["cases", "time", "budget", "limit"]
+# A law is skipped because it is opt-in, because an option turns it off, or because another law
+# failed. The cause is empty if the law does not apply to the subject or cannot run here.
+SkipCause = Literal["", "opt-in", "option", "blocked"]
 
 # A host that was skipped outranks one that passed: the law has not been shown to hold.
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "known", "skipped", "pass")
@@ -48,6 +51,7 @@ class Result(Struct, kw_only=True):
     needed_to_restart: bool = True
     # Why the law was skipped, could not be judged, or is known to fail.
     reason: str = ""
+    skip_cause: SkipCause = ""
     violation: Evidence | None = None
     case: Any = None
     description: list[str] = []

@@ -62,6 +62,7 @@ def _joined(parts: Sequence[Report], count: int) -> Report:
                 status="skipped" if is_failure else "error",
                 statement=result.statement,
                 reason=f"blocked by {wrong.law}" if is_failure else wrong.reason,
+                skip_cause="blocked" if is_failure else "",
                 options=result.options,
             )
         decided[result.subject, result.law] = replace(result, needs=[])

@@ -9,7 +9,15 @@ from msgspec.structs import replace
 
 from feedcheck.core.known_failures import CaseSummary, Known, matching
 from feedcheck.core.subject import Coverage
-from feedcheck.runner.results import WORST_FIRST, Failure, Result, Sighting, Status, StoppedBy
+from feedcheck.runner.results import (
+    WORST_FIRST,
+    Failure,
+    Result,
+    Sighting,
+    SkipCause,
+    Status,
+    StoppedBy,
+)
 
 
 class Findings(Struct, kw_only=True):
@@ -29,6 +37,7 @@ class Findings(Struct, kw_only=True):
     error: str = ""
     skip: str = ""
     wants: Literal["", "something", "runtime"] = ""
+    skip_cause: SkipCause = ""
     # Whether the error is that the subject cannot be imported.
     unloadable: bool = False
     complete: bool = False
@@ -122,6 +131,7 @@ def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str
         law=law,
         status=status,
         reason=reason,
+        skip_cause=found.skip_cause if status == "skipped" else "",
         host=host,
         cases=found.judged,
         complete=found.complete and status != "skipped",
@@ -143,6 +153,17 @@ def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str
     if status == "known" and sum(seen.cases for seen in found.known) >= found.judged:
         result.notes.append("known failures excused every case, so nothing else was shown")
     return result
+
+
+def as_main_law(result: Result) -> Result:
+    """The result of a main law: a skip is an error, unless the user or a failure caused it."""
+    if result.status != "skipped" or result.skip_cause:
+        return result
+    reason = (
+        f"{result.reason}\n{result.law} answers the contract's main question, so nothing conforms "
+        "until it is judged. To go without that answer, name the other laws with --law."
+    )
+    return replace(result, status="error", reason=reason)
 
 
 def merged(results: Sequence[Result]) -> Result:

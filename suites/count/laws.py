@@ -11,7 +11,7 @@ from feedcheck.suites.count.subject import Counted
 YIELDS = ["count.yields"]
 
 
-@law("count.yields", passes())
+@law("count.yields", passes(), main=True)
 def yields(subject: Counted, case: Reading) -> None:
     """After each element the count equals the elements received."""
     pipe = subject.pipe(case).new_pass()

@@ -33,7 +33,7 @@ def _require_in_each_epoch(subject: DataAdapter, source: Source, rows: list[Any]
         recorder.require_same([expected], [got], details=[f"in pass {number + 1} over the source"])
 
 
-@law("deliver.batches", sources(), hosts=adapter_hosts)
+@law("deliver.batches", sources(), hosts=adapter_hosts, main=True)
 def batches(subject: DataAdapter, source: Source) -> None:
     """The adapter yields exactly the source's batches, a short last one included."""
     _require_whole(subject, source, subject.adapt(source))

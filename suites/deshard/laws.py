@@ -65,7 +65,7 @@ def first_of_stack(subject: Desharder, leaf: Leaf) -> Any:
     return a if subject.options.framework == "torch" else a[0]
 
 
-@law("deshard.stacked", leaves_of(strategies.stacked), hosts=several_devices)
+@law("deshard.stacked", leaves_of(strategies.stacked), hosts=several_devices, main=True)
 def stacked(subject: Desharder, case: LeafCase) -> None:
     """One whole row on each of two or more devices gives the first row."""
     subject.require_gives(case.tree, first_of_stack(subject, case.tree))

@@ -26,7 +26,7 @@ def _class_name(candidate: Any) -> str:
     return f"{type(candidate).__module__}.{type(candidate).__qualname__}"
 
 
-@law("detect.local", objects("local"))
+@law("detect.local", objects("local"), main=True)
 def local(subject: Detector, case: Built) -> None:
     """Every plain dataset is recognised."""
     _require(subject, case, recognised=True)

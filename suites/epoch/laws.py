@@ -29,7 +29,7 @@ ONCE = ["epoch.once"]
 _ANY_NUMBER = float("inf")
 
 
-@law("epoch.once", loadings())
+@law("epoch.once", loadings(), main=True)
 def once(subject: Reiterable, case: Loading) -> None:
     """Each of three passes has every record exactly once, in any order."""
     takes = subject.passes(subject.build(case), case, 3)

@@ -27,7 +27,7 @@ def _loop_is_whole(feed: Feed) -> bool:
     return not (feed.from_function and feed.drop_remainder and _has_spare_replicas(feed))
 
 
-@law("exhaust.pieces", feeds(lambda feed: feed.steps() and not feed.from_function))
+@law("exhaust.pieces", feeds(lambda feed: feed.steps() and not feed.from_function), main=True)
 def pieces(subject: Reader, feed: Feed) -> None:
     """The replicas' pieces, joined in order, give the global batch."""
     got = subject.start().steps("got", feed.limit, joined=True)

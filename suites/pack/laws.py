@@ -7,7 +7,7 @@ from feedcheck.suites.pack.strategies import PACKINGS
 from feedcheck.suites.pack.subject import Packer
 
 
-@law("pack.tokens", PACKINGS)
+@law("pack.tokens", PACKINGS, main=True)
 def tokens(subject: Packer, case: Packing) -> None:
     """Every token comes exactly once."""
     options, rows = subject.options, subject.pack(case)

@@ -38,13 +38,13 @@ def hosts(options: Options) -> list[Host]:
     return [runtime_host(options.runtime)]
 
 
-@law("partition.cover", splits(), hosts=hosts)
+@law("partition.cover", splits(), hosts=hosts, main=True)
 def cover(subject: Partitioned, case: Split) -> None:
     """Every record reaches some rank."""
     _require_cover(subject, case, subject.read(case))
 
 
-@law("partition.disjoint", splits(), hosts=hosts)
+@law("partition.disjoint", splits(), hosts=hosts, main=True)
 def disjoint(subject: Partitioned, case: Split) -> None:
     """No record is seen twice, across ranks or loader workers."""
     _require_disjoint(subject, case, subject.read(case))

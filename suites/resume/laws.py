@@ -61,7 +61,7 @@ def resumes_exactly(run: Run, case: Cut) -> None:
     run.require_same_rest(run.restart().load(state))
 
 
-exact = law("resume.exact", strategies.EXACT_CUTS)(of_a_run(resumes_exactly))
+exact = law("resume.exact", strategies.EXACT_CUTS, main=True)(of_a_run(resumes_exactly))
 
 
 @law("resume.json", cuts(transports=("json",), at_the_end=True), needs=EXACT)

@@ -108,6 +108,7 @@ _STEP = st.tuples(st.sampled_from([0, 1]), st.sampled_from(["traced", "eager"]))
         Reads((0, 2), [(0, "traced"), (1, "eager"), (1, "traced"), (1, "eager")]),
     ),
     hosts=hosts,
+    main=True,
 )
 def iterator(subject: Library, case: Reads) -> None:
     """An iterator that is passed through an `IteratorSpec` shares its position with the caller's,
