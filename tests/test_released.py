@@ -1,7 +1,9 @@
-"""What users wrote and stored with the first release. The files in released/ never change."""
+"""What users wrote and stored with earlier releases. The files in released/ never change."""
 
 import json
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import jsonschema
@@ -17,6 +19,8 @@ SAMPLES = Path(__file__).with_name("released")
 @pytest.fixture
 def old(project):
     shutil.copytree(SAMPLES / "project", project.folder, dirs_exist_ok=True)
+    # The saved commands begin with `python`.
+    project.environment["PATH"] = os.pathsep.join([os.path.dirname(sys.executable), os.defpath])
     return project
 
 
@@ -24,7 +28,8 @@ def old(project):
 def test_a_saved_case_still_shows_its_fault(old, file):
     copy = old.write(f".feedcheck/cases/{file.name}", file.read_text())
     run = old.run("replay", copy)
-    assert (run.code, run.result["violation"]["kind"]) == (1, json.loads(file.read_text())["kind"])
+    assert run.code == 1, run
+    assert run.result["violation"]["kind"] == json.loads(file.read_text())["kind"]
 
 
 def test_a_config_still_passes_with_its_known_failures(old):
@@ -33,17 +38,26 @@ def test_a_config_still_passes_with_its_known_failures(old):
     assert (run.code, known) == (0, ["resume.reload", "resume.epochs"]), run
 
 
+def test_a_config_of_jobs_still_finds_each_fault(old):
+    old.write("pyproject.toml", (SAMPLES / "job-config.toml").read_text())
+    run = old.run("certify")
+    assert [each["status"] for each in run.report["results"]] == ["fail"] * 7, run
+
+
 def test_a_program_with_its_own_contract_still_runs(old):
     done = old.python("program.py")
     assert done.returncode == 0, done.stderr
 
 
-def test_a_report_still_opens_whole(checkout):
-    stored = json.loads((SAMPLES / "report.json").read_text())
+@pytest.mark.parametrize(
+    ("name", "words"), [("report.json", "no rank"), ("job-report.json", "repeated 1 record")]
+)
+def test_a_report_still_opens_whole(checkout, name, words):
+    stored = json.loads((SAMPLES / name).read_text())
     jsonschema.validate(stored, json.loads((checkout / "docs/report.schema.json").read_text()))
     report = msgspec.convert(stored, Report)
     assert report.exit_code == 1
-    assert "no rank" in terminal.render(report) and "no rank" in html.render(report)
+    assert words in terminal.render(report) and words in html.render(report)
 
     def assert_kept(old, new):
         if isinstance(old, dict | list):
