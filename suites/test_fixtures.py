@@ -20,7 +20,23 @@ from feedcheck.toolkit.frameworks import installed_version
 def marks(entry, slow=False):
     # Subjects of one module run in a row, in the children that have already imported it.
     together = pytest.mark.xdist_group(Address.parse(entry.subject).place)
-    return [together, pytest.mark.needs(*entry.needs), *[pytest.mark.slow] * slow]
+    found = [together, pytest.mark.needs(*entry.needs)]
+    return [*found, pytest.mark.slow] if slow else found
+
+
+# The contracts whose fixtures state their skips and kinds, and set only the options they are about.
+STATED = [
+    "count",
+    # "resume",
+    "detect",
+    # "partition",
+    #
+    # "epoch",
+    #
+    # "job",
+    #
+    # "pack",
+]
 
 
 # Each takes a good part of a minute. CI still runs their catalogued bugs.
@@ -70,6 +86,15 @@ def assert_conforms(results):
     assert any(result.status in ("pass", "known") for result in results.values())
 
 
+def skips_in(results):
+    """The reason for each law that was skipped, apart from opt-in laws."""
+    return {
+        law: result.reason
+        for law, result in results.items()
+        if result.status == "skipped" and result.skip_cause != "opt-in"
+    }
+
+
 # The one that is added runs below, as an adapter.
 @pytest.mark.parametrize(
     ("contract", "fixture"), each("correct", SLOW | {"reference.deshard:first_replica"})
@@ -79,12 +104,17 @@ def test_a_correct_subject_fails_no_law(judge, pytestconfig, seeds, contract, fi
     least = "required" if fixture.needs or contract == "job" else "brief"
     asked = {"options": fixture.options, "profile": None if is_full else least}
     for seed in seeds:
-        assert_conforms(judge(contract, fixture.subject, seed=seed, **asked))
+        results = judge(contract, fixture.subject, seed=seed, **asked)
+        assert_conforms(results)
+        if contract in STATED:
+            skipped = skips_in(results)
+            assert sorted(skipped) == sorted(fixture.skips), skipped
 
 
 @pytest.mark.parametrize(("contract", "fixture"), each("mutants"))
 def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
     assert fixture.caught_by
+    assert fixture.kind or contract not in STATED
     for seed in seeds:
         asked = {"laws": fixture.caught_by, "options": fixture.options}
         for result in judge(
@@ -95,6 +125,47 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
             assert fixture.kind in (None, result.violation.kind), shown
             if isinstance(result.case, dict):
                 assert len(result.case.get("records") or ()) <= fixture.records_needed, shown
+
+
+def each_option(group):
+    return [
+        pytest.param(
+            contract, one, name, id=f"{contract}-{one.name}-{name}", marks=marks(one, slow=True)
+        )
+        for contract in STATED
+        for one in fixtures(group, contract)
+        for name in one.options
+    ]
+
+
+def without(options, name):
+    return {other: value for other, value in options.items() if other != name}
+
+
+@pytest.mark.parametrize(("contract", "fixture", "name"), each_option("mutants"))
+def test_a_mutant_sets_only_options_that_its_fault_is_about(judge, contract, fixture, name):
+    asked = {"laws": fixture.caught_by, "options": without(fixture.options, name)}
+    results = judge(contract, fixture.subject, profile="required", **asked).values()
+    if not all(each.violation and each.violation.kind == fixture.kind for each in results):
+        return
+    # It fails without the option too, so the option must be one that excuses other subjects.
+    for correct in fixtures("correct", contract):
+        if correct.options.get(name) == fixture.options[name]:
+            asked["options"] = without(correct.options, name)
+            results = judge(contract, correct.subject, profile="required", **asked).values()
+            if any(each.status in ("fail", "error") for each in results):
+                return
+    pytest.fail(f"it is caught without option {name}, and no correct subject needs that option")
+
+
+@pytest.mark.parametrize(("contract", "fixture", "name"), each_option("correct"))
+def test_a_correct_subject_sets_only_options_that_it_is_about(judge, contract, fixture, name):
+    # An option that a mutant needs makes a law stricter, so a correct subject must meet it too.
+    if all(m.options.get(name) != fixture.options[name] for m in fixtures("mutants", contract)):
+        options = without(fixture.options, name)
+        results = judge(contract, fixture.subject, options=options, profile="required")
+        conforms = all(each.status not in ("fail", "error") for each in results.values())
+        assert not conforms or sorted(skips_in(results)) != sorted(fixture.skips)
 
 
 STRIDES = {"resume": 5, "partition": 4, "epoch": 3}
