@@ -2,6 +2,7 @@
 
 import importlib
 import os
+import sys
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ __all__ = [
     "certify",
     "data_folder",
     "log",
+    "log_tokens",
     "parametrize_with_laws",
 ]
 
@@ -33,18 +35,35 @@ _HOMES = {
 }
 
 
-def log(ids: Any, step: Any, *, epoch: Any = None, state: Any = None) -> None:
+def log(ids: Any, step: Any, *, epoch: Any = None, state: Any = None, source: Any = None) -> None:
     """Note which records a training step learns from. Call it before the step's update.
 
     `ids` is a list, an array or a tensor. `step` is a counter that the checkpoint restores, and
     that the micro-batches of one update share. `state` is anything else that a restart must
-    reproduce, such as the loss. It does nothing unless a check is running or `FEEDCHECK_LOG`
-    names a folder, and it never raises.
+    reproduce, such as the loss. `source` names the dataset of the batch, or of each record.
+
+    It does nothing unless a check is running or `FEEDCHECK_LOG` names a folder. It raises no
+    exception of its own, and hides none of the job's.
     """
-    if folder := os.environ.get("FEEDCHECK_LOG"):
+    _write(False, ids, step, epoch, state, source)
+
+
+def log_tokens(
+    rows: Any, step: Any, *, epoch: Any = None, state: Any = None, source: Any = None
+) -> None:
+    """Like `log`, for data that has no ids. `rows` is a batch of token rows, packed or not.
+
+    The log gets hashes of the rows, never their tokens.
+    """
+    _write(True, rows, step, epoch, state, source)
+
+
+def _write(*arguments: Any) -> None:
+    # A check that diverts the rows has imported the writer, and need not set the variable.
+    if os.environ.get("FEEDCHECK_LOG") or "feedcheck.training_log.writer" in sys.modules:
         from feedcheck.training_log.writer import write
 
-        write(folder, ids, step, epoch, state)
+        write(*arguments)
 
 
 def __getattr__(name: str) -> Any:

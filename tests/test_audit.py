@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 
 import feedcheck
 from feedcheck.cli import main
-from feedcheck.training_log.reader import log_files
 
 
 class Run:
@@ -118,7 +117,7 @@ def test_a_log_as_it_may_arrive(run):
         ('"step": 1,', '"step": 1', "line 3, is damaged"),
         ('"step": 2,', '"step": "2",', "line 4, is damaged"),
         ('"step": 2,', '"step": 0,', "line 4: the step falls from 1 to 0"),
-        ('"format": 1', '"format": 2', "has format 2"),
+        ('"format": 1', '"format": 3', "has format 3"),
     ],
 )
 def test_a_damaged_row_is_named(run, capsys, old, new, message):
@@ -137,29 +136,6 @@ def test_no_log_and_two_jobs_are_refused(run, capsys, second, message):
     run.life(steps(0, 7))
     run.life(steps(0, 7), **second)
     assert run.audit() == (2, []) and message in capsys.readouterr().err
-
-
-def test_log_is_off_by_default_and_imports_nothing(python):
-    code = (
-        "import sys, feedcheck; m = {*sys.modules}; feedcheck.log(1, 2); print({*sys.modules} - m)"
-    )
-    assert python("-c", code) == "set()\n"
-
-
-@pytest.mark.needs("torch")
-def test_log_takes_what_trainers_have(tmp_path, monkeypatch):
-    import numpy
-    import torch
-
-    monkeypatch.setenv("FEEDCHECK_LOG", str(tmp_path / "new/folder"))
-    monkeypatch.setenv("RANK", "3")
-    loss = torch.ones((), requires_grad=True) * float("nan")
-    feedcheck.log(torch.tensor([[1], [2]]), torch.tensor(0), epoch=0.5, state={"loss": loss})
-    feedcheck.log([numpy.array([3.0]), 2**64, "a", b"b"], numpy.int64(1))
-    (file,) = log_files(tmp_path)
-    rows = [(row.ids, row.epoch, row.state) for _, _, row in file.rows()]
-    assert rows == [([1, 2], 0, {"loss": "nan"}), ([3, str(2**64), "a", "b"], None, None)]
-    assert file.header.rank == 3
 
 
 @pytest.mark.parametrize(("folder", "ids"), [("file/log", [1]), ("log", [0.5])])

@@ -90,7 +90,7 @@ def log_files(folder: Path) -> list[LogFile]:
 
 def _header(path: Path, line: bytes) -> Header:
     try:
-        if (version := msgspec.json.decode(line, type=_Versioned).format) != FORMAT:
+        if (version := msgspec.json.decode(line, type=_Versioned).format) > FORMAT:
             raise CannotJudge(
                 f"{path} has format {version}, and this feedcheck reads {FORMAT}. Upgrade it."
             )

@@ -1,140 +1,202 @@
 """Appending rows from inside a training job. Only the standard library is imported."""
 
+import contextlib
 import json
-import math
-import operator
 import os
 import sys
+import threading
 import time
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from feedcheck.training_log.kill_switch import KillSwitch
+from feedcheck.training_log.own_errors import is_own
+from feedcheck.training_log.ranks import rank_and_size
+from feedcheck.training_log.rows import Row, row_of
 
-FORMAT = 1
+FORMAT = 2
 SUFFIX = ".feedcheck.jsonl"
+# A file gets this in front of its suffix when it could not be written to its end.
+STOPPED = ".stopped"
 LOG_VARIABLE = "FEEDCHECK_LOG"
+_SYNC_SECONDS = 5.0
 # By module: the package whose version a log names.
 _PACKAGES = {name: name for name in ("torch", "lightning", "transformers", "accelerate", "keras")}
 _PACKAGES["pytorch_lightning"] = "pytorch-lightning"
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-class _Writer:
+class Writer:
+    """The one file of this process. After an error it stays off, and the file says so."""
+
     def __init__(self, folder: str) -> None:
         self.folder, self.process = folder, os.getpid()
+        self.is_off = False
+        # It is reentrant because a signal handler may log or save.
+        self._lock = threading.RLock()
         self._file: int | None = None
+        self._path, self._size = "", 0
+        self._is_sync_due = self._has_warned_of_sources = False
         self._switch: KillSwitch | None = None
-        self._has_failed = False
 
-    def write(self, ids: Any, step: Any, epoch: Any, state: Any) -> None:
-        if self._has_failed:
+    def log(self, make_row: Callable[[], Row]) -> None:
+        if self.is_off:
             return
-        try:
-            if self._file is None:
-                self._open()
-            row = {"step": _whole(step, "step"), "ids": _ids(ids), "time": time.time()}
-            row |= {} if epoch is None else {"epoch": _whole(epoch, "epoch")}
-            row |= {} if state is None else {"state": _plain(state)}
+        with self.guarded():
+            self._open()
+            row = make_row() | {"time": round(time.time(), 3)}
+            self._check_sources(row)
             row |= self._switch.before_row() if self._switch else {}
-            self._append(row)
+            self.append(row)
+        if self._switch and not self.is_off:
+            self._switch.after_row()
+
+    @contextlib.contextmanager
+    def guarded(self) -> Iterator[None]:
+        """An error inside turns the log off. An exception of the job's own goes through."""
+        try:
+            yield
         except Exception as error:
+            if not is_own(error):
+                raise
             self._give_up(f"{type(error).__name__}: {error}")
-        else:  # outside the `try`, since the job's own handler of SIGTERM may raise
-            if self._switch:
-                self._switch.after_row()
 
-    def _open(self) -> None:
-        (rank, size), host = _rank_and_size(), os.uname().nodename
-        os.makedirs(self.folder, exist_ok=True)
-        name = f"{time.time_ns()}-rank{rank}-{self.process}{SUFFIX}"
-        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
-        self._file = os.open(os.path.join(self.folder, name), flags, 0o666)
-        found = {p: getattr(sys.modules.get(m), "__version__", "") for m, p in _PACKAGES.items()}
-        header: dict[str, Any] = {"format": FORMAT, "rank": rank, "world_size": size, "host": host}
-        header |= {"started": time.time(), "program": os.path.basename("".join(sys.argv[:1]))}
-        self._append(header | {"versions": {name: str(v) for name, v in found.items() if v}})
-        self._switch = KillSwitch.from_environment(self.folder, rank)
+    def append(self, line: Row) -> None:
+        data = (_encode(line) + "\n").encode()
+        with self._lock:
+            file, rest = self._open(), data
+            while rest:
+                rest = rest[os.write(file, rest) :]
+            self._size += len(data)
+            if not self._is_sync_due:
+                self._is_sync_due = True
+                timer = threading.Timer(_SYNC_SECONDS, self.sync)
+                timer.daemon = True
+                with _ignoring_own_errors():  # No thread can start once Python is exiting.
+                    timer.start()
 
-    def _append(self, row: Mapping[str, Any]) -> None:
-        assert self._file is not None
-        data = (_encode(row) + "\n").encode()
-        while data:
-            data = data[os.write(self._file, data) :]
+    def sync(self) -> None:
+        """Put what has been written on the disk, where it survives the loss of this node."""
+        self._is_sync_due = False
+        if self._file is not None:
+            with _ignoring_own_errors():  # Some mounted buckets have no fsync.
+                os.fsync(self._file)
+
+    def _open(self) -> int:
+        with self._lock:
+            if self._file is None:
+                rank, size = rank_and_size()
+                os.makedirs(self.folder, exist_ok=True)
+                name = f"{time.time_ns()}-rank{rank}-{self.process}"
+                self._path = os.path.join(os.path.abspath(self.folder), name)
+                flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
+                self._file = os.open(self._path + SUFFIX, flags, 0o666)
+                self.append(_header(rank, size))
+                self._switch = KillSwitch.from_environment(self.folder, rank)
+            return self._file
+
+    def _check_sources(self, row: Row) -> None:
+        """The ids are worth keeping even if their labels do not fit."""
+        labels = row.get("source")
+        if isinstance(labels, list) and len(labels) != len(row["ids"]):
+            del row["source"]
+            if not self._has_warned_of_sources:
+                self._has_warned_of_sources = True
+                _warn(
+                    f"feedcheck got {len(labels)} sources for {len(row['ids'])} rows, and leaves "
+                    "such sources out of the log. Pass one label, or one for each row."
+                )
 
     def _give_up(self, cause: str) -> None:
         """For good, since a log with a hole in it would look like lost data."""
-        self._has_failed = True
-        message = f"feedcheck.log cannot write to {self.folder}, and is now off: {cause}"
+        with self._lock:
+            if self.is_off:
+                return
+            self.is_off = True
+            if self._file is not None:
+                # A full disk has no room for another line, but it lets a file be renamed.
+                with _ignoring_own_errors():
+                    os.rename(self._path + SUFFIX, self._path + STOPPED + SUFFIX)
+                with _ignoring_own_errors():
+                    os.ftruncate(self._file, self._size)
+                    self.append({"error": cause})
+        _warn(f"feedcheck cannot write its log to {self.folder}, and is now off: {cause}")
+
+
+_writers: dict[tuple[str, int], Writer] = {}
+_diversions: list[Callable[[Row], None]] = []
+
+
+def divert(callback: Callable[[Row], None]) -> None:
+    """From now on `log` and `log_tokens` write nothing, and call `callback(row)`.
+
+    The row is that of `rows.row_of`, or `{"error": cause}` for bad arguments. What the callback
+    raises reaches the job.
+    """
+    _diversions[:] = [callback]
+
+
+def writer_for(folder: str) -> Writer:
+    """Threads share one, and a forked process gets its own."""
+    key = folder, os.getpid()
+    return _writers.get(key) or _writers.setdefault(key, Writer(folder))
+
+
+def write(tokens: bool, data: Any, step: Any, epoch: Any, state: Any, source: Any) -> None:
+    if not _diversions and not os.environ.get(LOG_VARIABLE):
+        return
+    compiler = getattr(sys.modules.get("torch"), "compiler", None)
+    if getattr(compiler, "is_dynamo_compiling", bool)():
+        from feedcheck.training_log import compiled
+
+        compiled.defer(tokens, [data, step, epoch, state, source])
+    else:
+        write_now(tokens, data, step, epoch, state, source)
+
+
+def write_now(tokens: bool, data: Any, step: Any, epoch: Any, state: Any, source: Any) -> None:
+    def make_row() -> Row:
+        return row_of(data, step, epoch, state, source, tokens=tokens)
+
+    if not _diversions:
+        writer_for(os.environ[LOG_VARIABLE]).log(make_row)
+        return
+    try:
+        row = make_row()
+    except Exception as error:
+        if not is_own(error):
+            raise
+        row = {"error": f"{type(error).__name__}: {error}"}
+    _diversions[0](row)
+
+
+def _header(rank: int, size: int) -> Row:
+    found = {p: getattr(sys.modules.get(m), "__version__", "") for m, p in _PACKAGES.items()}
+    return {
+        "format": FORMAT,
+        "rank": rank,
+        "world_size": size,
+        "host": os.uname().nodename,
+        "started": time.time(),
+        "program": os.path.basename("".join(sys.argv[:1])),
+        "versions": {name: str(version) for name, version in found.items() if version},
+    }
+
+
+@contextlib.contextmanager
+def _ignoring_own_errors() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_own(error):
+            raise
+
+
+def _warn(message: str) -> None:
+    """The job may have made errors of warnings, and its stderr may be on the disk that is full."""
+    with _ignoring_own_errors():
         try:
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
-        except RuntimeWarning:  # the job has made errors of warnings
+            warnings.warn(message, RuntimeWarning, stacklevel=2)
+        except RuntimeWarning:
             print(message, file=sys.stderr)
-        try:
-            self._append({"error": cause})
-        except (OSError, AssertionError):
-            return
-
-
-_writers: list[_Writer] = []
-
-
-def write(folder: str, ids: Any, step: Any, epoch: Any, state: Any) -> None:
-    if not _writers or (_writers[0].folder, _writers[0].process) != (folder, os.getpid()):
-        _writers[:] = [_Writer(folder)]
-    _writers[0].write(ids, step, epoch, state)
-
-
-def _rank_and_size() -> tuple[int, int]:
-    """Lightning and Slurm start ranks without `RANK`, so torch is asked too."""
-    dist: Any = sys.modules.get("torch.distributed")
-    if "RANK" not in os.environ and dist and dist.is_available() and dist.is_initialized():
-        return dist.get_rank(), dist.get_world_size()
-    return int(os.environ.get("RANK") or 0), int(os.environ.get("WORLD_SIZE") or 0)
-
-
-def _python(value: Any) -> Any:
-    """An array or a tensor of any framework, as lists of Python's numbers."""
-    if not hasattr(value, "tolist") and hasattr(value, "numpy"):
-        value = value.numpy()
-    return value.tolist() if hasattr(value, "tolist") else value
-
-
-def _whole(value: Any, name: str) -> int:
-    """Trainer's epoch is a float, which counts the part of it that is done."""
-    value = _python(value)
-    if not isinstance(value, int | float) or not abs(value) < 2**62:
-        raise TypeError(f"{name} must be a number, not {value!r:.60}")
-    if name == "step" and value != int(value):
-        raise TypeError(f"step must be a whole number, not {value!r}")
-    return int(value)
-
-
-def _ids(value: Any) -> list[int | str]:
-    value = _python(value)
-    if isinstance(value, list | tuple | range):
-        if {*map(type, value)} == {int} and min(value) >= -(2**63) and max(value) < 2**63:
-            return list(value)
-        return [each for part in value for each in _ids(part)]
-    if isinstance(value, str | bytes):
-        text = value if isinstance(value, bytes) else value.encode(errors="backslashreplace")
-        return [text.decode(errors="backslashreplace")]
-    if isinstance(value, float) and value.is_integer():
-        value = int(value)
-    if not hasattr(value, "__index__"):
-        raise TypeError(f"ids must be whole numbers or strings, not {value!r:.60}")
-    number = operator.index(value)
-    # A database would round a larger one.
-    return [int(number) if -(2**63) <= number < 2**63 else str(number)]
-
-
-def _plain(value: Any) -> Any:
-    value = _python(value)
-    if isinstance(value, Mapping):
-        return {str(key): _plain(part) for key, part in value.items()}
-    if isinstance(value, list | tuple):
-        return [*map(_plain, value)]
-    if isinstance(value, int | None) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return str(value).encode(errors="backslashreplace").decode()
