@@ -17,17 +17,20 @@ def main(argv: Sequence[str] | None = None) -> int:
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
     # So that a job which is cancelled cleans up as it does after Ctrl-C.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    arguments = parse([*(sys.argv[1:] if argv is None else argv)])
+    words = [*(sys.argv[1:] if argv is None else argv)]
+    arguments = parse(words)
     try:
         # Only now, so that --help does not wait for the engine.
         from feedcheck.core import CannotJudge
+        from feedcheck.core.redaction import Secrets
         from feedcheck.reports.text import printable
 
         try:
             command = importlib.import_module(f"feedcheck.cli.{arguments.command}")
             return int(command.run(arguments))
         except CannotJudge as error:
-            print(printable(f"feedcheck: {error}"), file=sys.stderr)
+            message = Secrets({"command": words}).hide(str(error))
+            print(printable(f"feedcheck: {message}"), file=sys.stderr)
     except KeyboardInterrupt:
         print("feedcheck: interrupted", file=sys.stderr)
     except BrokenPipeError:

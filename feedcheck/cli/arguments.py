@@ -2,7 +2,7 @@
 
 import argparse
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NoReturn
 
 REPORT_FORMS = {
     "json": "JSON",
@@ -25,7 +25,18 @@ class _Version(argparse.Action):
         parser.exit()
 
 
-class _Command(argparse.ArgumentParser):
+class _Parser(argparse.ArgumentParser):
+    """Its errors repeat the words that it does not know, which may be a command's secrets."""
+
+    words: Sequence[str] = ()
+
+    def error(self, message: str) -> NoReturn:
+        from feedcheck.core.redaction import Secrets
+
+        super().error(Secrets({"command": list(self.words)}).hide(message))
+
+
+class _Command(_Parser):
     """Takes flags and subjects in any order."""
 
     _parsing = False
@@ -35,21 +46,24 @@ class _Command(argparse.ArgumentParser):
     ) -> tuple[argparse.Namespace, list[str]]:
         if self._parsing:
             return super().parse_known_args(args, namespace)
-        self._parsing = True
+        self._parsing, self.words = True, args or ()
         return self.parse_known_intermixed_args(args, namespace)
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """For `certify job`, all that follows `--` is the job's own command."""
+    """For `certify job` and for a saved case, all that follows `--` is the job's own command."""
     end = argv.index("--") if "--" in argv else 0
     has_command = argv[:1] == ["certify"] and "job" in argv[:end]
-    arguments = parser().parse_args(argv[:end] if has_command else argv)
+    has_command |= argv[:1] in (["replay"], ["bisect"]) and end > 1
+    top = parser()
+    top.words = argv
+    arguments = top.parse_args(argv[:end] if has_command else argv)
     arguments.job_command = argv[end + 1 :] if has_command else None
     return arguments
 
 
-def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(
+def parser() -> _Parser:
+    top = _Parser(
         prog="feedcheck",
         description="Find the faults that lose, repeat or reorder training data without raising.",
         epilog=_EXIT_CODES,
@@ -111,6 +125,7 @@ def parser() -> argparse.ArgumentParser:
     _add_run_flags(survey)
 
     replay = command("replay", "run a saved case again")
+    replay.epilog = "A case holds no secrets. Give them with the command: CASE.json -- COMMAND"
     replay.add_argument("case", metavar="CASE.json")
     replay.add_argument(
         "--script",

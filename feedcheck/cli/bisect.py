@@ -10,6 +10,7 @@ from packaging.version import Version
 from feedcheck.cli import running
 from feedcheck.cli.config import Config
 from feedcheck.cli.progress import say
+from feedcheck.cli.replay import case_with_secrets
 from feedcheck.core import CannotJudge
 from feedcheck.core.phrases import counted, unknown
 from feedcheck.releases.bisection import find_change
@@ -61,7 +62,7 @@ class _Trials:
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         self._settings = running.settings_from(arguments, Config(), keep_cases=False, survey=True)
-        self._fault = find_fault(arguments.case)
+        self._fault = find_fault(arguments.case, lambda path: case_with_secrets(path, arguments))
         self._package = canonicalize_name(arguments.package)
         # A fault in --with must not be put down to the releases.
         running.with_overlays(self._settings, arguments)

@@ -1,7 +1,6 @@
 """`feedcheck certify`."""
 
 import dataclasses
-import shlex
 from argparse import Namespace
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -56,7 +55,7 @@ def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]
                 return request(entry.contract, subject, **asked)
             if entry.subject:
                 raise CannotJudge("an entry has both `subject` and `command`. Keep one.")
-            return command_request(entry.contract, _words(entry), **asked)
+            return command_request(entry.contract, entry.words(), **asked)
         except CannotJudge as error:
             raise CannotJudge(
                 f"in [tool.feedcheck] of {root / 'pyproject.toml'}: {error}"
@@ -92,17 +91,10 @@ def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]
     return _distinct(requests)
 
 
-def _words(entry: ConfiguredSubject) -> list[str]:
-    try:
-        return shlex.split(entry.command) if isinstance(entry.command, str) else entry.command or []
-    except ValueError as error:
-        raise CannotJudge(f"the command cannot be split into words: {error}.") from None
-
-
 def _default_subject(contract: str) -> str:
     if default := find_contract(contract).default_subject:
         return default
-    command = ", or a command after --" * bool(find_contract(contract).command_subject)
+    command = ", or a command after --" if find_contract(contract).command_subject else ""
     raise CannotJudge(
         f"{contract} needs a subject. Name one as path.py:name or module:name{command}."
     )

@@ -1,5 +1,6 @@
 """`[tool.feedcheck]` in pyproject.toml."""
 
+import shlex
 import tomllib
 from pathlib import Path
 from typing import Any, Literal
@@ -19,6 +20,14 @@ class ConfiguredSubject(Struct, forbid_unknown_fields=True):
     laws: list[str] = []
     options: dict[str, Any] = {}
     known: list[Known] = []
+
+    def words(self) -> list[str]:
+        if not isinstance(self.command, str):
+            return self.command or []
+        try:
+            return shlex.split(self.command)
+        except ValueError as error:
+            raise CannotJudge(f"the command cannot be split into words: {error}.") from None
 
 
 class Config(Struct, forbid_unknown_fields=True):

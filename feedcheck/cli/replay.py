@@ -7,16 +7,17 @@ from argparse import Namespace
 from pathlib import Path
 
 from feedcheck.cli import running
-from feedcheck.cli.config import Config
+from feedcheck.cli.config import Config, read_config
 from feedcheck.cli.output_paths import require_writable
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.core.exceptions import Outcome
+from feedcheck.core.redaction import hidden_in
 from feedcheck.reports import terminal, text
 from feedcheck.runner import job_runner
 from feedcheck.runner.files import write_atomically
 from feedcheck.runner.plan import Plan
-from feedcheck.runner.saved_cases import read_replay
+from feedcheck.runner.saved_cases import SavedCase, project_of, read_case, replay_of
 from feedcheck.runner.settings import Request, Settings
 from feedcheck.runner.supervised import Supervised
 
@@ -25,7 +26,8 @@ def run(arguments: Namespace) -> int:
     settings = running.settings_from(arguments, Config(), keep_cases=False)
     if arguments.script:
         require_writable(Path(arguments.script), "--script", [Path(arguments.case)])
-    wanted = read_replay(Path(arguments.case))
+    path = Path(arguments.case)
+    wanted = replay_of(case_with_secrets(path, arguments), path)
     if arguments.timeout:
         wanted = dataclasses.replace(wanted, timeout=arguments.timeout)
     settings = running.with_overlays(settings, arguments)
@@ -47,6 +49,23 @@ def run(arguments: Namespace) -> int:
             write_atomically(Path(arguments.script), script_for(wanted, settings, worker))
         say(text.one_line(f"Wrote {arguments.script}, which needs no feedcheck."))
     return exit_code
+
+
+def case_with_secrets(path: Path, arguments: Namespace) -> SavedCase:
+    """Read a saved case, and take what it hides from the words after `--` or from the config."""
+    saved = read_case(path)
+    if not hidden_in(saved.options):
+        if arguments.job_command:
+            say("The case hides no secret, so the words after -- are not used.")
+        return saved
+    entries = read_config(project_of(path)).subjects
+    configured = (entry.options | {"command": entry.words()} for entry in entries)
+    try:
+        saved, sources = saved.with_secrets(arguments.job_command or [], configured)
+    except CannotJudge as error:
+        raise CannotJudge(f"cannot replay {path}: {error}") from None
+    say(text.one_line(sources))
+    return saved
 
 
 def script_for(wanted: Request, settings: Settings, worker: Supervised) -> str:

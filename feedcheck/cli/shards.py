@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.redaction import Secrets
 from feedcheck.runner.results import Report, Result, Shard
 from feedcheck.runner.settings import Request
 
@@ -39,7 +40,10 @@ def run_shard(text: str, requests: Sequence[Request], run: Runner) -> Report:
         result if report.interrupted else _as_in_a_whole_run(result, whole, own[whole], run)
         for result, whole in zip(report.results, wholes, strict=True)
     ]
-    work = [[each.name, each.options, [law.id for law in each.laws]] for each in requests]
+    work = [
+        [each.name, Secrets(each.options).options, [law.id for law in each.laws]]
+        for each in requests
+    ]
     split = hashlib.sha256(json.dumps(work, sort_keys=True).encode()).hexdigest()[:12]
     return replace(report, results=results, shard=Shard(number, count, split))
 
@@ -49,9 +53,9 @@ def _as_in_a_whole_run(
 ) -> Result:
     """A law may go wrong for the fault of one that it relies on, and that another shard has."""
     law = whole.contract.law(result.law)
-    premises = [each.id for each in whole.contract.premises(law)] * (not whole.named)
+    premises = [] if whole.named else [each.id for each in whole.contract.premises(law)]
     relied_on = [each for each in whole.laws if each.id in (*premises, *law.after)]
     if result.status in ("fail", "error") and any(each not in own for each in relied_on):
         result = run([dataclasses.replace(whole, laws=[*relied_on, law])]).results[-1]
     # If it held, only the join can tell whether it is blocked. One that is off never is.
-    return replace(result, needs=premises * bool(result.cases or result.versions))
+    return replace(result, needs=premises if result.cases or result.versions else [])

@@ -1,5 +1,6 @@
 """A known fault, from the catalogue or a saved case, and whether a run shows that very one."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
@@ -11,7 +12,7 @@ from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.core.phrases import unknown
 from feedcheck.fixtures.regressions import Regression, catalogue
 from feedcheck.runner.results import Result
-from feedcheck.runner.saved_cases import read_case, read_replay
+from feedcheck.runner.saved_cases import SavedCase, replay_of
 from feedcheck.runner.settings import Request, request
 
 _HANG_SECONDS = 10.0
@@ -65,11 +66,11 @@ def beside_it(entry: Regression) -> Request:
     return replace(fixed, name=f"{entry.id} (the reference)")
 
 
-def find_fault(text: str) -> Fault:
+def find_fault(text: str, read_case: Callable[[Path], SavedCase]) -> Fault:
     """By the path of a saved case, or the id of a regression."""
     path = Path(text)
     if not (path.is_file() or text.endswith(".json") or "/" in text):
         return catalogued(find_regression(text))
     saved = read_case(path)
     tried = {name: [version] for name, version in saved.versions.items()}
-    return Fault(_asking_about(read_replay(path), saved.kind, saved.exception), tried)
+    return Fault(_asking_about(replay_of(saved, path), saved.kind, saved.exception), tried)

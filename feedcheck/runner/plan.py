@@ -9,6 +9,7 @@ import msgspec
 
 from feedcheck.core import CannotJudge, Host, Law
 from feedcheck.core.known_failures import ANY_KIND, Known
+from feedcheck.core.redaction import Secrets
 from feedcheck.runner.advice import advice_for
 from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result
@@ -42,6 +43,7 @@ class Plan:
     ) -> None:
         self.request = wanted
         self._options = msgspec.convert(wanted.options, wanted.contract.options)
+        self._secrets = Secrets(wanted.options)
         self._settings = settings
         self._store = store
         self._in_process = in_process
@@ -142,11 +144,12 @@ class Plan:
         if found.unloadable and found.error:
             self._unloadable[repr(task.host)] = found.error
         result = result_of(found, policy, wanted.name, task.law.id, host)
-        result.statement, result.options = task.law.statement, wanted.options
+        result.statement, result.options = task.law.statement, self._secrets.options
         result.needed_to_restart, result.advice = task.law.needed_to_restart, advice_for(result)
         status, reason = decide(found, Policy(survey=True))  # whatever the caller will not accept
         result.seconds, task.error = task.seconds, reason if status == "error" else ""
         self._hung_builds = found.hung_builds or self._hung_builds
+        result = self._secrets.hide(result)
         if self._store:
             self._store.keep(wanted, result)
         task.result = result

@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from msgspec import Struct
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.addresses import Address
+from feedcheck.core.redaction import Secrets, hidden_in, restored
 from feedcheck.runner.files import MAX_FILE_BYTES, converted, read_json, write_atomically
 from feedcheck.runner.job import EarlierCase
 from feedcheck.runner.results import Failure, Result, Sighting
@@ -41,10 +43,37 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def is_older_copy_of(self, other: "SavedCase") -> bool:
         same = ("law", "subject", "host", "case")
-        options = json.loads(json.dumps(other.options))
+        options = _as_stored(other.options)
         return all(getattr(self, name) == getattr(other, name) for name in same) and all(
-            options.get(name) == value for name, value in self.options.items()
+            options.get(name) == value for name, value in _as_stored(self.options).items()
         )
+
+    def with_secrets(
+        self, words: list[str], configured: Iterable[Mapping[str, Any]]
+    ) -> tuple["SavedCase", str]:
+        """The case with its hidden values put back, and a sentence that says from where.
+
+        They come from `words`, or from the options of a configured subject with the same command.
+        """
+        if not (names := hidden_in(self.options)):
+            return self, ""
+        sources = [("the command line", Secrets({"command": words}).by_name)]
+        for options in configured:
+            if _command_of(options) == _command_of(self.options):
+                sources.append(("the config", Secrets(options).by_name))
+        values, told = {}, []
+        for name in names:
+            source = next(((place, each) for place, each in sources if name in each), None)
+            if source is None:
+                raise CannotJudge(
+                    f"it does not hold the secret {name}. Give the command with its secrets after "
+                    "--, as in `feedcheck replay CASE.json -- python train.py --token VALUE`, or "
+                    "list that command under [[tool.feedcheck.subjects]] in pyproject.toml."
+                )
+            values[name] = source[1][name]
+            told.append(f"{name} is taken from {source[0]}")
+        saved = msgspec.structs.replace(self, options=restored(self.options, values))
+        return saved, f"The case holds no secrets: {', '.join(told)}."
 
     def replay_request(self, base: Path) -> Request:
         if not self.importable:
@@ -61,6 +90,15 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
             replay=(self.case, self.host),
         )
         return dataclasses.replace(wanted, timeout=self.timeout) if self.timeout else wanted
+
+
+def _as_stored(options: Mapping[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(json.dumps(Secrets(options).options)))
+
+
+def _command_of(options: Mapping[str, Any]) -> list[str]:
+    """Without its secrets, so that a case outlives a change of token."""
+    return list(Secrets({"command": options.get("command", [])}).options["command"])
 
 
 def read_case(path: Path) -> SavedCase:
@@ -92,17 +130,25 @@ def looks_like_a_case(path: Path) -> bool:
     return b'"contract"' in start and b'"results"' not in start
 
 
-def read_replay(path: Path) -> Request:
-    """The request that replays a case file."""
-    saved = read_case(path)
-    folder = path.resolve().parent
-    in_place = folder.parts[-2:] == CASES_FOLDER.parts
+def project_of(case_file: Path) -> Path:
+    folder = case_file.resolve().parent
+    return folder.parents[1] if folder.parts[-2:] == CASES_FOLDER.parts else project_root()
+
+
+def replay_of(saved: SavedCase, path: Path) -> Request:
+    """The request that replays the case from this file."""
     try:
-        wanted = saved.replay_request(folder.parents[1] if in_place else project_root())
+        wanted = saved.replay_request(project_of(path))
     except CannotJudge as error:
         raise CannotJudge(f"cannot replay {path}: {error}") from None
     converted(saved.case, find_contract(wanted.contract_name).law(saved.law).case_type, path)
     return wanted
+
+
+def _write_case(path: Path, saved: SavedCase) -> None:
+    fields = msgspec.to_builtins(saved).items()
+    lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in fields]
+    write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
 
 
 class CaseStore:
@@ -121,7 +167,7 @@ class CaseStore:
         for path, saved in self._saved.items():
             if saved.law != law or (host is not None and saved.host not in ("", host)):
                 continue
-            if [*saved.options.get("command", ())] != [*wanted.options.get("command", ())]:
+            if _command_of(saved.options) != _command_of(wanted.options):
                 continue
             earlier = EarlierCase(saved.case, saved.kind, saved.exception, os.path.relpath(path))
             if saved.subject == self._subject(wanted):
@@ -135,6 +181,7 @@ class CaseStore:
 
     def keep(self, wanted: Request, result: Result) -> None:
         """Save each violation of a result, and write where into it."""
+        self._take_out_secrets(wanted, result)
         findings: list[Result | Sighting | Failure] = [*result.known] if wanted.keeps_known else []
         if result.status == "fail":
             findings += [result, *result.other_failures]
@@ -148,13 +195,33 @@ class CaseStore:
         if result.status == "known":
             result.saved_as = result.known[0].saved_as
 
+    def _take_out_secrets(self, wanted: Request, result: Result) -> None:
+        """An earlier release saved this command's cases with its secrets."""
+        for path, saved in self._saved.items():
+            secrets = Secrets(saved.options)
+            if not secrets.by_name or _command_of(saved.options) != _command_of(wanted.options):
+                continue
+            self._saved[path] = msgspec.structs.replace(
+                saved, options=secrets.options, description=secrets.hide(saved.description)
+            )
+            try:
+                _write_case(path, self._saved[path])
+                outcome = "It is now taken out"
+            except OSError as error:
+                outcome = f"It could not be taken out: {error.strerror}"
+            lines = result.violation.details if result.violation else result.notes
+            lines.append(
+                f"{os.path.relpath(path)} held a secret. {outcome}. "
+                "If that file was shared, replace the secret."
+            )
+
     def _write(self, wanted: Request, result: Result, finding: Result | Sighting | Failure) -> str:
         saved = SavedCase(
             format=FORMAT,
             contract=str(Address.parse(wanted.contract_name).relative(self._root)),
             subject=self._subject(wanted),
             law=result.law,
-            options=wanted.options,
+            options=Secrets(wanted.options).options,
             host=finding.host,
             kind=finding.violation.kind if finding.violation else "",
             exception=finding.violation.exception if finding.violation else "",
@@ -176,9 +243,7 @@ class CaseStore:
         path = next(earlier, self._folder / f"{law}-{digest}.json")
         # An existing file stays as it is, so that a committed case does not change on each run.
         if path not in self._saved:
-            fields = msgspec.to_builtins(saved).items()
-            lines = [f"  {json.dumps(key)}: {json.dumps(value)}" for key, value in fields]
-            write_atomically(path, "{\n" + ",\n".join(lines) + "\n}\n")
+            _write_case(path, saved)
         return os.path.relpath(path)
 
     def _subject(self, wanted: Request) -> str:

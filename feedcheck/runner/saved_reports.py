@@ -6,6 +6,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.redaction import Secrets
 from feedcheck.runner.files import converted, read_json
 from feedcheck.runner.results import WORST_FIRST, Report, Result
 
@@ -20,7 +21,14 @@ def read_report(path: Path) -> Report:
         raise CannotJudge(f"{path} is not a report. {fix}")
     if isinstance(version := data.get("format"), int) and version > 1:
         raise CannotJudge(f"{path} has format {version}, and this feedcheck reads 1. Upgrade it.")
-    return converted(data, Report, f"{path}, which is not a valid report")
+    report = converted(data, Report, f"{path}, which is not a valid report")
+    return replace(report, results=[_without_secrets(each) for each in report.results])
+
+
+def _without_secrets(result: Result) -> Result:
+    """Earlier releases wrote a command's secrets into their reports."""
+    secrets = Secrets(result.options)
+    return replace(secrets.hide(result), options=secrets.options) if secrets.by_name else result
 
 
 def merged(reports: Sequence[Report]) -> Report:

@@ -16,6 +16,7 @@ from feedcheck.core.addresses import Address, load, require_file
 from feedcheck.core.contract_options import resolve_options
 from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.core.phrases import unknown
+from feedcheck.core.redaction import Secrets
 from feedcheck.suites import CONTRACTS
 
 
@@ -91,7 +92,8 @@ class Request:
     # The subject's name in reports, and where a process can load it from.
     name: str
     address: Address | None
-    options: dict[str, Any]
+    # With their secrets, which only the subject may see. pytest prints a request that fails.
+    options: dict[str, Any] = field(repr=False)
     laws: Sequence[Law]
     # A law that was asked for by name runs even when its premise has failed.
     named: bool
@@ -110,9 +112,11 @@ class Request:
     left_out: Sequence[str] = ()
 
     def with_options(self, options: Mapping[str, Any]) -> "Request":
-        resolved = resolve_options(
-            self.contract.name, self.contract.options, {**self.options, **options}
-        )
+        given = {**self.options, **options}
+        try:
+            resolved = resolve_options(self.contract.name, self.contract.options, given)
+        except CannotJudge as error:
+            raise CannotJudge(Secrets(given).hide(str(error))) from None
         return replace(self, options=msgspec.to_builtins(resolved))
 
     def in_tier(self, tier: str) -> "Request":
@@ -174,7 +178,7 @@ def command_request(contract_name: str, command: Sequence[Any], **asked: Any) ->
     if not words:
         raise CannotJudge("the command is empty. Write it as in: -- python train.py {folder}")
     asked["options"] = {**(asked.get("options") or {}), "command": words}
-    asked["name"] = shlex.join(words)
+    asked["name"] = shlex.join(Secrets({"command": words}).options["command"])
     return request(contract_name, subject, **asked)
 
 
