@@ -35,7 +35,11 @@ STATED = [
     #
     # "job",
     #
-    # "pack",
+    "pack",
+    "deshard",
+    "exhaust",
+    "deliver",
+    "tensorflow",
 ]
 
 
@@ -108,7 +112,8 @@ def test_a_correct_subject_fails_no_law(judge, pytestconfig, seeds, contract, fi
         assert_conforms(results)
         if contract in STATED:
             skipped = skips_in(results)
-            assert sorted(skipped) == sorted(fixture.skips), skipped
+            # That law runs on a machine with a GPU.
+            assert {*skipped} ^ {*fixture.skips} <= {"tensorflow.gpu-details"}, skipped
 
 
 @pytest.mark.parametrize(("contract", "fixture"), each("mutants"))
@@ -135,6 +140,8 @@ def each_option(group):
         for contract in STATED
         for one in fixtures(group, contract)
         for name in one.options
+        # It only chooses which of Keras's backends are imported.
+        if name != "backends"
     ]
 
 

@@ -6,9 +6,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
+from feedcheck.suites.pack.rows import OPTIONAL
 from feedcheck.toolkit import unknown
 
-FIELDS = ("input_ids", "position_ids", "segment_ids", "labels")
+FIELDS = ("input_ids", "position_ids", "segment_ids", "labels", *OPTIONAL)
 
 
 class Packing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
@@ -40,13 +41,17 @@ class Options(Struct, frozen=True):
         Meta(description="Whether positions start over in each piece of a document, or go on."),
     ] = "piece"
     labels: Annotated[
-        Literal["same", "shifted"],
-        Meta(description="Whether a label is its own token, or the next."),
-    ] = "same"
+        Literal["auto", "same", "shifted"],
+        Meta(description="Whether a label is its own token, or the next, as it is in a pair."),
+    ] = "auto"
     boundaries: Annotated[
         Literal["any", "masked"],
         Meta(description="Whether a label must be masked where two documents meet in a row."),
     ] = "any"
+    overlap: Annotated[
+        int, Meta(ge=0, description="How many tokens at a row's start repeat the end of another.")
+    ] = 0
+    ignore_index: Annotated[int, Meta(description="The label that the loss ignores.")] = -100
 
     def __post_init__(self) -> None:
         self.names()

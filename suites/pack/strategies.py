@@ -22,9 +22,7 @@ def _length(subject: Packer, params: dict[str, Any]) -> int:
 
     def shortfall(length: int) -> str:
         subject.announce(case := Packing(sizes=[2, 3] * length, length=length, params=params))
-        fields = {"positions": "position_ids", "segments": "segment_ids", "labels": "labels"}
-        field = fields.get(subject.trial.law.partition(".")[2], "input_ids")
-        return "it yields no row" if subject.probe(lambda: subject.pack(case, field)) == [] else ""
+        return "it yields no row" if subject.probe(lambda: subject.pack(case)) == [] else ""
 
     return enough_records(shortfall, _FIRST_LENGTH)
 
@@ -40,6 +38,8 @@ def _required(subject: Packer) -> Iterator[Packing]:
             [3, 3 * n + 2, 1, 2 * n, n],
             [half, n - half, n - 1, 1, n - 2, 2, n - 1, 2],
             [1] * (2 * n + 1),
+            # Documents of one size in each place of a row, for a fault that goes by the place.
+            [3] * n,
         ]
         yield from (Packing(sizes=sizes, length=n, params=params) for sizes in kinds)
         if index == 0:
@@ -50,6 +50,7 @@ def _required(subject: Packer) -> Iterator[Packing]:
             yield Packing(sizes=[*thousand, *thousand, 1], length=n, params=params)
             yield Packing(sizes=[1] * _MANY, length=n, params=params)
             yield Packing(sizes=[300, 5, 700, 260, 1, 255], length=max(n, 512), params=params)
+            yield Packing(sizes=[4] * 40, length=max(n, 64), params=params)
 
 
 def _boundary(subject: Packer) -> Iterator[Packing]:
@@ -79,12 +80,11 @@ def _smaller(subject: Packer, case: Packing) -> Iterator[Packing]:
     for length in (n for n in (2, 3, 4, case.length // 2) if 0 < n < case.length):
         scaled = [-(-size * length // case.length) for size in sizes]
         yield from (replace(case, length=length, sizes=each) for each in (scaled, sizes))
-    yield from [replace(case, sizes=[1] * count)] * (max(sizes, default=0) > 1)
+    if max(sizes, default=0) > 1:
+        yield replace(case, sizes=[1] * count)
     for index, size in enumerate(sizes[:12]):
-        for instead in (
-            *[[]] * (count > 1),
-            *([n] for n in (1, size // 2, size - 1) if 0 < n < size),
-        ):
+        smaller = [[n] for n in (1, size // 2, size - 1) if 0 < n < size]
+        for instead in [[], *smaller] if count > 1 else smaller:
             yield replace(case, sizes=[*sizes[:index], *instead, *sizes[index + 1 :]])
     yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
 

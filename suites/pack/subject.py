@@ -1,31 +1,50 @@
 """A packer, as the laws see it."""
 
 import contextlib
-from collections.abc import Callable
+import copy
+import functools
+import inspect
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 from feedcheck.core import CannotJudge, SetAside, Violation
-from feedcheck.suites.pack import rules
+from feedcheck.suites.pack import conventions, label_rules, rules, segment_rules
 from feedcheck.suites.pack.cases import Options, Packing
-from feedcheck.suites.pack.rules import FIRST_TOKEN, Fault, Row
+from feedcheck.suites.pack.conventions import Conventions
+from feedcheck.suites.pack.hints import hints_for
+from feedcheck.suites.pack.picture import picture_of
+from feedcheck.suites.pack.rows import (
+    EXTENTS,
+    OPTIONAL,
+    Documents,
+    Fault,
+    Row,
+    as_list,
+    by_name,
+    documents_of,
+    pieces_in,
+    rows_in,
+)
 from feedcheck.toolkit import (
-    Cell,
     Code,
     Factory,
     FactorySubject,
     NothingCompared,
     Pipeline,
+    Refused,
     shortened,
 )
-from feedcheck.toolkit import Row as Line
 
-_COLUMNS = 12
-# A BOS and an EOS.
-_MOST_ADDED = 2
 _CONTROLS = {
     "pack.tokens": "a row was repeated",
     "pack.order": "each row was reversed",
     "pack.length": "each row was doubled",
+}
+# Each of these laws applies to rows that have one of its fields.
+_FIELDS_OF = {
+    "pack.positions": ("position_ids",),
+    "pack.segments": segment_rules.SEGMENT_FIELDS,
+    "pack.labels": ("labels",),
 }
 
 
@@ -35,61 +54,67 @@ class Packer(FactorySubject[Options]):
         if not {"documents", "length"} <= {*self.factory.names}:
             raise CannotJudge("the subject must be callable as make(documents, length).")
         self.control = _CONTROLS.get(self.trial.law, "the field was filled with wrong values")
+        # These two belong to the case that was packed last.
+        self.conventions = Conventions()
         self._rows: list[Row] = []
+        self._unjudged: dict[str, None] = {}
 
-    def pack(self, case: Packing, field: str = "input_ids") -> list[Row]:
-        """All rows. The law is passed over if they lack `field`, or its length is wrong."""
-        recorder, names, documents = self.recorder, self.options.names(), self.documents(case)
-        recorder.note(f"documents_of({_spelt(case.sizes)})", name="documents")
-        given = {"documents": Code("copy.deepcopy(documents)"), "length": case.length}
-        event = recorder.note(self.factory.code(given, case.params), "build", name="packed")
-        built = self.factory.build({"documents": documents, "length": case.length}, case.params)
-        packed, limit = Pipeline(recorder, event, built, self._rows_in), 4 * sum(case.sizes) + 100
-        try:
-            take = packed.take(limit, "elements")
-        finally:
-            packed.close()
-        if take.count == limit:
-            raise CannotJudge(f"the rows have not ended after {limit:,}. Pack the documents once.")
-        take.code = f"[rows_in(each, {names}) for each in itertools.islice(iterator, {limit})]"
-        recorder.note("sum(elements, [])", name="rows")
-        self._rows = rows = [row for element in take.elements for row in element]
-        take.elements = []
-        if any(field not in row for row in rows):
-            raise self.does_not_apply(f"the rows have no field {names[field]}")
-        if field != "input_ids" and any(len(r[field]) != len(r["input_ids"]) for r in rows):
-            raise SetAside("its fields differ in length, which pack.length judges")
-        return _sabotaged(rows, self.trial.law, field) if self.sabotaged else rows
+    @property
+    def names(self) -> dict[str, str]:
+        names = self.options.names()
+        is_free = self.conventions.pairs and not names["input_ids"].isdigit()
+        return names | {"input_ids": "0", "labels": "1"} if is_free else names
+
+    @property
+    def shift(self) -> int:
+        """How many columns a label stands before its token."""
+        if self.options.labels == "auto":
+            return int(self.conventions.pairs)
+        return int(self.options.labels == "shifted")
+
+    def pack(self, case: Packing) -> list[Row]:
+        """All rows. The law is passed over if they lack its fields, or their lengths are wrong."""
+        self.conventions = self._conventions_of(case)
+        avoid = f", avoid={self.conventions.special}" if self.conventions.special else ""
+        self.recorder.note(f"documents_of({_spelt(case.sizes)}{avoid})", name="documents")
+        elements = self._elements(self.documents(case), case.length, case.params, self._rows_in)
+        self.recorder.note("sum(elements, [])", name="rows")
+        self._rows = rows = [row for element in elements for row in element]
+        fields = _FIELDS_OF.get(self.trial.law, ())
+        if fields and any(row.keys().isdisjoint(fields) for row in rows):
+            others = ", nor another that marks pieces" if fields[1:] else ""
+            raise self.does_not_apply(f"the rows have no field {self.names[fields[0]]}{others}")
+        for row, field in ((r, f) for r in rows for f in fields if f in r and f not in EXTENTS):
+            if len(row[field]) != len(row["input_ids"]):
+                raise SetAside("its fields differ in length, which pack.length judges")
+        return _sabotaged(rows, self.trial.law) if self.sabotaged else rows
 
     def documents(self, case: Packing) -> list[list[int]]:
-        return rules.documents_of(case.sizes)
+        return documents_of(case.sizes, self.conventions.special)
 
     def added_to_each(self, case: Packing) -> int:
-        """How many tokens of its own the packer puts around a document, going by full rows."""
+        return self._measured(conventions.added_to_each, case)
 
-        def count() -> int:
-            before, length = self._rows, max(case.length, 1 + _MOST_ADDED)
-            try:
-                with self.unrecorded(), contextlib.suppress(SetAside, Violation):
-                    probe = Packing(sizes=[1] * 2 * length, length=length, params=case.params)
-                    rows = [row["input_ids"] for row in self.pack(probe)]
-                    texts = [sum(token >= FIRST_TOKEN for token in row) for row in rows]
-                    shares = (len(r) // n - 1 for r, n in zip(rows, texts, strict=True) if n)
-                    return min([_MOST_ADDED, *shares])
-                return _MOST_ADDED
-            finally:
-                self._rows = before
+    def longest_prompt(self, case: Packing) -> int:
+        return self._measured(conventions.longest_prompt, case)
 
-        return self.remember(("added", case.length, case.params), count)
-
-    def require(self, case: Packing, rule: Callable[..., Fault | None], *arguments: Any) -> None:
-        """`arguments` begin with the rows, and a list after them is the documents."""
-        rest = ("documents" if isinstance(each, list) else repr(each) for each in arguments[1:])
-        call = f"{rule.__name__}({', '.join(['rows', *rest])})"
+    def require(
+        self, case: Packing, rule: Callable[..., Fault | None], rows: list[Row], **given: Any
+    ) -> None:
+        arguments = ", ".join(f"{name}={value!r}" for name, value in given.items())
+        call = f"{rule.__name__}(rows, documents, {arguments})"
         self.recorder.note(f'if fault := {call}:\n    sys.exit(f"{{fault}} in {{rows}}")', "check")
-        if not self.rehearsal and (fault := rule(*arguments)):
-            rows = [] if self.sabotaged else self._drawn(case, fault)
-            raise Violation(fault.kind, fault.summary, self._advice(fault), rows)
+        documents = self.documents(case)
+        apply = functools.partial(rule, rows, documents, **given)
+        if self.rehearsal or not (fault := apply()):
+            return
+        if self.sabotaged:
+            raise Violation(fault.kind, fault.summary)
+        # To move the labels would only move a boundary's fault, so no option excuses that.
+        is_fixed = rule is label_rules.check_boundaries
+        hints = [] if is_fixed else hints_for(fault, apply, given, rows, case.length)
+        picture = picture_of(fault, rows, documents, self.names)
+        raise Violation(fault.kind, fault.summary, hints, picture)
 
     def run(self, check: Callable[[Any, Any], None], case: Packing) -> None:
         self._rows = []
@@ -98,14 +123,21 @@ class Packer(FactorySubject[Options]):
             raise NothingCompared("the packer yields no row")
 
     def can_tell(self, case: Packing) -> bool:
-        if (
-            len(case.sizes) < 2
-            or sum(t >= FIRST_TOKEN for r in self._rows for t in r["input_ids"]) < 2
-        ):
+        pieces = pieces_in(self._rows, self.documents(case))
+        if len(case.sizes) < 2 or sum(len(columns) for _, columns, _ in pieces) < 2:
             return False
         self.note_values(case.params)
         self.coverage.longest_stream = max(self.coverage.longest_stream, len(self._rows))
         return True
+
+    def remarks(self) -> list[str]:
+        remarks = super().remarks()
+        if self._unjudged and self.trial.law == "pack.tokens":
+            remarks.append(
+                f"these fields were not judged: {', '.join(self._unjudged)}. If one is a usual "
+                "field under another name, say so as in --set fields=labels:targets"
+            )
+        return remarks
 
     def describe(self, case: Packing) -> list[str]:
         documents = self.documents(case)
@@ -114,65 +146,126 @@ class Packer(FactorySubject[Options]):
         return [f"{shown}  length={case.length}", *self.factory.describe(None, case.params)]
 
     def script_needs(self, case: Packing) -> dict[str, Any]:
-        return super().script_needs(case) | {"uses": [rules.__name__]}
+        modules = [rows_in.__module__, rules.__name__, segment_rules.__name__, label_rules.__name__]
+        return super().script_needs(case) | {"uses": modules}
 
-    def _rows_in(self, element: Any) -> Any:
-        name = self.options.names()["input_ids"]
+    def _elements(
+        self,
+        documents: Documents,
+        length: int,
+        params: Mapping[str, Any],
+        keep: Callable[[Any], Any],
+    ) -> list[Any]:
+        """Run the packer, and give what `keep` makes of each element."""
+        recorder, limit = self.recorder, 4 * sum(map(len, documents)) + 100
+        given = {"documents": Code("copy.deepcopy(documents)"), "length": length}
+        event = recorder.note(self.factory.code(given, params), "build", name="packed")
+        built = self.factory.build({"documents": documents, "length": length}, params)
+        if inspect.isgenerator(built):
+            built = _refusing(built)
+        packed = Pipeline(recorder, event, built, keep)
+        try:
+            take = packed.take(limit, "elements")
+        finally:
+            packed.close()
+        if take.count == limit:
+            raise CannotJudge(f"the rows have not ended after {limit:,}. Pack the documents once.")
+        read = f"rows_in(each, {self.names})"
+        take.code = f"[{read} for each in itertools.islice(iterator, {limit})]"
+        elements, take.elements = take.elements, []
+        return list(elements)
+
+    def _probed(
+        self, documents: Documents, length: int, case: Packing, keep: Callable[[Any], Any]
+    ) -> list[Any] | None:
+        """As `_elements`, outside the case's history. None if the packer refuses or fails."""
+
+        def read() -> list[Any]:
+            with self.unrecorded():
+                return self._elements(copy.deepcopy(documents), length, case.params, keep)
+
+        with contextlib.suppress(SetAside):
+            return self.probe(read)
+        return None
+
+    def _conventions_of(self, case: Packing) -> Conventions:
+        def pack(documents: Documents, length: int) -> list[Any] | None:
+            return self._probed(documents, length, case, _snapshot)
+
+        find = functools.partial(
+            conventions.conventions_of, pack, case.length, self.options.names()
+        )
+        return self.remember(("conventions", case.length, case.params), find)
+
+    def _measured(self, measure: Callable[[conventions.RowsOf, int], int], case: Packing) -> int:
+        def rows_of(sizes: list[int], length: int) -> tuple[list[Row], set[int]]:
+            documents = documents_of(sizes, self.conventions.special)
+            elements = self._probed(documents, length, case, self._rows_in) or []
+            tokens = {token for document in documents for token in document}
+            return [row for element in elements for row in element], tokens
+
+        key = (measure.__name__, case.length, case.params)
+        return self.remember(key, lambda: measure(rows_of, case.length))
+
+    def _rows_in(self, element: Any) -> list[Row]:
+        names = self.names
         with contextlib.suppress(TypeError, LookupError):
-            rows = rules.rows_in(element, self.options.names())
-            values = (value for row in rows for field in row.values() for value in field)
-            if all("input_ids" in row for row in rows) and {*map(type, values)} <= {int, bool}:
+            rows = rows_in(element, names)
+            usual = (values for r in rows for name, values in r.items() if name not in OPTIONAL)
+            types = {type(value) for values in usual for value in values}
+            if all("input_ids" in row for row in rows) and types <= {int, bool}:
+                self._note_unjudged(element, rows)
                 return rows
         raise CannotJudge(
-            f"a row must be a sequence of integer tokens, or a mapping with {name!r}, but one is "
-            f"{shortened(repr(element), 120)}. Name its field with --set fields=input_ids:NAME."
+            "a row must be a sequence of integer tokens, a pair of inputs and targets, or a "
+            f"mapping with {names['input_ids']!r}, but one is {shortened(repr(element), 120)}. "
+            "Name its field with --set fields=input_ids:NAME."
         )
 
-    def _advice(self, fault: Fault) -> list[str]:
-        options = self.options
-        if fault.kind == "lost" and (options.overflow, options.remainder) == ("split", "keep"):
-            return [
-                "If long documents are cut or dropped on purpose, --set overflow=truncate or drop.",
-                "If an unfinished last row is dropped on purpose, --set remainder=drop.",
-            ]
-        if fault.kind == "wrong-field" and fault.field == "position_ids":
-            how = "If positions go on across the pieces of a document, --set positions=document."
-            return [how] * (options.positions == "piece")
-        is_mismatch = fault.field == "labels" and fault.summary.startswith("token")
-        how = "If each label is the next token, --set labels=shifted."
-        return [how] * (is_mismatch and options.labels == "same")
-
-    def _drawn(self, case: Packing, fault: Fault) -> list[Line]:
-        """The row at fault with its pieces and fields, or else the first rows' tokens."""
-        if fault.row is None:
-            shown = enumerate(row["input_ids"] for row in self._rows[:6])
-            return [Line(f"row {index}", _cells(tokens, 0)) for index, tokens in shown]
-        row, start = self._rows[fault.row], max(fault.column - _COLUMNS // 2, 0)
-        owner = {t: index for index, document in enumerate(self.documents(case)) for t in document}
-        documents = [owner.get(token, ".") for token in row["input_ids"]]
-        lines = [Line(f"row {fault.row}, document", _cells(documents, start))]
-        for field, values in row.items():
-            wrong = fault.column if field == fault.field else None
-            lines.append(Line(self.options.names()[field], _cells(values, start, wrong)))
-        return lines
+    def _note_unjudged(self, element: Any, rows: list[Row]) -> None:
+        names = self.names
+        is_batch = isinstance(element, list | tuple) and element and hasattr(element[0], "keys")
+        judged = {names[field] for row in rows for field in row}
+        for field in by_name(element[0] if is_batch else element, names).keys():  # noqa: SIM118
+            if rows and field not in judged:
+                self._unjudged[str(field)] = None
 
 
-def _cells(values: list[Any], start: int, wrong: int | None = None) -> list[Cell]:
-    cells = [
-        Cell(str(value), "changed", "here") if column == wrong else Cell(str(value))
-        for column, value in enumerate(values[start : start + _COLUMNS], start)
-    ]
-    gap = [Cell("...", "gap")]
-    return [*gap * bool(start), *cells, *gap * (len(values) > start + _COLUMNS)]
+def _refusing(rows: Iterator[Any]) -> Iterator[Any]:
+    """A generator function runs no code until its first row, so that is when it can refuse."""
+    try:
+        first = next(rows)
+    except StopIteration:
+        return
+    except ValueError as error:
+        raise Refused(f"the factory refused: {type(error).__name__}: {error}") from error
+    yield first
+    yield from rows
+
+
+def _snapshot(element: Any) -> Any:
+    """An element as plain lists, since the packer may go on to overwrite it."""
+    if hasattr(element, "keys"):
+        return {name: _snapshot(element[name]) for name in element.keys()}  # noqa: SIM118
+    if isinstance(element, tuple):
+        return tuple(map(_snapshot, element))
+    return [*map(_snapshot, element)] if isinstance(element, list) else as_list(element)
 
 
 def _spelt(sizes: list[int]) -> str:
     return f"{sizes[:1]} * {len(sizes)}" if len(sizes) > 8 and len({*sizes}) == 1 else str(sizes)
 
 
-def _sabotaged(rows: list[Row], law: str, field: str) -> list[Row]:
+def _sabotaged(rows: list[Row], law: str) -> list[Row]:
     if law == "pack.tokens":
         return rows * 2
-    if law in _CONTROLS:
-        return [{field: r[field][::-1] if law == "pack.order" else r[field] * 2} for r in rows]
-    return [row | {field: [0 if field == "segment_ids" else 7] * len(row[field])} for row in rows]
+    if law == "pack.order":
+        return [{"input_ids": row["input_ids"][::-1]} for row in rows]
+    if law == "pack.length":
+        return [{"input_ids": row["input_ids"] * 2} for row in rows]
+    sabotaged = []
+    for row in rows:
+        size, fields = len(row["input_ids"]), row.keys() & _FIELDS_OF[law]
+        wrong = [0] * size if law == "pack.segments" else [7] * size
+        sabotaged.append(row | {f: [*range(size)] if f == "seq_idx" else wrong for f in fields})
+    return sabotaged
