@@ -1,0 +1,67 @@
+"""Short digests of weights, which are equal exactly when the weights are."""
+
+import hashlib
+import sys
+from collections.abc import Iterator, Sequence
+from typing import Any, Literal
+
+Precision = Literal["", "bfloat16", "float16"]
+# A prime, so that neighbouring rows of a matrix do not fall into the same sums.
+_SUMS_FOR_EACH_TENSOR = 251
+
+
+def fingerprint(values: Sequence[Any], precision: Precision = "") -> str:
+    """`values` are torch tensors, other frameworks' arrays, and plain numbers."""
+    digest, torch = hashlib.blake2b(digest_size=8), sys.modules.get("torch")
+    by_device: dict[Any, list[Any]] = {}
+    for value in values:
+        if torch and isinstance(value, torch.Tensor):
+            for tensor in _plain_tensors(torch, value.detach()):
+                by_device.setdefault(tensor.device, []).append(_sums(torch, tensor, precision))
+        elif isinstance(value, int | float):
+            digest.update(repr(float(value)).encode())
+        else:
+            digest.update(_array_bytes(value, precision))
+    for sums in by_device.values():
+        assert torch
+        digest.update(repr(torch.cat(sums).tolist()).encode())
+    return digest.hexdigest()
+
+
+def _plain_tensors(torch: Any, tensor: Any) -> Iterator[Any]:
+    """A sharded or quantized tensor wraps plain ones, which can be read with no collective."""
+    if not hasattr(tensor, "__tensor_flatten__"):
+        yield tensor.to_dense() if tensor.is_sparse else tensor
+        return
+    for name in tensor.__tensor_flatten__()[0]:
+        if isinstance(inner := getattr(tensor, name), torch.Tensor):
+            yield from _plain_tensors(torch, inner.detach())
+
+
+def _sums(torch: Any, tensor: Any, precision: Precision) -> Any:
+    """Sums of bit patterns, on the tensor's own device.
+
+    Every element counts, since an update of an embedding moves only a few rows. Integers add up
+    to the same in any order, which floats do not.
+    """
+    if precision and tensor.is_floating_point():
+        tensor = tensor.to(getattr(torch, precision))
+    integer = {1: torch.int8, 2: torch.int16}.get(tensor.element_size(), torch.int32)
+    bits = tensor.contiguous().view(-1).view(integer)
+    whole = len(bits) - len(bits) % _SUMS_FOR_EACH_TENSOR
+    if whole > _SUMS_FOR_EACH_TENSOR:
+        columns = bits[:whole].view(-1, _SUMS_FOR_EACH_TENSOR).sum(0, dtype=integer)
+        columns[: len(bits) - whole] += bits[whole:]
+        bits = columns
+    return bits.int()
+
+
+def _array_bytes(value: Any, precision: Precision) -> bytes:
+    import numpy as np
+
+    array = np.asarray(value)
+    # Keras brings ml_dtypes, which gives NumPy the name bfloat16.
+    if precision and array.dtype.kind == "f":
+        with np.errstate(over="ignore"):
+            array = array.astype(precision)
+    return bytes(array.tobytes())

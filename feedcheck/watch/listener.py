@@ -1,0 +1,98 @@
+"""What the watcher tells of a job. Nothing is read from a tensor until a listener asks."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from feedcheck.watch.fingerprints import Precision, fingerprint
+
+# Tensors or arrays with at least one dimension, by the name of their argument or key.
+Arrays = dict[str, Any]
+_serials = itertools.count()
+
+
+@dataclass(eq=False)
+class Epoch:
+    """One pass over a loader. Passes are numbered within a process, those of evaluation too."""
+
+    # How many records a whole pass has on all ranks together, where the loader tells.
+    records: int | None = None
+    with_replacement: bool = False
+    batches_fetched: int = 0
+    serial: int = field(default_factory=_serials.__next__)
+
+
+@dataclass(eq=False)
+class Fetch:
+    """A batch as a loader yielded it."""
+
+    epoch: Epoch
+    arrays: Arrays
+    # The dataset's indices, or None for an iterable dataset.
+    indices: list[int] | None = None
+    # The same before a Subset translates them, which is how the sampler chose them.
+    sampled: list[int] | None = None
+    serial: int = field(default_factory=_serials.__next__)
+
+
+@dataclass
+class Batch:
+    """The data behind one backward pass."""
+
+    # What the model was given. It may have been called several times for one loss.
+    inputs: list[Arrays]
+    # The loaders' batches that those inputs were made from, oldest first.
+    fetches: list[Fetch]
+
+
+@dataclass
+class Model:
+    """The parameters that one optimizer updates. Each fingerprint waits for the device once."""
+
+    parameters: Callable[[], Sequence[Any]]
+    optimizer_state: Callable[[], Sequence[Any]]
+    learning_rates: Callable[[], list[float]]
+    # Optimizers are numbered in the order of their first steps.
+    number: int = 0
+    # Whether no update of this process has touched these parameters yet.
+    is_untouched: bool = False
+
+    def weights(self, precision: Precision = "") -> str:
+        """A fingerprint of this rank's share, after rounding to `precision` if one is given."""
+        return fingerprint(self.parameters(), precision)
+
+    def state(self, precision: Precision = "") -> str:
+        return fingerprint(self.optimizer_state(), precision)
+
+
+class Listener:
+    """Override what you need. An exception in a method turns the watcher off, as its own would."""
+
+    # Whether to follow a loader's batch through every torch operation to the model. That costs
+    # microseconds for each. Without it, the model must get the loader's tensors or views of them.
+    follows_transforms = False
+
+    def batch(self, batch: Batch) -> None:
+        """A backward pass has ended. With a closure, that is after `before_update`."""
+
+    def discarded(self) -> None:
+        """The gradients of the batches since the last update were cleared, and never applied."""
+
+    def before_update(self, model: Model) -> None:
+        """An optimizer is about to step."""
+
+    def after_update(self, model: Model) -> None:
+        """The optimizer has stepped, with the batches since the last update."""
+
+    def exhausted(self, epoch: Epoch) -> None:
+        """A loader has come to its end."""
+
+    def compiling(self) -> None:
+        """The job uses `torch.compile`, so a step may take minutes."""
+
+    def rate_follows_loss(self) -> None:
+        """The job uses a schedule whose learning rate depends on its loss."""
+
+    def failed(self, cause: str) -> None:
+        """The watcher met a fault of its own, and is now off. The job goes on."""

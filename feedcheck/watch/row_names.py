@@ -1,0 +1,113 @@
+"""Naming the rows of a batch: by their content, and by their index where a loader tells it."""
+
+import hashlib
+import sys
+import weakref
+from collections import Counter
+from typing import Any, NamedTuple
+
+from feedcheck.watch.listener import Arrays, Batch, Fetch
+
+_VALUES_SHOWN = 4
+
+
+class Name(NamedTuple):
+    # A digest of the row. A row that is a single integer stands for itself.
+    content: int | str
+    # Its first values, for a reader.
+    preview: str
+    in_dataset: int | None = None
+    sampled: int | None = None
+
+
+class Namer:
+    """Counts each row of a loader's batch once, however many backward passes in a row use it."""
+
+    def __init__(self) -> None:
+        self._used: weakref.WeakKeyDictionary[Fetch, set[int]] = weakref.WeakKeyDictionary()
+
+    def names(self, batch: Batch) -> list[Name]:
+        if not batch.fetches:
+            return [name for inputs in batch.inputs for name in _contents(inputs)]
+        # A job may keep its batches in a list, and come back to them in the next epoch.
+        self._used = weakref.WeakKeyDictionary({f: self._used.get(f, set()) for f in batch.fetches})
+        found = []
+        for fetch in batch.fetches:
+            names = _fetched(fetch)
+            places = _part_given(fetch, batch.inputs, len(names)) or range(len(names))
+            found += [names[place] for place in places if place not in self._used[fetch]]
+            self._used[fetch].update(places)
+        return found
+
+
+def _fetched(fetch: Fetch) -> list[Name]:
+    names = _contents(fetch.arrays)
+    if fetch.indices is None or fetch.sampled is None:
+        return names
+    # A collator may pack the records into fewer rows, or put the batch in another dimension.
+    if len(names) != len(fetch.indices):
+        names = [Name("", "")] * len(fetch.indices)
+    indexed = zip(names, fetch.indices, fetch.sampled, strict=True)
+    return [name._replace(in_dataset=index, sampled=sampled) for name, index, sampled in indexed]
+
+
+def _part_given(fetch: Fetch, inputs: list[Arrays], size: int) -> list[int]:
+    """The places of the rows that the model got, if the job cut the batch up. Otherwise none."""
+    given = [next(iter(each.values())) for each in inputs]
+    if sum(map(len, given)) >= size:
+        return []
+    wanted = [row.tobytes() for each in given for row in _numpy(each)]
+    for array in (each for each in fetch.arrays.values() if len(each) == size):
+        rows = [row.tobytes() for row in _numpy(array)]
+        # Equal rows cannot be told apart, so a batch that has some is counted whole.
+        if len({*rows}) == size and {*wanted} <= {*rows}:
+            return [*map(rows.index, wanted)]
+    return []
+
+
+def _contents(arrays: Arrays) -> list[Name]:
+    if not arrays:
+        return []
+    size = Counter(map(len, arrays.values())).most_common(1)[0][0]
+    columns = {name: _numpy(each) for name, each in arrays.items() if len(each) == size}
+    mask = next((each for name, each in columns.items() if name.endswith("attention_mask")), None)
+    names = []
+    for place in range(size):
+        kept = None if mask is None else mask[place]
+        parts = [_unpadded(each[place], kept) for each in columns.values()]
+        shown = [f"{each:.3g}" if isinstance(each, float) else str(each) for each in _first(parts)]
+        if len(parts) == 1 and parts[0].size == 1 and parts[0].dtype.kind in "iu":
+            names.append(Name(parts[0].item(), shown[0]))
+        else:
+            digest = hashlib.blake2b(b"|".join(each.tobytes() for each in parts), digest_size=8)
+            names.append(Name(digest.hexdigest(), " ".join(shown)))
+    return names
+
+
+def _first(parts: list[Any]) -> Any:
+    return parts[0].reshape(-1)[:_VALUES_SHOWN].tolist()
+
+
+def _unpadded(row: Any, mask: Any) -> Any:
+    """How much padding a row of tokens has depends on the other rows of its batch."""
+    if row.ndim != 1 or row.size < 2:
+        return row
+    if mask is not None and mask.shape == row.shape:
+        return row[mask != 0]
+    if row.dtype.kind not in "iu":
+        return row
+    tokens = ((row != 0) & (row != -100)).nonzero()[0]
+    return row[: tokens[-1] + 1 if len(tokens) else 0]
+
+
+def _numpy(array: Any) -> Any:
+    import numpy as np
+
+    torch = sys.modules.get("torch")
+    if not (torch and isinstance(array, torch.Tensor)):
+        return np.asarray(array)
+    if hasattr(array, "to_local"):
+        array = array.to_local()
+    # Without the copy, NumPy would stop the job from resizing its own buffer.
+    array = array.detach().to_dense().to("cpu", copy=True)
+    return (array.float() if array.dtype == torch.bfloat16 else array).numpy()

@@ -1,0 +1,207 @@
+"""Which batch of a DataLoader a tensor was made from."""
+
+import functools
+import operator
+import threading
+import weakref
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import overrides
+from torch.utils.data import IterableDataset, Subset, dataloader
+
+from feedcheck.watch.hooks import arrays_in, guarded, leaves, listeners
+from feedcheck.watch.listener import Arrays, Epoch, Fetch
+
+# By a tensor's id. An attribute on the tensor would end up in the job's checkpoints.
+_sources: dict[int, tuple[Any, tuple[Fetch, ...]]] = {}
+_passes: "weakref.WeakKeyDictionary[Any, _Pass]" = weakref.WeakKeyDictionary()
+_JOINS = (torch.cat, torch.concat, torch.concatenate, torch.stack, torch.vstack)
+
+
+def sources_of(tensors: Iterable[Any], *, joined: bool = False) -> tuple[Fetch, ...]:
+    """The newest batch wins, since a hidden state or a running mean carries older ones along."""
+    found = []
+    for tensor in tensors:
+        entry = _sources.get(id(tensor)) or _sources.get(id(tensor._base))
+        if entry:
+            found.append(entry[1])
+    if joined:
+        return oldest_first(fetch for fetches in found for fetch in fetches)
+    return max(found, key=lambda fetches: (fetches[-1].serial, len(fetches)), default=())
+
+
+def oldest_first(fetches: Iterable[Fetch]) -> tuple[Fetch, ...]:
+    return tuple(sorted(set(fetches), key=lambda fetch: fetch.serial))
+
+
+def mark(value: Any, fetches: tuple[Fetch, ...]) -> None:
+    """Note that the tensors in `value` were made from these batches."""
+    for tensor in tensors_in(value) if fetches else ():
+        if not isinstance(tensor, torch.nn.Parameter):
+            forget = functools.partial(_sources.pop, id(tensor))
+            _sources[id(tensor)] = weakref.ref(tensor, forget), fetches
+
+
+def tensors_in(value: Any) -> list[Any]:
+    return [leaf for _, leaf in leaves(value) if isinstance(leaf, torch.Tensor)]
+
+
+class Follower(overrides.TorchFunctionMode):  # type: ignore[misc]
+    """Passes a batch's mark on through each operation between the loader and the model."""
+
+    def __torch_function__(
+        self, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
+    ) -> Any:
+        result = function(*arguments, **(named or {}))
+        if not torch.compiler.is_compiling():
+            _pass_on((arguments, named), result, any(function is each for each in _JOINS))
+        return result
+
+
+@guarded
+def _pass_on(arguments: Any, result: Any, joined: bool) -> None:
+    if isinstance(result, torch.Tensor | tuple | list):
+        mark(result, sources_of(tensors_in(arguments), joined=joined))
+
+
+def pause_following() -> Any:
+    """Take our mode off torch's stack. Give what this returns to `resume_following`."""
+    if isinstance(overrides._get_current_function_mode(), Follower):
+        return overrides._pop_mode()
+    return None
+
+
+def resume_following(mode: Any) -> None:
+    if mode is not None:
+        overrides._push_mode(mode)
+
+
+def _start_following() -> None:
+    """Another mode would pop ours when its block ends. A device's mode puts ours back."""
+    stack = overrides._get_current_function_mode_stack()
+    if all(type(mode).__name__ == "DeviceContext" for mode in stack):
+        overrides._push_mode(Follower())
+
+
+class _Pass:
+    """One iterator's way through its dataset."""
+
+    def __init__(self, loader: Any) -> None:
+        self.epoch = _epoch_of(loader)
+        self.dataset = loader.dataset
+        self.is_batched = loader.batch_sampler is not None
+        # Workers may deliver out of order, and then a batch cannot be paired with its indices.
+        self.has_indices = getattr(loader, "in_order", True) and not _is_iterable(loader.dataset)
+        # By the number of the worker's task, or by None without workers.
+        self.requested: dict[int | None, Any] = {}
+
+    def fetch(self, task: int | None, arrays: Arrays) -> Fetch:
+        self.epoch.batches_fetched += 1
+        requested = self.requested.pop(task, None)
+        if requested is None or not self.has_indices:
+            return Fetch(self.epoch, arrays)
+        if not (self.is_batched or isinstance(requested, list)):
+            requested = [requested]
+        try:
+            sampled = [*map(operator.index, requested)]
+        except TypeError:  # A sampler may yield keys of any type.
+            return Fetch(self.epoch, arrays)
+        indices = [_in_whole_dataset(self.dataset, each) for each in sampled]
+        return Fetch(self.epoch, arrays, indices, sampled)
+
+
+def _is_iterable(dataset: Any) -> bool:
+    return isinstance(dataset, IterableDataset)
+
+
+def _in_whole_dataset(dataset: Any, index: int) -> int:
+    """A job may resume on a Subset of what is left, in which the records have other indices."""
+    while isinstance(dataset, Subset):
+        dataset, index = dataset.dataset, operator.index(dataset.indices[index])
+    return index
+
+
+def _epoch_of(loader: Any) -> Epoch:
+    samplers: list[Any] = []
+    sampler = loader.batch_sampler
+    if sampler is None:
+        sampler = loader.sampler
+    # Samplers wrap one another, as accelerate's and Lightning's do.
+    while sampler is not None and all(sampler is not each for each in samplers):
+        samplers.append(sampler)
+        sampler = getattr(sampler, "batch_sampler", getattr(sampler, "sampler", None))
+    if any(getattr(each, "replacement", False) is True for each in samplers):
+        return Epoch(with_replacement=True)
+    if _is_iterable(loader.dataset) or not hasattr(loader.dataset, "__len__"):
+        return Epoch()
+    chosen = samplers[-1]
+    if isinstance(chosen, torch.utils.data.SubsetRandomSampler):
+        return Epoch(len(chosen.indices))
+    return Epoch(len(chosen if isinstance(chosen, list | range) else loader.dataset))
+
+
+@guarded
+def _begin(iterator: Any, loader: Any) -> None:
+    _passes[iterator] = _Pass(loader)
+
+
+@guarded
+def _requested(iterator: Any, indices: Any) -> None:
+    if iterator in _passes:
+        # Some batch samplers yield one list, which they clear and fill again.
+        kept = [*indices] if isinstance(indices, list) else indices
+        _passes[iterator].requested[getattr(iterator, "_send_idx", None)] = kept
+
+
+@guarded
+def _fetched(iterator: Any, batch: Any) -> None:
+    if iterator not in _passes:
+        return
+    task = iterator._rcvd_idx - 1 if hasattr(iterator, "_rcvd_idx") else None
+    # The Fetch holds aliases, so that it does not keep alive the tensors that refer to it.
+    arrays = {name: each.detach() for name, each in arrays_in(batch, torch.Tensor).items()}
+    mark(batch, (_passes[iterator].fetch(task, arrays),))
+    if listeners[0].follows_transforms and threading.current_thread() is threading.main_thread():
+        _start_following()
+
+
+@guarded
+def _exhausted(iterator: Any) -> None:
+    if iterator in _passes:
+        listeners[0].exhausted(_passes[iterator].epoch)
+
+
+def install() -> None:
+    """torchdata's StatefulDataLoader derives its iterators from the same class."""
+    base = dataloader._BaseDataLoaderIter
+    create, reset, next_index, fetch = base.__init__, base._reset, base._next_index, base.__next__
+
+    def watched_create(self: Any, loader: Any) -> None:
+        create(self, loader)
+        _begin(self, loader)
+
+    def watched_reset(self: Any, loader: Any, *arguments: Any, **named: Any) -> None:
+        reset(self, loader, *arguments, **named)
+        _begin(self, loader)
+
+    def watched_next_index(self: Any) -> Any:
+        indices = next_index(self)
+        _requested(self, indices)
+        return indices
+
+    def watched_fetch(self: Any) -> Any:
+        mode = pause_following()
+        try:
+            batch = fetch(self)
+        except StopIteration:
+            _exhausted(self)
+            raise
+        finally:
+            resume_following(mode)
+        _fetched(self, batch)
+        return batch
+
+    base.__init__, base._reset = watched_create, watched_reset
+    base._next_index, base.__next__ = watched_next_index, watched_fetch
