@@ -27,11 +27,11 @@ def marks(entry, slow=False):
 # The contracts whose fixtures state their skips and kinds, and set only the options they are about.
 STATED = [
     "count",
-    # "resume",
+    "resume",
     "detect",
-    # "partition",
+    "partition",
     #
-    # "epoch",
+    "epoch",
     #
     # "job",
     #

@@ -295,4 +295,4 @@ def test_a_long_stream_is_shown_around_its_first_difference():
 
 
 def test_a_large_batch_is_shown_by_its_ends():
-    assert picture([], [list(range(512))], [])[0] == "uninterrupted  [0, 1, ..., 511] (end)"
+    assert picture([], [list(range(512))], [])[0] == "uninterrupted  [0, ..., 511] (end)"

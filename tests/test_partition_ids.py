@@ -43,7 +43,7 @@ def endless_loses_the_tail(records, rank, world_size):
     return itertools.cycle(records[rank:usable:world_size])
 
 def own_data(rank, world_size):
-    return [7, 7, *range(100, 141)][rank::world_size]
+    return [7, *range(100, 141)][rank::world_size]
 
 def own_data_loses(rank, world_size):
     return range(41)[rank : 41 - 41 % world_size * BROKEN : world_size]
@@ -104,7 +104,7 @@ def subjects(tmp_path_factory):
         ("own_data", {"balance": "within-one"}),
         ("keys", KEYS),
         ("pads_with_zero", {"padding": "0"}),
-        ("pads_one_more", {"remainder": "pad"}),
+        ("pads_one_more", {"remainder": "pad", "balance": "off"}),
     ],
 )
 def test_a_correct_subject_passes(judge, subjects, name, options):

@@ -10,19 +10,23 @@ from feedcheck.core.requested_versions import overlay_folders
 from feedcheck.core.subject import Trial, signature_of
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
 from feedcheck.toolkit.checkpoint_protocols import CheckedYieldedState, NoProtocol
-from feedcheck.toolkit.checkpoint_stores import dcp_changes
+from feedcheck.toolkit.checkpoint_stores import dcp_changes, one_value_per_key
 from feedcheck.toolkit.factory import Factory, FactorySubject
 from feedcheck.toolkit.frameworks import installed, missing, versions_in_ranks
 from feedcheck.toolkit.frozen_elements import Digest, Frozen, Id
 from feedcheck.toolkit.grammar import Grammar, Step
 from feedcheck.toolkit.history import Event, elements_of
 from feedcheck.toolkit.id_checks import (
+    DataParams,
     IdField,
     IdReader,
     Padding,
+    Sampling,
     exit_if_lost,
     exit_if_repeated,
     is_listed,
+    own_data_hints,
+    repeat_hints,
     require_one_id_field,
     require_only_padding,
     strangers_in,
@@ -48,23 +52,27 @@ from feedcheck.toolkit.records import (
     enough_records,
     fewer,
     fresh_runs,
+    other_records,
     record_lists,
     run_of,
 )
 from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
 from feedcheck.toolkit.torchrun import led_job_size
+from feedcheck.toolkit.trainers import TRAINERS, Trainer, TrainerName, set_epoch_hints
 from feedcheck.toolkit.value_diff import json_changes
 
 __all__ = [
     "JAX_DEVICES_PER_RANK",
     "MINIMUM_SETUP_SECONDS",
     "MOST_RECORDS",
+    "TRAINERS",
     "Anomaly",
     "Cell",
     "CheckedYieldedState",
     "ChildGroup",
     "Code",
+    "DataParams",
     "Digest",
     "Equality",
     "Event",
@@ -87,9 +95,12 @@ __all__ = [
     "Refused",
     "Row",
     "Runtime",
+    "Sampling",
     "State",
     "Step",
     "TooLittle",
+    "Trainer",
+    "TrainerName",
     "Trial",
     "counted",
     "dcp_changes",
@@ -119,12 +130,16 @@ __all__ = [
     "may_raise",
     "missing",
     "note_runtime",
+    "one_value_per_key",
     "other_hash_seed",
+    "other_records",
     "overlay_folders",
+    "own_data_hints",
     "program",
     "rank_environment",
     "ranks_for",
     "record_lists",
+    "repeat_hints",
     "require_address",
     "require_one_id_field",
     "require_only_padding",
@@ -133,6 +148,7 @@ __all__ = [
     "runtime_host",
     "same_steps",
     "seed_globals",
+    "set_epoch_hints",
     "shortened",
     "signature_of",
     "strangers_in",

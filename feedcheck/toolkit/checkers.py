@@ -17,6 +17,7 @@ from feedcheck.toolkit.record_ids import (
     likely_id_fields,
     records_in,
 )
+from feedcheck.toolkit.stream_windows import beyond_the_loss, slip_between
 from feedcheck.toolkit.value_diff import first_difference
 
 # Matching within a tolerance is quadratic, so it looks only this far from an element's place.
@@ -34,6 +35,8 @@ class Anomaly:
     marks: dict[tuple[str, int], Mark] = field(default_factory=dict)
     # Or else the records at fault.
     records: dict[Id, Mark] = field(default_factory=dict)
+    # The names of the takes in which those records were counted.
+    takes: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -81,6 +84,8 @@ def same_stream(
 ) -> Anomaly | None:
     """Do two runs of takes hold the same elements? `before` is what came ahead of both."""
     wanted, found, earlier = elements_of(expected), elements_of(got), elements_of(before)
+    if equality.may_lose and goes_on(expected):
+        return _window_within_the_loss(expected, got, earlier, equality.may_lose * restarts)
     if equality.holds(wanted, found):
         return None
     if equality.may_lose:
@@ -91,11 +96,12 @@ def same_stream(
             raise CannotJudge(
                 "with order=any, only streams that end can be compared. Give it one epoch."
             )
-        wanted, found = _realigned(wanted, found)
+        if anomaly := _jump(expected, got, found, earlier, set(equality.records)):
+            return anomaly
     anomaly = _classified(wanted, found, earlier, set(equality.records))
     if expected and not got[-1].ended and anomaly.kind in ("lost", "repeated"):
         # What is missing may yet have come.
-        surplus = max(len(found) - len(wanted), 0) * expected[-1].ended
+        surplus = max(len(found) - len(wanted), 0) if expected[-1].ended else 0
         if again := surplus or _old_in_place_of_new(wanted, found, earlier):
             anomaly = Anomaly("repeated", f"repeated {counted(again, 'element')} or more")
     if anomaly.kind == "changed":
@@ -104,9 +110,16 @@ def same_stream(
         position = start + sum(take.count for take in before)
         anomaly.details.append(f"first difference, in element {position}:  {difference}")
     for takes, marks in zip((expected, got), _marks(wanted, found, earlier, anomaly), strict=True):
-        places = ((take.name, index) for take in takes for index in range(len(take.elements)))
-        anomaly.marks |= {place: mark for place, mark in zip(places, marks, strict=False) if mark}
+        pairs = zip(_places(takes), marks, strict=False)
+        anomaly.marks |= {place: mark for place, mark in pairs if mark}
+    if goes_on(expected):
+        _mark_first_difference(anomaly, expected, got, found)
     return anomaly
+
+
+def goes_on(takes: Sequence[Event]) -> bool:
+    """Whether these takes are only a window of their stream."""
+    return bool(takes) and not takes[-1].ended
 
 
 def each_record_once(
@@ -115,12 +128,13 @@ def each_record_once(
     """Does every record come in these takes as often as it is listed, but for so many?"""
     wanted = Counter(records)
     counts = Counter(each for each in ids_in(elements_of(takes)) if each in wanted)
+    names = [take.name for take in takes]
     if (lost := wanted - counts).total() > may_lose:
         summary = f"lost {counted(lost.total(), 'record')}"
-        return Anomaly("lost", summary, records=dict.fromkeys(lost, "lost"))
+        return Anomaly("lost", summary, records=dict.fromkeys(lost, "lost"), takes=names)
     if (again := counts - wanted).total() > may_repeat:
         summary = f"repeated {counted(again.total(), 'record')}"
-        return Anomaly("repeated", summary, records=dict.fromkeys(again, "repeated"))
+        return Anomaly("repeated", summary, records=dict.fromkeys(again, "repeated"), takes=names)
     return None
 
 
@@ -139,10 +153,6 @@ def same_steps(takes: Sequence[Event], slack: int = 0) -> Anomaly | None:
 def _within_the_loss(
     expected: Sequence[Event], got: Sequence[Event], before: list[Frozen], allowed: int
 ) -> Anomaly | None:
-    if expected and not expected[-1].ended:
-        raise CannotJudge(
-            "with may_lose, only streams that end can be compared. Give it one epoch."
-        )
     wanted, found = (Counter(ids_in(elements_of(side))) for side in (expected, got))
     if surplus := found - wanted:
         is_old = surplus.keys() <= {*wanted, *ids_in(before)}
@@ -164,6 +174,74 @@ def _within_the_loss(
         if not culprits.keys().isdisjoint(ids_in([element]))
     }
     return anomaly
+
+
+def _window_within_the_loss(
+    expected: Sequence[Event], got: Sequence[Event], before: list[Frozen], allowed: int
+) -> Anomaly | None:
+    wanted, found = elements_of(expected), elements_of(got)
+    problem = beyond_the_loss(ids_in(before), ids_in(wanted), ids_in(found), allowed)
+    if not problem and len(wanted) - len(found) > allowed:  # the restarted stream has ended
+        problem = "lost", [*dict.fromkeys(ids_in(wanted[len(found) :]))]
+    if not problem:
+        return None
+    kind, records = problem
+    anomaly = Anomaly(kind, f"{kind} {counted(len(records), 'record')} or more")
+    if kind == "lost":  # some of those that are marked may only be waiting in a buffer
+        anomaly.summary = f"lost more than {counted(allowed, 'record')}"
+        anomaly.details.append(f"With option may_lose, {allowed:,} may go here.")
+    takes, unmarked = expected if kind == "lost" else got, {*records}
+    for place, element in zip(_places(takes), elements_of(takes), strict=True):
+        if own := unmarked.intersection(ids_in([element])):
+            anomaly.marks[place] = cast(Mark, kind)
+            unmarked -= own  # a later lap has these records too
+    return anomaly
+
+
+def _jump(
+    expected: Sequence[Event],
+    got: Sequence[Event],
+    found: list[Frozen],
+    before: list[Frozen],
+    records: set[int],
+) -> Anomaly | None:
+    """One jump that explains how two windows differ, in elements or in the records inside them."""
+    wanted = elements_of(expected)
+    fields = likely_id_fields([*before, *wanted], records)
+    in_records = slip_between(*(records_in(side, fields, records) for side in (wanted, found)))
+    if slip := slip_between(wanted, found):
+        start, length = slip
+        jumped = slice(start, start + abs(length))
+        takes, elements = (expected, wanted[jumped]) if length > 0 else (got, found[jumped])
+        # In a stream with laps, a jump of one record can also look like one of several batches.
+        if not in_records or len(records_in(elements, fields, records)) <= abs(in_records[1]):
+            sides = (elements, []) if length > 0 else ([], elements)
+            anomaly = _classified(*sides, before + wanted, records)
+            mark = cast(Mark, "changed" if anomaly.kind == "extra" else anomaly.kind)
+            anomaly.marks = dict.fromkeys(_places(takes)[jumped], mark)
+            return anomaly
+    if not in_records:
+        return None
+    kind = "lost" if in_records[1] > 0 else "repeated"
+    anomaly = Anomaly(kind, f"{kind} {counted(abs(in_records[1]), 'record')}")
+    _mark_first_difference(anomaly, expected, got, found)
+    return anomaly
+
+
+def _mark_first_difference(
+    anomaly: Anomaly, expected: Sequence[Event], got: Sequence[Event], found: list[Frozen]
+) -> None:
+    """In a stream with laps, counting finds an element unmatched only in the window's last lap."""
+    columns = zip(elements_of(expected), found, _places(expected), _places(got), strict=False)
+    for due, came, *places in columns:
+        if due != came:
+            if not any(place in anomaly.marks for place in places):
+                anomaly.marks[places[1]] = "changed"
+            return
+
+
+def _places(takes: Sequence[Event]) -> list[tuple[str, int]]:
+    return [(take.name, index) for take in takes for index in range(len(take.elements))]
 
 
 def _classified(
@@ -213,21 +291,9 @@ def _old_in_place_of_new(expected: list[Frozen], got: list[Frozen], before: list
     for due, came in zip(expected, got, strict=False):
         if due != came:
             went_back = came in seen and due not in seen
-            return (Counter(got) - Counter(expected)).total() * went_back
+            return (Counter(got) - Counter(expected)).total() if went_back else 0
         seen.add(due)
     return 0
-
-
-def _realigned(expected: list[Frozen], got: list[Frozen]) -> tuple[list[Frozen], list[Frozen]]:
-    """Drop the tail that one of two equally long windows has only because the other slipped."""
-    size = len(expected)
-    start = next(index for index in range(size) if expected[index] != got[index])
-    for slip in range(1, (size - start) // 2 + 1):
-        if expected[start + slip] == got[start] and expected[start + slip :] == got[start:-slip]:
-            return expected, got[:-slip]
-        if got[start + slip] == expected[start] and got[start + slip :] == expected[start:-slip]:
-            return expected[:-slip], got
-    return expected, got
 
 
 def _marks(

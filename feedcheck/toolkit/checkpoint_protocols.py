@@ -1,6 +1,7 @@
 """Telling in which way a pipeline is saved and loaded, and where its epoch is set."""
 
 import copy
+import functools
 import re
 import sys
 import tempfile
@@ -68,17 +69,13 @@ def iterators_protocol(built: Any, iterator: Any, methods: Sequence[str] = ()) -
     )
 
 
-def epoch_setters(built: Any) -> dict[str, Any]:
-    """By path, what a trainer calls `set_epoch` on: the loader, or else the parts that have it."""
-    if _has(built, "set_epoch"):
+def epoch_setters(built: Any, paths: Sequence[str]) -> dict[str, Any]:
+    """The parts at these attribute paths that have `set_epoch`. A loader that has it tells them."""
+    if "" in paths and _has(built, "set_epoch"):
         return {"": built}
-    batches, found = attribute(built, "batch_sampler"), dict[str, Any]()
-    for path, part in (
-        (".sampler", attribute(built, "sampler")),
-        (".batch_sampler", batches),
-        (".batch_sampler.sampler", attribute(batches, "sampler")),
-        (".dataset", attribute(built, "dataset")),
-    ):
+    found: dict[str, Any] = {}
+    for path in paths:
+        part = functools.reduce(attribute, path.split(".")[1:], built)
         if _has(part, "set_epoch") and all(part is not other for other in found.values()):
             found[path] = part
     return found

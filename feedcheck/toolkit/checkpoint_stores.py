@@ -1,9 +1,10 @@
 """What trainers keep checkpoints in, with the real libraries. Standalone scripts copy these."""
 
 import io
+import json
 import tempfile
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 
@@ -23,6 +24,30 @@ def through_accelerate(state: Any) -> Any:
     torch.save(state, file := io.BytesIO())
     file.seek(0)
     return load(file)
+
+
+def through_grain(state: Any) -> Any:
+    """Grain's Orbax handler writes a DataLoader's bytes as text, and other states as JSON."""
+    if isinstance(state, bytes):
+        return state.decode().encode()
+    return json.loads(json.dumps(state))
+
+
+def one_value_per_key(own: Any, states: Sequence[Any]) -> Any:
+    """What one rank loads from dcp, which flattens all ranks' states and keeps each key once.
+
+    A key's value is taken from the first of `states` that has that key.
+    """
+    if isinstance(own, Mapping):
+        mappings = [state for state in states if isinstance(state, Mapping)]
+        return {
+            key: one_value_per_key(part, [each[key] for each in mappings if key in each])
+            for key, part in own.items()
+        }
+    if isinstance(own, list) and any(isinstance(part, Mapping) for part in own):
+        lists = [dict(enumerate(state)) for state in states if isinstance(state, list)]
+        return list(one_value_per_key(dict(enumerate(own)), lists).values())
+    return states[0]
 
 
 def through_dcp(state: Any, fresh_state: Any) -> Any:

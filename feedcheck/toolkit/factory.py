@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, SetAside, Skip, calling
 from feedcheck.core.builds import building
 from feedcheck.core.exceptions import Outcome, Refused, exception_text
-from feedcheck.core.phrases import shortened
+from feedcheck.core.phrases import shortened, unknown
 from feedcheck.core.subject import Options, Trial, signature_of
 from feedcheck.toolkit.grammar import GeneratedFactory
 from feedcheck.toolkit.inline_source import literal
@@ -107,6 +107,16 @@ class Factory:
             {name: values[row * (len(values) - 1) // (last or 1)] for name, values in edges.items()}
             for row in range(last + 1)
         ]
+        return list({repr(row): row for row in rows}.values())
+
+    def with_the_same_data(
+        self, params: Mapping[str, Any], chosen_by: Sequence[str]
+    ) -> list[Params]:
+        """The covering combinations, with the parameters that choose the data as in `params`."""
+        for name in chosen_by:
+            if name not in self.drawn:
+                raise CannotJudge(f"option data_params: {unknown('parameter', name, self.drawn)}")
+        rows = [row | {name: params[name] for name in chosen_by} for row in self.covering()]
         return list({repr(row): row for row in rows}.values())
 
     def spare_combinations(self) -> list[Params]:

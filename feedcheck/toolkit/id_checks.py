@@ -1,6 +1,7 @@
 """What the contracts that count records share: reading ids, and telling them from padding."""
 
-from collections.abc import Collection, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
@@ -18,9 +19,19 @@ IdField = Annotated[
     str, Meta(description="The dotted path of the record's id. Without it, every integer is one.")
 ]
 Padding = Annotated[
-    Literal["any", "none"] | tuple[int | str, ...],
+    Literal["auto", "any", "none"] | tuple[int | str, ...],
     Meta(description="The ids that may come though they are no records."),
 ]
+Sampling = Annotated[
+    Literal["once", "replacement"],
+    Meta(description="Whether records are drawn with replacement, as by a weighted sampler."),
+]
+DataParams = Annotated[
+    tuple[Annotated[str, Meta(min_length=1)], ...],
+    Meta(description="For a factory with its own data: the parameters that choose that data."),
+]
+# Own data whose integers come this many times each, on average, has labels or tokens for ids.
+_TOO_OFTEN_FOR_IDS = 16
 
 
 class IdReader:
@@ -67,29 +78,106 @@ def strangers_in(takes: Sequence[Event], records: Collection[Id], padding: Paddi
 
 
 def require_only_padding(
-    subject: RecordedSubject[Any], takes: Sequence[Event], records: Collection[Id]
+    subject: RecordedSubject[Any],
+    takes: Sequence[Event],
+    records: Collection[Id],
+    strangers_elsewhere: Callable[[], Collection[Id]] = tuple,
 ) -> None:
-    """By the subject's option `padding`. A script must have the counters `wanted` and `seen`."""
+    """By the subject's option `padding`. A script must have the counters `wanted` and `seen`.
+
+    `strangers_elsewhere` reads other records, to tell a constant id from one that follows the data.
+    """
     padding = subject.options.padding
     strangers = strangers_in(takes, records, padding)
-    named = shortened(str(strangers[:8]), 200)
+    suspects, allowed = strangers, 0
+    if padding == "auto":
+        suspects = _in_place_of_records(takes, records, strangers)
+        elsewhere = strangers_elsewhere() if len(suspects) == 1 else ()
+        allowed = int(all(map(_is_negative, elsewhere)) or suspects[0] in elsewhere)
     if padding != "any":
-        summary = f"{counted(len(strangers), 'id')} too many"
-        detail = f"These are neither records nor listed in option padding: {named}"
-        extra = Anomaly("extra", summary, [detail], records=dict.fromkeys(strangers, "changed"))
-        if strangers and not subject.options.id_field:
+        extra = _too_many(suspects, padding) if len(suspects) > allowed else None
+        if extra and not subject.options.id_field and padding != "auto":
             require_one_id_field(takes, records, extra)
-        listed = [n for n in {*ids_in(elements_of(takes))} if is_listed(n, padding)]
-        check = exit_if(f"extra := {{*seen}} - {{*wanted, *{listed}}}", "no records: {extra}")
-        subject.recorder.require(extra if strangers else None, check)
-    elif strangers and not subject.sabotaged and "padding" not in subject.notes:
+        excused = sorted({*ids_in(elements_of(takes))} - {*records, *suspects}, key=repr)
+        found = f"len(extra := {{*seen}} - {{*wanted, *{excused}}}) > {allowed}"
+        subject.recorder.require(extra, exit_if(found, "no records: {extra}"))
+    if strangers and not subject.sabotaged and "padding" not in subject.notes:
         how = "To have others refused, --set padding=IDS or padding=none"
+        named = shortened(str(strangers[:8]), 200)
         subject.note("padding", f"ids that are no records were taken for padding: {named}. {how}")
+
+
+def _in_place_of_records(
+    takes: Sequence[Event], records: Collection[Id], strangers: Sequence[Id]
+) -> list[Id]:
+    """Negative ids are padding, and a field that holds no record, such as a length, has no ids."""
+    fields = fields_in(elements_of(takes)).values()
+    beside_records = {each for ids in fields if not ids.isdisjoint(records) for each in ids}
+    return [each for each in strangers if each in beside_records and not _is_negative(each)]
+
+
+def _is_negative(id: Id) -> bool:
+    return isinstance(id, int) and id < 0
+
+
+def _too_many(ids: Sequence[Id], padding: Padding) -> Anomaly:
+    named = shortened(str(ids[:8]), 200)
+    details = [f"These are neither records nor listed in option padding: {named}"]
+    if padding == "auto":
+        details = [
+            f"These are no records, and padding is one constant id or negative ids: {named}",
+            "If they are padding, list them with --set padding=IDS. With padding=any, records "
+            "from outside the dataset go unnoticed.",
+        ]
+    summary = f"{counted(len(ids), 'id')} too many"
+    return Anomaly("extra", summary, details, records=dict.fromkeys(ids, "changed"))
+
+
+def repeat_hints(takes: Sequence[Event], anomaly: Anomaly, records: Collection[Id]) -> list[str]:
+    """The options that would excuse repeated records, each with what it gives up."""
+    counts = Counter(each for each in ids_in(elements_of(takes)) if each in records)
+    repeated = [each for each, count in counts.items() if count > 1]
+    if anomaly.kind == "repeated" and repeated == [0]:
+        return ["If 0 is padding, --set padding=0. Record 0 is then not counted at all."]
+    if repeated and len(counts) < len(records):
+        return [
+            "If records are drawn with replacement on purpose, --set sampling=replacement. Lost "
+            "and repeated records then go unnoticed."
+        ]
+    return []
+
+
+def own_data_hints(anomaly: Anomaly, params: Collection[str]) -> list[str]:
+    """How the truth about a factory's own data was found, for a failure that rests on it."""
+    if anomaly.kind == "repeated":
+        return [
+            "Each id of the factory's own data must come once. If one is padding, --set "
+            "padding=ID; it is then not counted at all."
+        ]
+    if not params:
+        return []
+    return [
+        "Every setting of the factory must give the same records. If a parameter chooses the "
+        "data, --set data_params=NAME; a loss that depends on it then goes unnoticed."
+    ]
+
+
+def _require_ids(takes: Sequence[Event], found: Anomaly) -> None:
+    """In a factory's own data, the only integers may be labels or tokens."""
+    counts = Counter(ids_in(elements_of(takes)))
+    often = counts.total() / max(len(counts), 1)
+    is_uneven = len({count for count in counts.values() if count > 1}) > 2
+    fix = "Yield an id with each record, and name it with --set id_field=PATH."
+    if often > _TOO_OFTEN_FOR_IDS or (often > 2 and is_uneven):
+        raise CannotJudge(f"the elements' integers repeat as labels or tokens do. {fix}")
+    found.details.append(f"Every integer was taken for an id. Are they labels or tokens? {fix}")
 
 
 def require_one_id_field(takes: Sequence[Event], records: Collection[Id], found: Anomaly) -> None:
     """Labels among the integers would be taken for records, so ask rather than accuse."""
     fields = fields_in(elements_of(takes))
+    if not records and found.kind == "repeated" and len(fields) == 1:
+        _require_ids(takes[:1], found)
     named = [path for path in fields if not path.replace(".", "").isdigit()]
     # The positions of a tuple may be a batch, but not if one of them has every record.
     whole = len(records) > 1 and any(ids >= {*records} for ids in fields.values())

@@ -16,6 +16,7 @@ from feedcheck.toolkit.history import Event
 from feedcheck.toolkit.recorder import Recorder
 from feedcheck.toolkit.script_helpers import EMPTY_PASSES
 from feedcheck.toolkit.seeds import GlobalGenerators
+from feedcheck.toolkit.trainers import TRAINERS, Trainer
 
 # By name: what it is called in a failure, its code, and the function that the code spells.
 _TRANSPORTS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
@@ -37,6 +38,7 @@ _TRANSPORTS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
         "through_accelerate({})",
         checkpoint_stores.through_accelerate,
     ),
+    "grain": ("Grain's checkpoint handler", "through_grain({})", checkpoint_stores.through_grain),
 }
 
 
@@ -52,12 +54,14 @@ class State:
     generators: tuple[GlobalGenerators, str] | None = None
     # How many loads lie between the first pipeline and the one that gave it.
     restarts: int = 0
+    trainer: Trainer = TRAINERS["none"]
 
     def through(self, recorder: Recorder, *transports: str, **who: Any) -> "State":
         """After each of these `_TRANSPORTS` in turn. Failing to copy is no fault."""
         value, name = self.value, self.name
         for transport in transports:
-            what, code, function = _TRANSPORTS[transport]
+            own = self.trainer.own_transports.get(transport, transport)
+            what, code, function = _TRANSPORTS[own]
             source, name = name, recorder.name("state")
             fields = {"name": name, "source": source, **who}
             with recorder.call(what, code.format(source), "transport", **fields) as event:
@@ -67,7 +71,7 @@ class State:
                     if transport != "copy":
                         raise
                     event.code = source
-        return State(value, name, self.epoch, self.generators, self.restarts)
+        return replace(self, value=value, name=name)
 
     def through_dcp(self, recorder: Recorder, fresh: "State") -> "State":
         """After `torch.distributed.checkpoint` has loaded it into a new pipeline's own state."""
@@ -93,11 +97,10 @@ class Pipeline:
         self.takes: list[Event] = []
         # For `flow`: how many elements it had given each time that a pass ended.
         self.epoch_ends: list[int] = []
-        # The trainer's habits, where they differ from the usual ones.
-        self.saves_generators = self.restores_generators_first = self.loads_first = False
-        self.sets_epochs = True
-        # For a control: a load does nothing, and the next element is thrown away.
-        self.ignores_loads = self.drops_one = False
+        self.trainer = TRAINERS["none"]
+        self.saves_generators = False
+        # For a control: a load does nothing; the next element, or all after a load, is dropped.
+        self.ignores_loads = self.drops_one = self.drops_all = False
         self._recorder, self._keep, self._name = recorder, keep, build.name
         self._who: dict[str, Any] = {"life": build.life, "rank": build.rank}
         self._protocol = Protocol("loader")
@@ -168,6 +171,8 @@ class Pipeline:
         if self.ended:
             return self._recorder.note("[]" if name else "", "take", ended=True, **fields)
         self.open()
+        if self.loaded and self.drops_all:
+            self._recorder.take(self._iterator, count, self._iterator_name, None, **self._who)
         if self.drops_one and count:
             self.drops_one = False
             self.drops_one = not self.take(1).count
@@ -208,7 +213,8 @@ class Pipeline:
                 whole.elements += part.elements
                 whole.count += part.count
                 self._flowed += part.count
-                self._empty_passes *= not part.count
+                if part.count:
+                    self._empty_passes = 0
                 whole.ended = self.ended and self._empty_passes >= EMPTY_PASSES
         finally:
             del events[start:]
@@ -243,7 +249,7 @@ class Pipeline:
         if self.saves_generators and not saved:
             saved = GlobalGenerators.capture(), recorder.name("generators")
             recorder.note("GlobalGenerators.capture()", name=saved[1], **self._who)
-        state = State(value, name, self.epoch, saved, self.restarts)
+        state = State(value, name, self.epoch, saved, self.restarts, self.trainer)
         return state.through(recorder, "copy", **self._who) if copied else state
 
     def load(self, state: State) -> Self:
@@ -254,7 +260,7 @@ class Pipeline:
         self.loaded, self.epoch, self.ended = state, state.epoch, False
         self._generators, self.takes = state.generators, []
         self._flowing, self._empty_passes = False, 0
-        if not self.loads_first:
+        if not self.trainer.loads_before_set_epoch:
             self._set_epoch()
         holder, variable = self._holder()
         code = f"{variable}.{method}({state.name})"
@@ -264,7 +270,7 @@ class Pipeline:
                 checkpoint_protocols.read_checkpoint(holder, state.value)
             elif not self.ignores_loads:
                 getattr(holder, method)(state.value)
-        if self.restores_generators_first:
+        if self.trainer.restores_generators:
             self._restore_generators()
         return self
 
@@ -292,8 +298,8 @@ class Pipeline:
             self._iterator = iter(self.built)
 
     def _epoch_setters(self) -> dict[str, Any]:
-        is_told = self.has_epochs and self.sets_epochs
-        return checkpoint_protocols.epoch_setters(self.built) if is_told else {}
+        paths = self.trainer.sets_epoch_on if self.has_epochs else ()
+        return checkpoint_protocols.epoch_setters(self.built, paths)
 
     def _set_epoch(self) -> None:
         for path, holder in self._epoch_setters().items():

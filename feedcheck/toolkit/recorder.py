@@ -13,7 +13,7 @@ from feedcheck.core.addresses import load
 from feedcheck.core.calls import OutOfTime, activity
 from feedcheck.core.child_group import ChildGroup, require_address
 from feedcheck.core.subject import Options, Trial
-from feedcheck.toolkit.checkers import Anomaly, Equality, same_stream
+from feedcheck.toolkit.checkers import Anomaly, Equality, goes_on, same_stream
 from feedcheck.toolkit.frozen_elements import Freezer, Frozen
 from feedcheck.toolkit.history import Action, Event, History
 from feedcheck.toolkit.record_ids import integers_in
@@ -37,11 +37,22 @@ class Recorder:
         # In a rehearsal: whether the subject has raised.
         self.raised = False
         self._names: dict[str, int] = {}
+        self._suffix = ""
 
     def name(self, stem: str) -> str:
         """A variable that the history does not have yet."""
+        stem += self._suffix
         count = self._names[stem] = self._names.get(stem, 0) + 1
         return stem if count == 1 else f"{stem}_{count}"
+
+    @contextlib.contextmanager
+    def naming(self, suffix: str) -> Iterator[None]:
+        """End the block's variables with `suffix`, so that those of parallel ranks stay apart."""
+        self._suffix = suffix
+        try:
+            yield
+        finally:
+            self._suffix = ""
 
     def note(self, code: str, do: Action = "call", **fields: Any) -> Event:
         """Add an event that calls no subject."""
@@ -113,8 +124,14 @@ class Recorder:
         anomaly = same_stream(expected, got, self.equality, before, restarts)
         if anomaly:
             anomaly.details += details
-        sides = [" + ".join(take.name for take in side) or "[]" for side in (expected, got)]
-        sides += [f"may_lose={loss}"] if (loss := self.equality.may_lose * restarts) else []
+        earlier, *sides = (
+            " + ".join(take.name for take in side) or "[]" for side in (before, expected, got)
+        )
+        loss = self.equality.may_lose * restarts
+        if self.equality.may_lose and goes_on(expected):
+            code = code or f"compare_windows({earlier}, {', '.join(sides)}, may_lose={loss})"
+        elif loss:
+            sides.append(f"may_lose={loss}")
         self.require(anomaly, code or f"compare({', '.join(sides)})", got[0].rank)
 
     @contextlib.contextmanager

@@ -22,6 +22,11 @@ def run_of(size: int, first: int = 1) -> list[int]:
     return list(range(first, first + size))
 
 
+def other_records(than: Sequence[int]) -> list[int]:
+    """As many records, with other ids."""
+    return run_of(len(than), first=20_000 if min(than) < 10_000 else 1)
+
+
 def fresh_runs(seed: int, count: int, sizes: range) -> Iterator[list[int]]:
     """Runs from anywhere among the ids, for faults that depend on what a few records hold."""
     draw = random.Random(seed)

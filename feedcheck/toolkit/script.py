@@ -17,7 +17,14 @@ from feedcheck.toolkit.script_helpers import helpers
 
 _OUR_MODULES = [
     f"feedcheck.toolkit.{name}"
-    for name in ("seeds", "checkpoint_protocols", "checkpoint_stores", "arrays", "rank_runtimes")
+    for name in (
+        "seeds",
+        "checkpoint_protocols",
+        "checkpoint_stores",
+        "arrays",
+        "rank_runtimes",
+        "stream_windows",
+    )
 ]
 
 
@@ -69,8 +76,9 @@ def _statements(events: Sequence[Event], indices: Sequence[int]) -> str:
         assigned = f"{event.name} = " if last_use.get(event.name, -1) > index else ""
         if not assigned and re.fullmatch(r"\w+|\[\]", event.code):
             continue
-        begins = event.code.startswith("seed_globals")
-        lines.append("\n" * begins + assigned + event.code)
+        if event.code.startswith("seed_globals"):
+            lines.append("")
+        lines.append(assigned + event.code)
     return "\n".join(lines)
 
 
@@ -79,19 +87,26 @@ def _process(
 ) -> tuple[str, str, str]:
     """The function for one other process, the line that starts it, and the one that waits."""
     body, name = _statements(events, indices).strip(), f"process_{number}"
-    names = [node for node in ast.walk(ast.parse(body)) if isinstance(node, ast.Name)]
-    assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
-    earlier = {event.name for event in events[: indices[0]] if event.process is None}
-    inputs = sorted({node.id for node in names} & earlier - assigned)
-    later = " ".join(event.code for event in events[indices[-1] + 1 :] if event.process is None)
-    own = [events[index].name for index in indices]
-    outputs = ", ".join(each for each in own if each and re.search(rf"\b{each}\b", later))
+    inputs = sorted(_reads(events, indices) & {event.name for event in events[: indices[0]]})
+    later = range(indices[-1] + 1, len(events))
+    wanted: set[str] = set()
+    for _, run in groupby(later, lambda index: events[index].process):
+        wanted |= _reads(events, list(run))
+    outputs = ", ".join(events[index].name for index in indices if events[index].name in wanted)
     arguments = ", ".join([str(history.processes[number]), name, *inputs])
-    return (
-        _function(f"{name}({', '.join(inputs)})", body + f"\nreturn {outputs}" * bool(outputs)),
-        f"job_{number} = in_new_process({arguments})",
-        f"{outputs} = " * bool(outputs) + f"job_{number}.result()",
-    )
+    wait = f"job_{number}.result()"
+    if outputs:
+        body, wait = f"{body}\nreturn {outputs}", f"{outputs} = {wait}"
+    function = _function(f"{name}({', '.join(inputs)})", body)
+    return function, f"job_{number} = in_new_process({arguments})", wait
+
+
+def _reads(events: Sequence[Event], indices: Sequence[int]) -> set[str]:
+    """The variables that these events use and do not set."""
+    tree = ast.parse(_statements(events, indices))
+    names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
+    assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}
+    return {node.id for node in names} - assigned
 
 
 def _function(head: str, body: str) -> str:

@@ -53,6 +53,13 @@ _COMPARE_RECORDS = """def compare(expected, got, may_lose=0):
     if repeated or len(lost) > may_lose:
         sys.exit(f"lost {lost} and repeated {[*repeated]}")"""
 
+_COMPARE_WINDOWS = """def compare_windows(before, expected, got, may_lose):
+    sides = [list(itertools.chain(*side)) for side in (before, expected, got)]
+    if problem := beyond_the_loss(*sides, may_lose):
+        sys.exit("{} {}".format(*problem))
+    if len(expected) - len(got) > may_lose:
+        sys.exit("the stream ends early")"""
+
 # As text, so that 1 is not 1.0, and NaN is NaN.
 _SAME = """def same(expected, got):
     return pprint.saferepr(expected) == pprint.saferepr(got)"""
@@ -80,9 +87,15 @@ _SAME_CLOSE_SET = """def same(expected, got):
         del left[index]
     return not left"""
 
-# The branches of `plain`, by the kind of value that the Freezer noted.
+# The branches of `plain`, by the kind of value that the Freezer noted. In those with `{typed}`,
+# a value keeps the name of its type, which the Freezer compares too.
+_TYPED = """def typed(value, content):
+    return {f"<{type(value).__name__}>": content}"""
+_LIBRARY_OF = """def library_of(array):
+    modules = " ".join(kind.__module__ for kind in type(array).__mro__)
+    return next((name for name in ("torch", "tensorflow", "jax") if name in modules), "numpy")"""
 _PARTS = """    if isinstance(value, {kind}) and (parts := {function}(value)) is not None:
-        return plain(parts{path})"""
+        return {typed}plain(parts{path}))"""
 # TensorFlow deletes its attribute `python` once it is imported.
 _PUBLIC_NAMES = {
     "tensorflow.python.distribute.values.PerReplica": "tensorflow.distribute.DistributedValues"
@@ -90,14 +103,16 @@ _PUBLIC_NAMES = {
 _ARRAY = """    if hasattr(value, "dtype") and hasattr(value, "shape"):
         array = value if hasattr(value, "tolist") else numpy.asarray(value)
         return {}"""
+_WHOLE_ARRAY = "{f'<{library_of(value)} {value.dtype} {tuple(value.shape)}>': array.tolist()}"
 _COLLATED = """    if isinstance(value, list) and all(hasattr(part, "shape") for part in value):
         value = tuple(value)"""
 _FIELDS = """    if dataclasses.is_dataclass(value):
         stamps = (int, float, str, type(None), datetime.date)
         fields = [(field, getattr(value, field.name)) for field in dataclasses.fields(value)]
-        value = {f.name: part for f, part in fields if f.compare or not isinstance(part, stamps)}
-    elif hasattr(value, "_asdict"):
-        value = value._asdict()"""
+        kept = {{f.name: part for f, part in fields if f.compare or not isinstance(part, stamps)}}
+        return {typed}plain(kept{path}))
+    if hasattr(value, "_asdict"):
+        return {typed}plain(value._asdict(){path}))"""
 _CONTAINERS = """    if isinstance(value, collections.abc.Mapping):
         return {key: plain(part) for key, part in value.items()}
     if type(value) in (list, tuple):
@@ -112,15 +127,17 @@ _CONTAINERS_IGNORING = """    if isinstance(value, collections.abc.Mapping):
 _BELOW = """def below(paths, key):
     return [path[1:] for path in paths if path[0] in (str(key), "*")]"""
 _OBJECT = """    if isinstance(value, (set, frozenset)):
-        return sorted(map(plain, value), key=repr)
+        return {typed}sorted(map(plain, value), key=repr))
     if isinstance(value, (bytearray, memoryview)):
-        return bytes(value)
-    if isinstance(value, enum.Enum) or hasattr(value, "__qualname__"):
-        return getattr(value, "__qualname__", str(value))
+        return {typed}bytes(value))
+    if isinstance(value, enum.Enum):
+        return {typed}value.name)
+    if hasattr(value, "__qualname__"):
+        return {typed}value.__qualname__)
     if type(value) not in (int, float, complex, bool, str, bytes, type(None)):
         _, arguments, state, items, pairs = (*value.__reduce_ex__(4), None, None, None)[:5]
-        state = plain([arguments, state, list(items or ()), dict(pairs or ())]{path})
-        return {}"""
+        state = {typed}plain([arguments, state, list(items or ()), dict(pairs or ())]{path}))
+        return {whole}"""
 
 
 def exit_if(condition: str, message: str) -> str:
@@ -152,7 +169,10 @@ def helpers(
             kinds="(int, str, bytes)" if id_field else "(int,)",
         ),
         "plain": plain,
+        "typed": _TYPED,
+        "library_of": _LIBRARY_OF,
         "below": _BELOW,
+        "compare_windows": _COMPARE_WINDOWS,
         "compare": _COMPARE_RECORDS if equality.may_lose else _COMPARE,
         "same": same,
         "close": _CLOSE.format(or_near=near),
@@ -166,23 +186,27 @@ def helpers(
 
 def _plain(kinds: Collection[str], ignore: Sequence[str], *, for_ids: bool) -> str:
     paths = [tuple(re.findall(r"[^.\[\]]+", path)) for path in ignore]
-    path = ", paths" if ignore else ""
-    array = "array.tolist()" if for_ids else "str(value.dtype), str(value.shape), array.tolist()"
-    is_own = "own equality" in kinds and not for_ids
-    whole = "types.SimpleNamespace(state=state, value=copy.deepcopy(value))" if is_own else "state"
+    # Where only ids are kept, types do not matter.
+    holes = {"path": ", paths" if ignore else "", "typed": "(" if for_ids else "typed(value, "}
     lines = [
         f"def plain(value{f', paths={paths}' if ignore else ''}):",
         '    """A copy in Python\'s own types."""',
         *(
-            _PARTS.format(kind=_PUBLIC_NAMES.get(kind, kind), function=function.__name__, path=path)
+            _PARTS.format(kind=_PUBLIC_NAMES.get(kind, kind), function=function.__name__, **holes)
             for kind, function in KINDS.items()
             if function and kind in kinds
         ),
-        *[_COLLATED] * (for_ids and "array" in kinds),
-        *[_ARRAY.format(array)] * ("array" in kinds),
-        *[_FIELDS] * ("fields" in kinds),
-        _CONTAINERS_IGNORING if ignore else _CONTAINERS,
-        *[_OBJECT.format(whole, path=path)] * ("object" in kinds),
-        "    return value",
     ]
-    return "\n".join(lines)
+    if "array" in kinds and for_ids:
+        lines += [_COLLATED, _ARRAY.format("array.tolist()")]
+    elif "array" in kinds:
+        lines.append(_ARRAY.format(_WHOLE_ARRAY))
+    if "fields" in kinds:
+        lines.append(_FIELDS.format(**holes))
+    lines.append(_CONTAINERS_IGNORING if ignore else _CONTAINERS)
+    if "object" in kinds:
+        whole = "state"
+        if "own equality" in kinds and not for_ids:
+            whole = "types.SimpleNamespace(state=state, value=copy.deepcopy(value))"
+        lines.append(_OBJECT.format(whole=whole, **holes))
+    return "\n".join([*lines, "    return value"])

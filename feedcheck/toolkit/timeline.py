@@ -1,19 +1,20 @@
 """A history as rows of cells, which the reports draw as text or as a picture."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from feedcheck.core.exceptions import Cell, Mark, Row
-from feedcheck.core.phrases import shortened
 from feedcheck.toolkit.checkers import Anomaly
-from feedcheck.toolkit.frozen_elements import Frozen, Id, Node, show
+from feedcheck.toolkit.element_labels import labeller, text_of
+from feedcheck.toolkit.frozen_elements import Frozen, Id
 from feedcheck.toolkit.history import Event
 from feedcheck.toolkit.record_ids import ids_in
 
 _COLUMNS = 10
-_CELL_WIDTH = 48
+# In characters. With its label and its marks, a row then fits a terminal of 100 columns.
+_ROW_WIDTH, _CELL_WIDTH = 66, 21
 _END, _SAVED, _RAISED = Cell("(end)", "gap"), Cell("| saved", "cut"), Cell("raised", "changed")
 _VERBS = {"reordered": "is out of order", "changed": "differs"}
 _LOADED_AGAIN = Cell("(then loaded again)", "gap")
@@ -34,7 +35,7 @@ class _Stretch:
 def timeline(events: Sequence[Event], anomaly: Anomaly | None = None) -> list[Row]:
     """A row for each life, with a column for each position. With no anomaly, the last raised."""
     if anomaly and not anomaly.marks:
-        return _by_rank(events, anomaly.records)
+        return _by_rank(events, anomaly)
     stretches = _stretches(events, anomaly.marks if anomaly else {}, raised=anomaly is None)
     marked = [
         (each.start + index, -number, each, index)
@@ -45,14 +46,21 @@ def timeline(events: Sequence[Event], anomaly: Anomaly | None = None) -> list[Ro
     if len(stretches) < 2 or not marked:
         return []
     focus, _, culprit, index = min(marked, key=lambda each: each[:2])
-    elements = (item[0] for each in stretches for item in each.items[:1] if isinstance(item, tuple))
-    room = _COLUMNS // 3 if any(len(_text(each)) > 16 for each in elements) else _COLUMNS
+    nearby = [
+        item[0]
+        for each in stretches
+        for item in each.items[max(focus - each.start - _COLUMNS, 0) :][: 2 * _COLUMNS]
+        if isinstance(item, tuple)
+    ]
+    label = labeller(nearby, _CELL_WIDTH)
+    widest = max((len(label(each)) for each in nearby), default=0)
+    room = max(min(_ROW_WIDTH // (widest + 1), _COLUMNS), 3)
     first = 0 if focus < room - 1 else focus - room // 3
     if isinstance(item := culprit.items[index], tuple):
         what = f"record {item[0]}" if isinstance(item[0], int) else "this element"
         how = _VERBS.get(item[1], f"is {item[1]}")
-        culprit.items[index] = replace(_cell(item), note=f"{what} {how}")
-    return [_row(each, first, room) for each in stretches]
+        culprit.items[index] = replace(_cell(item, label), note=f"{what} {how}")
+    return [_row(each, first, room, label) for each in stretches]
 
 
 def _stretches(
@@ -78,7 +86,7 @@ def _stretches(
             saves[event.name] = saves[event.source]
         elif event.do == "take" and len(event.elements) == event.count and event.name:
             items = [(e, marks.get((event.name, i), "")) for i, e in enumerate(event.elements)]
-            current[life].items += [*items, *[_END] * event.ended]
+            current[life].items += [*items, _END] if event.ended else items
     if raised and (last := current.get((events[-1].rank, events[-1].life))):
         last.items.append(_RAISED)
     rows = []
@@ -96,26 +104,19 @@ def _stretches(
     return rows
 
 
-def _text(element: Frozen) -> str:
-    """A batch of many ids is told by its ends."""
-    is_batch = isinstance(element, Node) and element.keys is None and len(element.values) > 5
-    if is_batch and isinstance(element, Node) and {*map(type, element.values)} == {int}:
-        return "[{}, {}, ..., {}]".format(*element.values[:2], element.values[-1])
-    return shortened(show(element), _CELL_WIDTH)
+def _cell(item: tuple[Frozen, Mark] | Cell, label: Callable[[Frozen], str]) -> Cell:
+    return item if isinstance(item, Cell) else Cell(label(item[0]), item[1])
 
 
-def _cell(item: tuple[Frozen, Mark] | Cell) -> Cell:
-    return item if isinstance(item, Cell) else Cell(_text(item[0]), item[1])
-
-
-def _row(stretch: _Stretch, first: int, room: int) -> Row:
+def _row(stretch: _Stretch, first: int, room: int, label: Callable[[Frozen], str] = text_of) -> Row:
     """The columns from `first` on. If that leaves some out, one more column says so."""
     items, skipped = stretch.items, max(first - stretch.start, 0)
     if stretch.start >= first + room:
         return Row(stretch.label, [Cell("...", "gap")], room + bool(first))
     stop = first + room - stretch.start
     stop += len(items) == stop + 1 and isinstance(items[-1], Cell)
-    cells = [*map(_cell, items[min(skipped, len(items) - (items[-1:] == [_SAVED])) : stop])]
+    shown = items[min(skipped, len(items) - (items[-1:] == [_SAVED])) : stop]
+    cells = [_cell(item, label) for item in shown]
     if hidden := sum(not isinstance(item, Cell) for item in items[stop:]):
         cells.append(Cell(f"({hidden:,} more)", "gap"))
     if skipped:
@@ -123,11 +124,14 @@ def _row(stretch: _Stretch, first: int, room: int) -> Row:
     return Row(stretch.label, cells, stretch.start - first + bool(first))
 
 
-def _by_rank(events: Sequence[Event], marks: Mapping[Id, Mark]) -> list[Row]:
+def _by_rank(events: Sequence[Event], anomaly: Anomaly) -> list[Row]:
     """The ids that each rank or epoch read, each row around its own first one that is at fault."""
     ids: dict[str, list[Id]] = {}
+    marks = anomaly.records
     takes = [each for each in events if each.do == "take" and each.name]
     has_ranks = any(take.rank is not None for take in takes)
+    if has_ranks:
+        takes = [take for take in takes if take.name in anomaly.takes] or takes
     for take in takes if marks or has_ranks else ():
         label = f"rank {take.rank}" if has_ranks else f"epoch {take.epoch}"
         ids.setdefault(f"{take.words} {label}".strip(), []).extend(ids_in(take.elements))
@@ -140,7 +144,7 @@ def _by_rank(events: Sequence[Event], marks: Mapping[Id, Mark]) -> list[Row]:
         focus = next((index for index, number in enumerate(own) if number in marks), 0)
         stretch = _Stretch(label, 0, [(number, marks.get(number, "")) for number in own])
         if label in last and marks[record := own[focus]] == "repeated":
-            note = f"record {_text(record)} is repeated"
-            stretch.items[focus] = Cell(_text(record), "repeated", note)
+            note = f"record {text_of(record)} is repeated"
+            stretch.items[focus] = Cell(text_of(record), "repeated", note)
         rows.append(_row(stretch, 0 if focus < _COLUMNS - 1 else focus - 3, _COLUMNS))
     return rows

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from feedcheck.toolkit import Id, IdField, Padding, is_listed
+from feedcheck.toolkit import DataParams, Id, IdField, Padding, Sampling, TrainerName, is_listed
 
 
 class Loading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
@@ -19,9 +19,9 @@ class Loading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
 
 class Options(Struct, frozen=True):
     shuffle: Annotated[
-        Literal["off", "local", "full"],
-        Meta(description="How the loader shuffles: not at all, within a buffer, or everything."),
-    ] = "off"
+        Literal["auto", "off", "fixed", "local", "full"],
+        Meta(description="How the loader shuffles: not at all, once, in a buffer, or everything."),
+    ] = "auto"
     noise: Annotated[
         str,
         Meta(description="The dotted path of a field that holds a random float, or an array."),
@@ -39,7 +39,10 @@ class Options(Struct, frozen=True):
         Meta(description="What the loader does with a record that cannot be read."),
     ] = "raise"
     id_field: IdField = ""
-    padding: Padding = "any"
+    padding: Padding = "auto"
+    sampling: Sampling = "once"
+    data_params: DataParams = ()
+    trainer: TrainerName = "none"
 
     def is_padding(self, id: Id) -> bool:
         return is_listed(id, self.padding)

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, SetAside, law
 from feedcheck.suites.epoch import strategies
 from feedcheck.suites.epoch.cases import Loading
-from feedcheck.suites.epoch.strategies import loadings
+from feedcheck.suites.epoch.strategies import loadings, needs_each_record_once
 from feedcheck.suites.epoch.subject import Reiterable
 from feedcheck.toolkit import (
     Anomaly,
@@ -20,25 +20,29 @@ from feedcheck.toolkit import (
     exit_if_repeated,
     ids_in,
     literal,
+    other_records,
+    own_data_hints,
+    repeat_hints,
     require_one_id_field,
     require_only_padding,
+    strangers_in,
     widest_step,
 )
 
 ONCE = ["epoch.once"]
 _ANY_NUMBER = float("inf")
+_IF_SKIPPED = (
+    "If bad records are skipped on purpose, --set errors=skip. Records that cannot be read are "
+    "then lost without an exception."
+)
 
 
-@law("epoch.once", loadings(), main=True)
+@law("epoch.once", loadings(applies=needs_each_record_once), main=True)
 def once(subject: Reiterable, case: Loading) -> None:
     """Each of three passes has every record exactly once, in any order."""
     takes = subject.passes(subject.build(case), case, 3)
     for take in takes:
         _require_whole(subject, case, take, takes[0])
-    orders = {tuple(ids_in(take.elements)) for take in takes}
-    if len(orders) > 1 and subject.options.shuffle == "off":
-        left_out = "which leaves out epoch.seed, epoch.reshuffle and epoch.reach"
-        subject.note("shuffle", f"it seems to shuffle, but option shuffle is off, {left_out}")
 
 
 @law("epoch.length", loadings())
@@ -57,7 +61,7 @@ def length(subject: Reiterable, case: Loading) -> None:
         subject.recorder.require(None if is_right else wrong, check)
 
 
-@law("epoch.abandon", loadings(strategies.part_way), needs=ONCE)
+@law("epoch.abandon", loadings(strategies.part_way, needs_each_record_once), needs=ONCE)
 def abandon(subject: Reiterable, case: Loading) -> None:
     """A pass that is dropped part-way leaves the next one whole."""
     first, loader = subject.first_pass(case), subject.build(case)
@@ -84,19 +88,40 @@ def errors(subject: Reiterable, case: Loading) -> None:
     truth = subject.truth(case, healthy)
     may_lose = len({*truth} - {*ids_in(healthy.elements)})
     take = Event("take", name="[]") if raised or subject.sabotaged else take
+    if subject.options.sampling == "replacement":
+        _require_as_long(subject, healthy, take, bad)
+        return
     if subject.options.errors == "skip":
         is_named = all(isinstance(each, int) for each in truth)
         truth = [each for each in truth if each != bad]
-        may_lose += (not is_named) + widest_step([healthy]) * (subject.options.remainder == "drop")
+        if not is_named:
+            may_lose += 1
+        if subject.options.remainder == "drop":
+            may_lose += widest_step([healthy])
     anomaly = each_record_once([take], truth, may_lose, _ANY_NUMBER)
     if anomaly:
         anomaly.kind, anomaly.summary = "swallowed", f"no exception, and {anomaly.summary}"
         if subject.options.errors == "raise":
-            anomaly.details.append("If bad records are skipped on purpose, --set errors=skip.")
+            anomaly.details.append(_IF_SKIPPED)
     elif subject.options.errors == "raise" or bad in ids_in(take.elements):
         raise SetAside("the bad record is never read")
     lost = f"lost := {{*{_spelt(truth, case)}}} - {{*sum({take.name}, [])}}"
     recorder.require(anomaly, exit_if(f"len({lost}) > {may_lose}", "no exception, and lost {lost}"))
+
+
+def _require_as_long(subject: Reiterable, healthy: Event, take: Event, bad: int) -> None:
+    """With replacement no record has to come, so only a pass that is too short shows a fault."""
+    drawn, came = ids_in(healthy.elements), ids_in(take.elements)
+    least = len(drawn) - drawn.count(bad) if subject.options.errors == "skip" else len(drawn)
+    if bad not in drawn or (subject.options.errors == "raise" and len(came) >= least):
+        raise SetAside("the bad record is never read")
+    anomaly = None
+    if len(came) < least:
+        summary = f"no exception, and the pass has {len(came):,} of {len(drawn):,} records"
+        details = [_IF_SKIPPED] if subject.options.errors == "raise" else []
+        anomaly = Anomaly("swallowed", summary, details)
+    check = exit_if(f"len(sum({take.name}, [])) < {least}", "no exception, and a short pass")
+    subject.recorder.require(anomaly, check)
 
 
 def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event) -> None:
@@ -114,13 +139,24 @@ def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event
             require_one_id_field([take], case.records or (), anomaly)
         anomaly.summary += f" in epoch {take.epoch}"
         anomaly.details += _advice(subject, take, own, anomaly.kind, batches)
+        anomaly.details += repeat_hints([take], anomaly, {*own})
+        if case.records is None:
+            anomaly.details += own_data_hints(anomaly, case.params)
     recorder = subject.recorder
     recorder.note(f"collections.Counter({_spelt(own, case)})", name="wanted")
     recorder.note(f"collections.Counter(sum({take.name}, []))", name="seen")
     recorder.require(anomaly, f"{exit_if_lost(may_lose)}\n{exit_if_repeated(may_repeat)}")
     # One pass of a loader that drops its tail is not the whole truth about its own data.
     if truth == case.records or options.remainder != "drop":
-        require_only_padding(subject, [take], truth)
+        require_only_padding(subject, [take], truth, lambda: _strangers_elsewhere(subject, case))
+
+
+def _strangers_elsewhere(subject: Reiterable, case: Loading) -> list[Id]:
+    if not case.records:
+        return []
+    other = replace(case, records=other_records(case.records))
+    take = subject.first_pass(other)
+    return strangers_in([take], subject.truth(other, take), subject.options.padding)
 
 
 def _usual_batch(subject: Reiterable, case: Loading) -> int:
@@ -138,8 +174,15 @@ def _advice(subject: Reiterable, take: Event, truth: list[Id], kind: str, batch:
         ]
     if each_record_once([take], truth, *((batch or 2**31, 0) if kind == "lost" else (0, batch))):
         return []
-    verb, value = ("dropped", "drop") if kind == "lost" else ("padded", "pad")
-    return [f"If the last batch is {verb} on purpose, --set remainder={value}."]
+    if kind == "lost":
+        return [
+            "If the last batch is dropped on purpose, --set remainder=drop. Up to a batch of "
+            "records may then be missing from each epoch, which skews an evaluation."
+        ]
+    return [
+        "If the last batch is padded on purpose, --set remainder=pad. Up to a batch of records "
+        "may then count twice, which skews an evaluation."
+    ]
 
 
 def _spelt(ids: Sequence[Id], case: Loading) -> str:

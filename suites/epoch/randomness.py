@@ -8,11 +8,11 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, SetAside, Skip, law
-from feedcheck.suites.epoch import sources
+from feedcheck.core import CannotJudge, SetAside, Skip, TurnedOff, law
+from feedcheck.suites.epoch import shuffling, sources
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.laws import ONCE
-from feedcheck.suites.epoch.strategies import each_value, loadings
+from feedcheck.suites.epoch.strategies import each_value, loadings, needs_each_record_once
 from feedcheck.suites.epoch.subject import Reiterable
 from feedcheck.toolkit import (
     Anomaly,
@@ -27,19 +27,30 @@ from feedcheck.toolkit import (
     other_hash_seed,
     require_address,
     run_of,
+    set_epoch_hints,
     shortened,
 )
 
 _ENOUGH_RECORDS = 64
 _LARGE = range(_ENOUGH_RECORDS, 2 * _ENOUGH_RECORDS)
-# A law ends at the first seed that clears it. So many keep a shuffle of two files from failing.
-_SEEDS = 36
+_SEEDS = shuffling.SEEDS
 _REACH_RECORDS, _REACH_SEEDS_PER_RECORD = range(2, 19), 40
 # Longer than most windows. So many records and positions are judged by the quarter.
 _LONG_RUN = 1_100
 _CHANCE = 1e-11
 _FLOAT32_VALUES = 2**23
-_IF_LOCAL = "If it shuffles only within a buffer or a window, --set shuffle=local."
+_IF_LOCAL = (
+    "If it shuffles only within a buffer or a window, --set shuffle=local. How far records move "
+    "is then not judged."
+)
+_IF_FIXED = (
+    "If it is shuffled once on purpose, --set shuffle=fixed. Every epoch may then have the same "
+    "batches in the same order."
+)
+_IF_UNSHUFFLED = (
+    "If the order is not meant to depend on the seed, --set shuffle=off. A shuffle that is "
+    "missing or never changes then goes unnoticed."
+)
 
 
 def _has_seed(subject: Reiterable) -> None:
@@ -49,7 +60,17 @@ def _has_seed(subject: Reiterable) -> None:
 
 def _shuffles(subject: Reiterable) -> None:
     if subject.options.shuffle == "off":
-        raise Skip("option shuffle is off")
+        raise TurnedOff("option shuffle is off")
+
+
+def _reshuffles(subject: Reiterable) -> None:
+    _shuffles(subject)
+    if subject.options.shuffle == "fixed":
+        raise TurnedOff("option shuffle is fixed")
+
+
+def _is_unshuffled(subject: Reiterable, case: Loading) -> bool:
+    return subject.options.shuffle == "auto" and not shuffling.shuffles(subject, case)
 
 
 def _shuffles_by_seed(subject: Reiterable) -> None:
@@ -59,7 +80,8 @@ def _shuffles_by_seed(subject: Reiterable) -> None:
 
 def _shuffles_in_full(subject: Reiterable) -> None:
     if subject.options.shuffle != "full":
-        raise Skip(f"option shuffle is {subject.options.shuffle}")
+        raise Skip(f"option shuffle is {subject.options.shuffle}, and not full")
+    needs_each_record_once(subject)
     if not subject.takes_records:
         raise Skip("the factory takes no records, so it cannot be given few enough")
 
@@ -76,9 +98,8 @@ def _large(subject: Reiterable) -> Iterator[Loading]:
 def _small(subject: Reiterable) -> Iterator[Loading]:
     """Sizes that leave a short batch, and more of them for the simplest parameters."""
     for index, case in enumerate(each_value(subject)):
-        yield from (
-            replace(case, records=run_of(size)) for size in ([7], [3, 8, 17, _LONG_RUN])[not index]
-        )
+        sizes = [7] if index else [3, 8, 17, _LONG_RUN]
+        yield from (replace(case, records=run_of(size)) for size in sizes)
 
 
 @law("epoch.repeatable", loadings(applies=_has_seed, sizes=_large, records=_LARGE), needs=ONCE)
@@ -105,10 +126,13 @@ def _three_passes(subject: Reiterable, case: Loading, globals_seed: int) -> list
 @law("epoch.seed", loadings(applies=_shuffles_by_seed, sizes=_large, records=_LARGE), needs=ONCE)
 def seed(subject: Reiterable, case: Loading) -> None:
     """The seed matters, in each of the first three epochs."""
+    is_unshuffled = _is_unshuffled(subject, case)
+    if is_unshuffled and not shuffling.ignores_its_seed(subject, case):
+        raise SetAside("it does not shuffle, and uses its seed for something else")
     first: list[list[Id]] = []
     stuck = [0, 1, 2]
     for index, orders in enumerate(subject.orders(case, _SEEDS, 3, same_globals=True)):
-        first = first or _long_enough(subject, orders)
+        first = first or (orders if is_unshuffled else _long_enough(subject, case, orders))
         if not (stuck := [e for e in stuck if orders[e] == first[e]]) or _is_control(
             subject, index
         ):
@@ -116,26 +140,32 @@ def seed(subject: Reiterable, case: Loading) -> None:
     wrong = None
     if stuck:
         summary = f"{_SEEDS} seeds give epoch {stuck[0]} one order"
-        wrong = Anomaly("not-random", summary, [_shown(first[stuck[0]])])
+        if is_unshuffled:
+            summary = "the factory takes a seed, but nothing that it yields depends on it"
+        wrong = Anomaly("not-random", summary, [_shown(first[stuck[0]]), _IF_UNSHUFFLED])
     same = "any(len({str(each[e]) for each in found}) == 1 for e in range(3))"
     found = f"found = [orders(seed) for seed in range({_SEEDS})]"
     subject.recorder.require(wrong, f"{found}\n{exit_if(same, 'the seed does not matter')}")
 
 
-@law("epoch.reshuffle", loadings(applies=_shuffles, sizes=_large, records=_LARGE), needs=ONCE)
+@law("epoch.reshuffle", loadings(applies=_reshuffles, sizes=_large, records=_LARGE), needs=ONCE)
 def reshuffle(subject: Reiterable, case: Loading) -> None:
     """No two of the first four epochs have one order."""
+    if _is_unshuffled(subject, case):
+        raise SetAside("the loader does not seem to shuffle")
     pairs = list(itertools.combinations(range(4), 2))
     for index, orders in enumerate(subject.orders(case, _SEEDS, 4)):
-        _long_enough(subject, orders)
+        if index == 0:
+            _long_enough(subject, case, orders)
         pairs = [(a, b) for a, b in pairs if orders[a] == orders[b]]
         if not pairs or _is_control(subject, index):
             break
     wrong = None
     if pairs:
         summary = "epochs {} and {} have one order, whatever the seed".format(*pairs[0])
-        how = "Does the shuffle hear of the epoch, also in workers that persist?"
-        wrong = Anomaly("not-random", summary, [_shown(orders[pairs[0][0]]), how])
+        how = "Does the epoch reach the shuffle, also in workers that persist?"
+        details = [_shown(orders[pairs[0][0]]), how, *set_epoch_hints(subject.options.trainer)]
+        wrong = Anomaly("not-random", summary, [*details, _IF_FIXED])
     same = "any(all(o[a] == o[b] for o in found) for a, b in itertools.combinations(range(4), 2))"
     found = f"found = [orders(seed) for seed in range({_SEEDS})]"
     subject.recorder.require(wrong, f"{found}\n{exit_if(same, 'two epochs have one order')}")
@@ -267,9 +297,10 @@ def _is_control(subject: Reiterable, index: int) -> bool:
     return subject.sabotaged and index > 0
 
 
-def _long_enough(subject: Reiterable, orders: list[list[Id]]) -> list[list[Id]]:
+def _long_enough(subject: Reiterable, case: Loading, orders: list[list[Id]]) -> list[list[Id]]:
     fewest = _ENOUGH_RECORDS // 4 if subject.takes_records else _ENOUGH_RECORDS
-    if len({*orders[0]}) < fewest and not subject.recorder.raised:
+    is_enough = len({*orders[0]}) >= fewest or shuffling.is_plainly_random(orders[0], case)
+    if not (is_enough or subject.recorder.raised):
         raise SetAside(f"an order of fewer than {fewest} records may recur by chance")
     return orders
 

@@ -7,7 +7,7 @@ from typing import Any
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases, SetAside, Skip
+from feedcheck.core import Cases, SetAside, Skip, TurnedOff
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.subject import Reiterable
 from feedcheck.toolkit import (
@@ -48,11 +48,22 @@ def sized(subject: Reiterable, params: dict[str, Any], first: int = _ELEMENTS) -
         is_enough = take.count >= (wanted if subject.takes_records else 2)
         return "" if is_enough else f"a pass has {counted(take.count, 'element')}"
 
-    if subject.takes_records:
-        return enough_records(shortfall, max(first, wanted))
-    if complaint := shortfall(0):
-        raise TooLittle(complaint)
-    return 0
+    least = max(first, wanted)
+    try:
+        if subject.takes_records:
+            return enough_records(shortfall, least)
+        if complaint := shortfall(0):
+            raise TooLittle(complaint)
+        return 0
+    except TooLittle as little:
+        # As in full-batch training, the batches may grow with the records and stay as few.
+        take = subject.first_pass(loading(subject, little.size, params))
+        if len({*ids_in(take.elements)}) < _ELEMENTS:
+            raise
+        with contextlib.suppress(Refused):
+            if subject.first_pass(loading(subject, least, params)).count == take.count:
+                return least
+        return little.size
 
 
 def each_value(subject: Reiterable, first: int = _ELEMENTS) -> Iterator[Loading]:
@@ -80,7 +91,7 @@ def _usual_sizes(subject: Reiterable) -> Iterator[Loading]:
 def _every_size(subject: Reiterable) -> Iterator[Loading]:
     combinations = subject.factory.combinations_for(subject.trial)
     yield from (loading(subject, 13, params) for params in combinations)
-    for shift in range(min(len(combinations), 4) * subject.takes_records):
+    for shift in range(min(len(combinations), 4) if subject.takes_records else 0):
         for size in range(1, SWEPT_RECORDS + 1):
             if not subject.has_time_for_more(_SHARE / 2):
                 if not shift:
@@ -91,7 +102,8 @@ def _every_size(subject: Reiterable) -> Iterator[Loading]:
 
 def _smaller(subject: Reiterable, case: Loading, least: int) -> Iterator[Loading]:
     for records in fewer(case.records or []):
-        yield from [replace(case, records=records)] * (len(records) >= least)
+        if len(records) >= least:
+            yield replace(case, records=records)
     yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
 
 
@@ -144,16 +156,21 @@ def part_way(subject: Reiterable, case: Loading) -> Iterator[Loading]:
     """After the first element and in the middle. In a short pass, also after the last."""
     if take := subject.probe(lambda: subject.first_pass(case)):
         count = take.count
-        places = dict.fromkeys([1, count // 2, *[count] * (count <= _ELEMENTS)])
+        places = dict.fromkeys([1, count // 2, count] if count <= _ELEMENTS else [1, count // 2])
         yield from (replace(case, at=place) for place in places if 0 < place <= count)
 
 
 def bad_records(subject: Reiterable, case: Loading) -> Iterator[Loading]:
     size = len(case.records or ())
-    places = [size // 2, *[0, size - 1] * (size <= 2 * _ELEMENTS)]
+    places = [size // 2, 0, size - 1] if size <= 2 * _ELEMENTS else [size // 2]
     return (replace(case, at=place) for place in dict.fromkeys(places))
 
 
 def needs_records(subject: Reiterable) -> None:
     if not subject.takes_records:
         raise Skip("the factory takes no records, so none of them can be made to raise")
+
+
+def needs_each_record_once(subject: Reiterable) -> None:
+    if subject.options.sampling == "replacement":
+        raise TurnedOff("option sampling is replacement")

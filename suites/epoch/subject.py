@@ -5,14 +5,16 @@ import gc
 import multiprocessing
 import textwrap
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from feedcheck.core import CannotJudge, Violation
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.epoch import sources
 from feedcheck.suites.epoch.cases import Loading, Options
 from feedcheck.toolkit import (
+    TRAINERS,
     Code,
     Event,
     Factory,
@@ -80,7 +82,18 @@ class Reiterable(FactorySubject[Options]):
         built = self.factory.build(given, case.params, empty=bad is not None)
         keep = keep or IdReader(self.options.id_field, recorder.history.kinds)
         self._loaders.append(Pipeline(recorder, event, built, keep))
+        self._loaders[-1].trainer = TRAINERS[self.options.trainer]
         return self._loaders[-1]
+
+    @contextlib.contextmanager
+    def aside(self, case: Loading, seed: int | None = None, **how: Any) -> Iterator[Pipeline]:
+        """A loader that is neither recorded nor sabotaged. `how` is as for `build`."""
+        with self.unrecorded(Recorder(rehearsal=self.rehearsal)):
+            loader = self.build(case, seed, **how)
+            try:
+                yield loader
+            finally:
+                self._close(loader)
 
     def read(self, loader: Pipeline, case: Loading) -> Event:
         """The rest of the current pass. The loader then stands at the start of the next."""
@@ -139,7 +152,7 @@ class Reiterable(FactorySubject[Options]):
         try:
             yield
         finally:
-            lines = [f"{e.name} = " * bool(e.name) + e.code for e in events[start:] if e.code]
+            lines = [f"{e.name} = {e.code}" if e.name else e.code for e in events[start:] if e.code]
             for event in events[start:]:
                 event.code = ""
             body = textwrap.indent("\n".join(lines) or "pass", "    ")
@@ -149,27 +162,32 @@ class Reiterable(FactorySubject[Options]):
         """Read once for each loader, whichever law asks first."""
 
         def read() -> Event:
-            with self.unrecorded(Recorder(rehearsal=self.rehearsal)):
-                loader = self.build(case)
-                try:
-                    return self.read(loader, case)
-                finally:
-                    self._close(loader)
+            with self.aside(case) as loader:
+                return self.read(loader, case)
 
         return self.remember(("first pass", case.records, case.params, case.seed), read)
 
     def truth(self, case: Loading, first: Event) -> list[Id]:
-        """What each pass must hold: the records, or else what a first pass has."""
-        ids, remainder = ids_in(first.elements), self.options.remainder
+        """What each pass must hold once: the records, or else the ids that first passes have."""
+        ids, is_subset = ids_in(first.elements), self.options.remainder == "subset"
         is_known = case.records is not None and all(isinstance(each, int) for each in ids)
-        if is_known and remainder != "subset":
+        if is_known and not is_subset:
             return [*(case.records or ())]
+        if case.records is None and not is_subset:
+            ids = self._own_data(case) or ids
         ids = [n for n in self.without_padding(ids, case) if not (isinstance(n, int) and n < 0)]
-        if case.records is None and remainder == "keep":
-            return ids
-        ids = [*Counter(ids)]
-        unseen = range(len(ids), len(case.records or ()) * (remainder != "subset"))
+        ids = list(dict.fromkeys(ids))
+        unseen = () if is_subset else range(len(ids), len(case.records or ()))
         return ids + [f"(record {n + 1})" for n in unseen]
+
+    def _own_data(self, case: Loading) -> list[Id]:
+        """The ids that any required setting yields, since one setting alone may lose some."""
+        ids: list[Id] = []
+        for params in self.factory.with_the_same_data(case.params, self.options.data_params):
+            # A setting that is refused or that raises shows that in its own case.
+            with contextlib.suppress(SetAside, Violation):
+                ids += ids_in(self.first_pass(replace(case, params=params)).elements)
+        return ids
 
     def recorder_for(self, case: Loading) -> Recorder:
         recorder = Recorder(rehearsal=self.rehearsal)
@@ -207,9 +225,11 @@ class Reiterable(FactorySubject[Options]):
 
     def describe(self, case: Loading) -> list[str]:
         first, *rest = self.factory.describe(case.records, case.params) or [""]
-        story = _STORIES.get(self.trial.law, "").format(at=case.at)
-        first += f"  seed={case.seed}" * self.takes_seed
-        return [first.strip() or "its own data", *rest, *[f"  {story}"] * bool(story)]
+        if self.takes_seed:
+            first += f"  seed={case.seed}"
+        if story := _STORIES.get(self.trial.law):
+            rest.append(f"  {story.format(at=case.at)}")
+        return [first.strip() or "its own data", *rest]
 
     def script_needs(self, case: Loading) -> dict[str, Any]:
         needs = {"id_field": self.options.id_field, "uses": [sources.__name__]}

@@ -6,13 +6,16 @@ from msgspec import Meta, Struct
 
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.options import RestartOptions, contradiction
-from feedcheck.toolkit import Id, Padding, Runtime, is_listed
+from feedcheck.toolkit import DataParams, Id, Padding, Runtime, Sampling, is_listed
 
 MOST_RANKS = 8
 
 
 class Split(Cut, frozen=True, kw_only=True, omit_defaults=True):
-    """Records shared out over ranks. `cut` is the step at which every rank is saved."""
+    """Records shared out over ranks. `cut` is the step at which every rank is saved.
+
+    `world_size` counts the shares. With option `replicas`, each has that many ranks.
+    """
 
     world_size: Annotated[int, Meta(ge=1, le=4096)]
 
@@ -42,10 +45,16 @@ class Options(RestartOptions, frozen=True):
         ),
     ] = 1
     balance: Annotated[
-        Literal["off", "equal", "within-one"],
+        Literal["auto", "off", "equal", "within-one"],
         Meta(description="How far the ranks' numbers of steps may differ."),
-    ] = "off"
-    padding: Padding = "any"
+    ] = "auto"
+    padding: Padding = "auto"
+    replicas: Annotated[
+        int,
+        Meta(ge=1, le=64, description="How many ranks read each batch, as in tensor parallelism."),
+    ] = 1
+    sampling: Sampling = "once"
+    data_params: DataParams = ()
     endless: Annotated[
         bool,
         Meta(description="Whether the streams go round their records for ever."),
@@ -69,10 +78,17 @@ class Options(RestartOptions, frozen=True):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        if self.endless and self.balance != "off":
+        if self.endless and self.balance not in ("auto", "off"):
             raise contradiction("endless", "balance", "endless streams have no number of steps")
         if self.endless and self.rescale != "off":
             raise contradiction("endless", "rescale", "a rescale is judged over one epoch")
+
+    @property
+    def spare_steps(self) -> int:
+        """How many steps more than another a rank may take."""
+        if self.balance == "auto":  # dropping and padding are there to make the steps equal
+            return int(self.remainder == "keep")
+        return int(self.balance == "within-one")
 
     def is_padding(self, id: Id) -> bool:
         return is_listed(id, self.padding)

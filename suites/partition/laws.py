@@ -2,11 +2,15 @@
 
 from collections import Counter
 
+from msgspec.structs import replace
+
 from feedcheck.core import Host, law
 from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.first_lap import shared_in_first_lap
-from feedcheck.suites.partition.reading import runs_in
+from feedcheck.suites.partition.reading import read_ids, runs_in
+from feedcheck.suites.partition.replicas import one_of_each_group, replicas_hints
+from feedcheck.suites.partition.shared_checkpoint import resume_from_one_checkpoint
 from feedcheck.suites.partition.strategies import splits
 from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned
 from feedcheck.suites.resume.laws import resumes_exactly
@@ -23,6 +27,9 @@ from feedcheck.toolkit import (
     exit_if_repeated,
     ids_in,
     literal,
+    other_records,
+    own_data_hints,
+    repeat_hints,
     require_one_id_field,
     require_only_padding,
     runtime_host,
@@ -32,6 +39,18 @@ from feedcheck.toolkit import (
 )
 
 _ANY_NUMBER = float("inf")
+_IF_DROPPED = (
+    "If the tail is dropped on purpose, --set remainder=drop. Up to a step of records may then be "
+    "missing from each epoch, which skews an evaluation."
+)
+_IF_PADDED = (
+    "If the last step is padded on purpose, --set remainder=pad. Up to a step of records may then "
+    "count twice, which skews an evaluation: there, cut the padding off instead."
+)
+_IF_UNEVEN = (
+    "If ranks never wait for each other, or your loop copes with one that ends early, --set "
+    "balance=off. Otherwise the job hangs, or the longer ranks' last batches are never used."
+)
 
 
 def hosts(options: Options) -> list[Host]:
@@ -53,10 +72,19 @@ def disjoint(subject: Partitioned, case: Split) -> None:
 @law("partition.balance", splits(), hosts=hosts)
 def balance(subject: Partitioned, case: Split) -> None:
     """Ranks take the same number of steps: unequal steps hang a collective."""
-    takes, slack = subject.read(case), int(subject.options.balance == "within-one")
+    takes, slack = subject.read(case), subject.options.spare_steps
     subject.recorder.note(f"[{', '.join(f'len({take.name})' for take in takes)}]", name="steps")
     check = exit_if(f"max(steps) - min(steps) > {slack}", "steps by rank: {steps}")
-    subject.recorder.require(same_steps(takes, slack), check)
+    anomaly = same_steps(takes, slack)
+    if anomaly and subject.options.balance == "auto":
+        anomaly.details.append(_IF_UNEVEN)
+    subject.recorder.require(anomaly, check)
+    if subject.options.balance == "auto" and same_steps(takes) and not subject.sabotaged:
+        subject.note(
+            "balance",
+            "some ranks take one step more than others, which hangs a loop that has a collective "
+            "in every step. To have that fail, --set balance=equal",
+        )
 
 
 @law(
@@ -75,7 +103,10 @@ def process(subject: Partitioned, case: Split) -> None:
 @law("partition.resume", strategies.RESTARTS, hosts=hosts)
 def resume(subject: Partitioned, case: Split) -> None:
     """Every rank that is saved at one step and restored yields exactly the rest of its share."""
-    subject.on_every_rank(case, resumes_exactly, case)
+    if subject.options.habits.keeps == "all" or not case.opened:
+        subject.on_every_rank(case, resumes_exactly, case)
+    else:
+        resume_from_one_checkpoint(subject, case)
 
 
 def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> None:
@@ -92,15 +123,24 @@ def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> Non
                 f"With remainder=drop and tail={options.tail}, {may_lose} may go."
             )
         elif not each_record_once(takes, records, max(step, case.world_size) - 1):
-            anomaly.details.append("If the tail is dropped on purpose, --set remainder=drop.")
+            anomaly.details.append(_IF_DROPPED)
         if strangers := strangers_in(takes, records, options.padding):
             anomaly.details.append(f"These ids came too, but are no records: {strangers[:8]}")
     note_seen(subject, case, records, takes)
     require(subject, case, takes, anomaly, exit_if_lost(may_lose))
-    require_only_padding(subject, takes, records)
+    require_only_padding(subject, takes, records, lambda: _strangers_elsewhere(subject, case))
+
+
+def _strangers_elsewhere(subject: Partitioned, case: Split) -> list[Id]:
+    if not case.records:
+        return []
+    other = replace(case, records=other_records(case.records))
+    takes = subject.aside(other, read_ids, False)
+    return strangers_in(takes, subject.records_of(other, takes), subject.options.padding)
 
 
 def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> None:
+    takes = one_of_each_group(subject, takes)
     options, records = subject.options, subject.records_of(case, takes)
     step = (widest_step(takes) * case.world_size or 1) * options.tail
     # Padding may look like a record, as 0 does.
@@ -109,15 +149,16 @@ def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> 
         _require_disjoint_laps(subject, case, own, takes, step)
         return
     fills = -len(records) % step
-    allowed = max(fills, _repeats_in_last_steps(takes, own, options.tail, step))
-    allowed *= options.remainder == "pad"
+    allowed = 0
+    if options.remainder == "pad":
+        allowed = max(fills, _repeats_in_last_steps(takes, own, options.tail, step))
     if anomaly := each_record_once(takes, own, _ANY_NUMBER, allowed):
         if options.remainder == "pad":
             anomaly.details.append(
                 f"With remainder=pad, {allowed} may repeat to fill the last step."
             )
         elif not each_record_once(takes, records, 0, fills):
-            anomaly.details.append("If the last step is padded on purpose, --set remainder=pad.")
+            anomaly.details.append(_IF_PADDED)
     note_seen(subject, case, own, takes)
     require(subject, case, takes, anomaly, exit_if_repeated(allowed))
 
@@ -160,6 +201,19 @@ def note_seen(subject: Partitioned, case: Split, records: list[Id], takes: list[
 def require(
     subject: Partitioned, case: Split, takes: list[Event], anomaly: Anomaly | None, check: str
 ) -> None:
-    if anomaly and not (subject.options.id_field or subject.sabotaged):
-        require_one_id_field(takes, case.records or (), anomaly)
+    if anomaly and not subject.sabotaged:
+        if not subject.options.id_field:
+            require_one_id_field(takes, case.records or (), anomaly)
+        anomaly.details += _hints(subject, case, takes, anomaly)
     subject.recorder.require(anomaly, check)
+
+
+def _hints(subject: Partitioned, case: Split, takes: list[Event], anomaly: Anomaly) -> list[str]:
+    if subject.trial.law == "partition.rescale":
+        return []
+    is_repeated = anomaly.kind == "repeated"
+    if is_repeated and subject.options.replicas == 1 and (hints := replicas_hints(takes)):
+        return hints
+    if case.records is None:
+        return own_data_hints(anomaly, case.params)
+    return [] if subject.options.endless else repeat_hints(takes, anomaly, {*case.records})

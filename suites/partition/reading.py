@@ -24,7 +24,8 @@ def limit_for(case: Cut) -> int:
 def read_ids(run: Run, own_seed: bool, known: int = 0) -> Event:
     """`known` is how many records there are, in a factory's own data."""
     case = run.case
-    pipeline = run.build("", case.seed + 1009 * (run.rank or 0) * own_seed, keep=run.ids_of)
+    seed = case.seed + 1009 * (run.rank or 0) if own_seed else case.seed
+    pipeline = run.build("", seed, keep=run.ids_of)
     if run.options.endless:
         pipeline.epoch = case.epoch
         return _laps(run, pipeline, known or len(case.records or ()))

@@ -1,11 +1,12 @@
 """The splits and restarts that a pass needs, whatever the time."""
 
+import contextlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Skip
+from feedcheck.core import CannotJudge, Skip, TurnedOff
 from feedcheck.suites.partition.cases import MOST_RANKS, Split
 from feedcheck.suites.partition.subject import Partitioned, RefusedByOneRank
 from feedcheck.suites.resume import required_cases
@@ -44,11 +45,23 @@ def sized(subject: Partitioned, params: dict[str, Any], world_size: int) -> int:
             else f"one of its {world_size} ranks takes {counted(min(steps), 'step')}"
         )
 
-    if subject.takes_records:
-        return enough_records(shortfall, wanted * world_size)
-    if complaint := shortfall(0):
-        raise TooLittle(complaint)
-    return 0
+    least: int = wanted * world_size
+    try:
+        if subject.takes_records:
+            return enough_records(shortfall, least)
+        if complaint := shortfall(0):
+            raise TooLittle(complaint)
+        return 0
+    except TooLittle as little:
+        # As in full-batch training, the batches may grow with the records and stay as few.
+        steps, width = subject.steps_by_rank(split_of(subject, little.size, params, world_size))
+        if not min(steps) or width < wanted:
+            raise
+        subject.few_steps.append(params)
+        with contextlib.suppress(Refused):
+            if subject.steps_by_rank(split_of(subject, least, params, world_size))[0] == steps:
+                return least
+        return little.size
 
 
 def split_of(subject: Partitioned, count: int, params: dict[str, Any], world_size: int) -> Split:
@@ -71,17 +84,27 @@ def _each_size(
         except (Refused, CannotJudge) as problem:
             if not (isinstance(problem, Refused) or "the factory refused" in str(problem)):
                 raise
-            problems.append(CannotJudge(f"with {counted(size, 'rank')}, {problem}"))
+            problems.append(
+                CannotJudge(f"with {counted(size * subject.options.replicas, 'rank')}, {problem}")
+            )
             subject.not_reached(str(problems[-1]).partition("\n")[0])
     if len(problems) >= len([size for size in sizes if size > 1]):
         raise problems[0]
 
 
+def require_law_to_apply(subject: Partitioned) -> None:
+    options = subject.options
+    if subject.trial.law != "partition.balance":
+        if options.sampling == "replacement":
+            raise TurnedOff("option sampling is replacement")
+    elif options.balance == "off":
+        raise TurnedOff("option balance is off")
+    elif options.endless:
+        raise Skip("endless streams have no number of steps")
+
+
 def required_splits(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
-    if subject.trial.law == "partition.balance" and subject.options.balance == "off":
-        remainder = subject.options.remainder
-        hint = f", though remainder={remainder} is there to give equal steps: --set balance=equal"
-        raise Skip("option balance is off" + hint * (remainder != "keep"))
+    require_law_to_apply(subject)
     allowed, accepted = world_sizes(subject, most_ranks), list[Split]()
 
     def cases_for(size: int) -> Iterator[Split]:

@@ -5,7 +5,7 @@ import dataclasses
 import itertools
 import random
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import NamedTuple
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
@@ -14,8 +14,9 @@ from feedcheck.core import CannotJudge, Cases, SetAside, Skip, law
 from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Change, Options, Rescaling, Split
 from feedcheck.suites.partition.laws import hosts, note_seen, require
-from feedcheck.suites.partition.reading import limit_for
-from feedcheck.suites.partition.required_cases import sized, split_of
+from feedcheck.suites.partition.reading import limit_for, read_ids
+from feedcheck.suites.partition.replicas import one_of_each_group
+from feedcheck.suites.partition.required_cases import require_law_to_apply, sized, split_of
 from feedcheck.suites.partition.subject import Partitioned
 from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
@@ -37,6 +38,17 @@ _CHAINS = [(2, 3, 2), (3, 1, 4), (2, 4, 1, 2)]
 _SWEPT_RECORDS, _SWEPT_STEPS, _LONG_RUN = 64, 8, 1_031
 
 
+class _Read(NamedTuple):
+    """What one rank of one job read."""
+
+    take: Event
+    # Unless it is the last job: its state, and whether it had more to read.
+    state: State | None = None
+    goes_on: bool = False
+    # In the last job, if the loader has epochs.
+    next_epoch: Event | None = None
+
+
 def _case(
     subject: Partitioned, base: Split, sizes: Sequence[int], steps: Sequence[int], draw: int = 0
 ) -> Rescaling:
@@ -54,6 +66,7 @@ def _case(
 
 
 def _required(subject: Partitioned) -> Iterator[Rescaling]:
+    require_law_to_apply(subject)
     for name in (name for name in subject.options.redraw if name not in subject.factory.drawn):
         raise CannotJudge(f"option redraw: {unknown('parameter', name, subject.factory.drawn)}")
     if subject.in_runtime and led_job_size():
@@ -64,11 +77,12 @@ def _required(subject: Partitioned) -> Iterator[Rescaling]:
         even = split_of(subject, 2 * count, params, most)
         odd = split_of(subject, 2 * count + 1, params, most)
         for number, pair in enumerate(_PAIRS if index == 0 else _PAIRS[:4:3]):
-            base, draw = (even, odd)[number % 2], number * bool(subject.options.redraw)
+            base, draw = (even, odd)[number % 2], number if subject.options.redraw else 0
             late, size = 1, min(pair[0], subject.fixed_size or pair[0])
             with contextlib.suppress(SetAside):
                 late = min(subject.probed_steps(replace(base, world_size=size)) or [2]) - 1
-            for steps in dict.fromkeys([1, 2, max(late, 1), *[0] * (number == 0)]):
+            places = [1, 2, max(late, 1)]
+            for steps in dict.fromkeys(places if number else [*places, 0]):
                 yield _case(subject, base, pair, [steps], draw)
         for draw, chain in enumerate(_CHAINS[: 3 if index == 0 else 1]):
             yield _case(subject, even, chain, [1, 2, 0], draw)
@@ -102,18 +116,21 @@ def _strategy(subject: Partitioned) -> st.SearchStrategy[Rescaling]:
 def _smaller(subject: Partitioned, case: Rescaling) -> Iterator[Rescaling]:
     for index, change in enumerate(case.changes):
         simpler = [replace(change, steps=n) for n in {1, change.steps // 2} if n < change.steps]
-        simpler += [replace(change, params={})] * bool(change.params)
-        for instead in [*[[]] * (len(case.changes) > 1), *([each] for each in simpler)]:
+        if change.params:
+            simpler.append(replace(change, params={}))
+        choices = [[each] for each in simpler]
+        for instead in [[], *choices] if len(case.changes) > 1 else choices:
             yield replace(
                 case, changes=[*case.changes[:index], *instead, *case.changes[index + 1 :]]
             )
     yield from (replace(case, records=records) for records in fewer(case.records or []))
     yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
-    yield from [replace(case, epoch=0)] * bool(case.epoch)
+    if case.epoch:
+        yield replace(case, epoch=0)
 
 
 def _off(options: Options) -> str:
-    return "opt-in: turn it on with --set rescale=rank0 or all" * (options.rescale == "off")
+    return "opt-in: turn it on with --set rescale=rank0 or all" if options.rescale == "off" else ""
 
 
 CASES = Cases(_strategy, _boundary, smaller=_smaller, premises=lambda *_: (), required=_required)
@@ -121,35 +138,54 @@ CASES = Cases(_strategy, _boundary, smaller=_smaller, premises=lambda *_: (), re
 
 @law("partition.rescale", CASES, hosts=hosts, off=_off)
 def rescale(subject: Partitioned, case: Rescaling) -> None:
-    """After all ranks save and a job of another size goes on, every record has come once."""
+    """After a save and a change of world size, that epoch and the next have every record once."""
     options, takes, slack = subject.options, list[Event](), 0
     job, state = case.to(Split, world_size=case.world_size), None
     for number, change in enumerate([*case.changes, None], 1):
         answers = subject.on_every_rank(job, _one_job, number, state, change and change.steps)
-        own, states, goes_on = zip(*answers, strict=True)
+        own = one_of_each_group(subject, [answer.take for answer in answers])
         takes += own
         slack += max(widest_step(own) or widest_step(takes), 1) * job.world_size * options.tail - 1
         if change is None:
             break
-        if not subject.recorder.raised and (any(take.ended for take in own) or not any(goes_on)):
+        goes_on = any(answer.goes_on for answer in answers)
+        if not subject.recorder.raised and (any(take.ended for take in own) or not goes_on):
             raise NothingCompared("a rank has too few steps")
-        state = _handed_on(subject, states)
+        state = _handed_on(subject, [answer.state for answer in answers])
         job = replace(job, world_size=change.world_size, params=job.params | change.params)
     if options.remainder == "drop" and not widest_step(own):
         slack += subject.usual_width(job) * job.world_size * options.tail
-    records = subject.records_of(job, takes)
-    records = [each for each in records if not options.is_padding(each)]
-    may_lose = slack * (options.remainder == "drop") + options.may_lose * len(case.changes)
-    may_repeat = slack * (options.remainder == "pad")
-    anomaly = each_record_once(takes, records, may_lose, may_repeat)
+    _require_once(subject, job, takes, slack, options.may_lose * len(case.changes))
+    following = [answer.next_epoch for answer in answers if answer.next_epoch]
+    if any(take.count for take in following) or (following and _has_a_second_epoch(subject, job)):
+        following = one_of_each_group(subject, following)
+        width = max(widest_step([*takes, *following]), 1)
+        if options.remainder == "drop":
+            width = max(width, subject.usual_width(job))
+        slack = width * job.world_size * options.tail - 1
+        _require_once(subject, job, following, slack, where=" in the epoch after the rescale")
+
+
+def _has_a_second_epoch(subject: Partitioned, job: Split) -> bool:
+    return any(take.count for take in subject.aside(replace(job, epoch=1), read_ids, False))
+
+
+def _require_once(
+    subject: Partitioned, job: Split, takes: list[Event], slack: int, loss: int = 0, where: str = ""
+) -> None:
+    """`slack` is how many records option `remainder` excuses, and `loss` how many more may go."""
+    options = subject.options
+    records = [each for each in subject.records_of(job, takes) if not options.is_padding(each)]
+    may_lose = loss + slack if options.remainder == "drop" else loss
+    may_repeat = slack if options.remainder == "pad" else 0
+    if anomaly := each_record_once(takes, records, may_lose, may_repeat):
+        anomaly.summary += where
     note_seen(subject, job, records, takes)
-    require(
-        subject, job, takes, anomaly, f"{exit_if_lost(may_lose)}\n{exit_if_repeated(may_repeat)}"
-    )
+    check = f"{exit_if_lost(may_lose)}\n{exit_if_repeated(may_repeat)}"
+    require(subject, job, takes, anomaly, check)
 
 
-def _one_job(run: Run, number: int, state: State | None, steps: int | None) -> tuple[Any, ...]:
-    """What one rank reads, and unless it is the last job, its state and whether there is more."""
+def _one_job(run: Run, number: int, state: State | None, steps: int | None) -> _Read:
     run.keeps_ids_only, recorder, name = True, run.recorder, f"job_{number}_rank_{run.rank}"
     if state is None:
         pipeline = run.start_epoch("")
@@ -160,22 +196,26 @@ def _one_job(run: Run, number: int, state: State | None, steps: int | None) -> t
     if steps is None or take.ended:
         if steps is None and not (take.ended or recorder.raised):
             raise CannotJudge("after a rescale, a rank's stream does not end. Give it one epoch.")
-        return take, None, False
+        following = None
+        if steps is None and pipeline.has_epochs:
+            following = pipeline.next_epoch().take(limit_for(run.case), f"next_rank_{run.rank}")
+        return _Read(take, next_epoch=following)
     saved = pipeline.save()
     # Ranks that run at once would give their states one name.
     recorder.note(saved.name, "transport", name=f"state_of_{name}", source=saved.name)
     more = pipeline.take(1)
     more.code = ""
-    return take, dataclasses.replace(saved, name=f"state_of_{name}"), bool(more.count)
+    return _Read(take, dataclasses.replace(saved, name=f"state_of_{name}"), bool(more.count))
 
 
 def _handed_on(subject: Partitioned, states: Sequence[State | None]) -> State:
     saved = [each for each in states if each]
     if len(saved) < len(states):
         raise SetAside("a rank has too few steps")
+    name = subject.recorder.name("checkpoint")
     if subject.options.rescale != "all":
-        return saved[0]
-    name = subject.recorder.name("states")
+        subject.recorder.note(saved[0].name, "transport", name=name, source=saved[0].name)
+        return dataclasses.replace(saved[0], name=name)
     code = f"[{', '.join(each.name for each in saved)}]"
     subject.recorder.note(code, "transport", name=name, source=saved[0].name)
     return dataclasses.replace(saved[0], name=name, value=[each.value for each in saved])

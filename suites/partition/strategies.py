@@ -68,7 +68,9 @@ def _many_shards(subject: Partitioned, params: dict[str, Any], most_ranks: int) 
 
 def _fresh(subject: Partitioned) -> Iterator[Split]:
     draw, seed = random.Random(subject.trial.seed), subject.trial.seed
-    for run in fresh_runs(seed, _FRESH_CASES * subject.takes_records, range(1, SWEPT_RECORDS + 1)):
+    for run in fresh_runs(
+        seed, _FRESH_CASES if subject.takes_records else 0, range(1, SWEPT_RECORDS + 1)
+    ):
         params, size = draw.choice(subject.factory.combinations), draw.choice(world_sizes(subject))
         yield Split(records=run, params=params, world_size=size, epoch=draw.choice([0, 0, 0, 1]))
 
@@ -141,7 +143,8 @@ def _smaller(subject: Partitioned, case: Split) -> Iterator[Split]:
         yield from (replace(case, records=run, world_size=size) for size in ranks)
     yield from (replace(case, world_size=size) for size in ranks[:-1])
     yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
-    yield from [replace(case, epoch=0)] * bool(case.epoch)
+    if case.epoch:
+        yield replace(case, epoch=0)
 
 
 def _any_restart(subject: Partitioned) -> st.SearchStrategy[Any]:

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.partition import first_lap
-from feedcheck.suites.partition.cases import Rescaling, Split
+from feedcheck.suites.partition.cases import Change, Rescaling, Split
 from feedcheck.suites.partition.reading import read_ids
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.stream_length import Stream
@@ -41,7 +41,7 @@ from feedcheck.toolkit import (
 INTERPRETERS = 3
 _LARGEST_GROUP = 4_096
 _CONTROLS = {
-    "partition.cover": "every rank stopped after its first step",
+    "partition.cover": "every rank lost all steps but its first, or its only one",
     "partition.balance": "one rank took more steps",
     "partition.resume": "each load was skipped",
     "partition.rescale": "each load was skipped",
@@ -68,11 +68,27 @@ class Partitioned(Resumable):
             )
         launched = led_job_size() if self.options.runtime == "torch" else None
         # A runtime is started once, so all its cases have one size.
-        self.fixed_size: int | None = (launched or self.options.ranks) if self.in_runtime else None
+        self.fixed_size: int | None = None
+        if self.in_runtime:
+            self.fixed_size = self._shares_among(launched or self.options.ranks)
         if launched:
             self.note("ranks", f"ran on the {launched} ranks that torchrun started")
         # The size of the cases that `resume` makes. The required ones find one that is accepted.
         self.usual_size = self.fixed_size or 2
+        # The settings under which batches grow with the records, as in full-batch training.
+        self.few_steps: list[dict[str, Any]] = []
+
+    def _shares_among(self, ranks: int) -> int:
+        replicas: int = self.options.replicas
+        if replicas > 1 and (ranks % replicas or ranks == replicas):
+            raise CannotJudge(
+                f"{counted(ranks, 'rank')} do not make several groups of replicas={replicas}. "
+                f"Start a larger multiple of it, as with --set ranks={2 * replicas}."
+            )
+        return ranks // replicas
+
+    def ranks_in(self, case: Split | Change) -> int:
+        return case.world_size * int(self.options.replicas)
 
     def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Split:
         return Split(records=records, params=params, seed=seed, world_size=self.usual_size)
@@ -81,21 +97,26 @@ class Partitioned(Resumable):
         self, case: Split, function: Callable[..., Any], *arguments: Any, apart: bool = False
     ) -> list[Any]:
         """`apart` gives each rank its own interpreter, as a runtime does."""
-        ranks, runtime = range(case.world_size), self.options.runtime
+        ranks, runtime = range(self.ranks_in(case)), self.options.runtime
         if not (apart or self.in_runtime):
             return [self._here(case, rank, function, *arguments) for rank in ranks]
         require_address(self.trial)
         if self.in_runtime:
-            group = ranks_for(self.trial, runtime, case.world_size)
-            environments = [rank_environment(rank, case.world_size) for rank in ranks]
-            note_runtime(self.recorder, runtime, case.world_size)
+            group = ranks_for(self.trial, runtime, len(ranks))
+            environments = [rank_environment(rank, len(ranks)) for rank in ranks]
+            note_runtime(self.recorder, runtime, len(ranks))
         elif case.world_size > INTERPRETERS:
             raise SetAside(f"only {INTERPRETERS} interpreters are started")
         else:
             environments = [other_hash_seed(rank) for rank in range(INTERPRETERS)]
             group = group_for("partition.process", lambda: ChildGroup(environments))
         calls = [(case, rank, function, *arguments) for rank in ranks]
-        return self.in_processes(group, environments, Partitioned._in_own_process, calls)
+        answers = []
+        # With replicas there are more ranks than interpreters, which then take them in turn.
+        for start in range(0, len(calls), len(environments)):
+            some = calls[start : start + len(environments)]
+            answers += self.in_processes(group, environments, Partitioned._in_own_process, some)
+        return answers
 
     def read(self, case: Split, *, apart: bool = False) -> list[Event]:
         """One epoch of each rank, as ids. With `apart`, each has its own global seeds too."""
@@ -114,22 +135,26 @@ class Partitioned(Resumable):
         options, seen = self.options, ids_in(elements_of(takes))
         if case.records is not None and all(isinstance(each, int) for each in seen):
             return [*case.records]
-        ids = self.on_one_rank(case)
+        ids = self.on_one_rank(case) if case.records is not None else self._own_data(case)
         if options.remainder == "drop":  # one rank alone drops a tail too
             ids += {*seen}.difference(ids)
-        is_counted = case.records is None and options.remainder != "pad" and not options.endless
-        ids = ids if is_counted else list(dict.fromkeys(ids))
+        ids = list(dict.fromkeys(ids))
         ids = [n for n in ids if not (options.is_padding(n) or (isinstance(n, int) and n < 0))]
-        if again := len(ids) - len({*ids}):
-            self.note("truth", f"one rank alone repeats {again:,} ids, which was taken to be right")
         return ids + [f"(record {n + 1})" for n in range(len(ids), len(case.records or ()))]
+
+    def _own_data(self, case: Split) -> list[Id]:
+        """The ids that one rank yields under any required setting, since one may lose some."""
+        ids: list[Id] = []
+        for params in self.factory.with_the_same_data(case.params, self.options.data_params):
+            # A setting that is refused or that raises shows that in its own case.
+            with contextlib.suppress(SetAside, Violation):
+                ids += self.on_one_rank(replace(case, params=params))
+        return ids or self.on_one_rank(case)
 
     def on_one_rank(self, case: Split) -> list[Id]:
         alone = replace(case, world_size=1)
         key = ("one rank", case.records, case.params, case.seed, case.epoch)
-        return [
-            *self.remember(key, lambda: ids_in(elements_of(self.aside(alone, read_ids, False))))
-        ]
+        return [*self.remember(key, lambda: ids_in(self.aside(alone, read_ids, False)[0].elements))]
 
     def steps_by_rank(self, case: Split) -> tuple[list[int], int]:
         """How many each takes, and how many integers the widest holds. Counted once."""
@@ -185,7 +210,11 @@ class Partitioned(Resumable):
 
     def longest(self, streams: list[Stream], case: Cut) -> Stream:
         stream, shortest = super().longest(streams, case), min(each.length for each in streams)
-        if self.in_runtime and shortest < stream.length and not stream.violation:
+        if stream.violation or not stream.ends:
+            return stream
+        if not self.in_runtime:  # one cut more, at which every rank has met its StopIteration
+            return stream._replace(last_cut=stream.length + 1)
+        if shortest < stream.length:
             # At its end a rank makes other calls than the rest, which could leave them waiting.
             return stream._replace(last_cut=max(shortest - 1, 0))
         return stream
@@ -205,26 +234,30 @@ class Partitioned(Resumable):
             self.note_coverage(case, max(event.count for event in self.recorder.history.events))
             return any(change.steps for change in case.changes)
         steps = [event.count for event in self.recorder.history.events if event.elements]
-        if case.world_size == 1 or max(steps, default=0) < 2 * self.options.tail + 1:
+        is_enough = max(steps, default=0) > 2 * self.options.tail or case.params in self.few_steps
+        if case.world_size == 1 or not (steps and is_enough):
             return False
         self.note_coverage(case, max(steps))
         return True
 
     def note_coverage(self, case: Any, length: int) -> None:
         super().note_coverage(case, length)
-        sizes = {*self.coverage.values.get("world_size", ()), str(case.world_size)}
+        sizes = {*self.coverage.values.get("world_size", ()), str(self.ranks_in(case))}
         self.coverage.values["world_size"] = sorted(sizes, key=int)
 
     def describe(self, case: Any) -> list[str]:
         first, *rest = self.factory.describe(case.records, case.params) or [""]
-        first += f"  world_size={case.world_size}" + (f"  epoch={case.epoch}" if case.epoch else "")
+        first += f"  world_size={self.ranks_in(case)}" + (
+            f"  epoch={case.epoch}" if case.epoch else ""
+        )
         where = f"at step {case.cut}" if case.opened else "before iter()"
-        restart = f"  save every rank {where}, load each state into a new pipeline"
+        if self.restarts:
+            rest.append(f"  save every rank {where}, load each state into a new pipeline")
         for change in getattr(case, "changes", ()):
             others = "".join(f", {name}={value!r}" for name, value in change.params.items())
-            steps, ranks = counted(change.steps, "step"), counted(change.world_size, "rank")
+            steps, ranks = counted(change.steps, "step"), counted(self.ranks_in(change), "rank")
             rest.append(f"  save after {steps}, go on with {ranks}{others}")
-        return [first.lstrip(), *rest, *[restart] * self.restarts]
+        return [first.lstrip(), *rest]
 
     def script_needs(self, case: Any) -> dict[str, Any]:
         ids = {"id_field": self.options.id_field, "uses": [first_lap.__name__]}
@@ -239,7 +272,9 @@ class Partitioned(Resumable):
             raise
         except Refused as refusal:
             if rank and str(refusal).startswith("the factory refused"):
-                raise RefusedByOneRank(f"{refusal} (rank {rank} of {case.world_size})") from None
+                raise RefusedByOneRank(
+                    f"{refusal} (rank {rank} of {self.ranks_in(case)})"
+                ) from None
             raise
 
     def _in_own_process(self, case: Split, rank: int, *call: Any) -> Any:
@@ -269,7 +304,9 @@ def _is_resumable(run: Run) -> bool:
 def _sabotaged(takes: list[Event], law: str) -> list[Event]:
     longest = max(takes, key=lambda take: take.count)
     if law == "partition.cover":
-        return [replace(take, elements=take.elements[:1]) for take in takes]
+        return [
+            replace(take, elements=take.elements[:1] if take.count > 1 else []) for take in takes
+        ]
     if law == "partition.balance":
         return [*takes[:-1], replace(takes[-1], count=longest.count + 2)]
     return [replace(take, elements=longest.elements) for take in takes]

@@ -76,9 +76,9 @@ def test_an_endless_stream_is_an_error():
     assert certify(lambda records, rank, world_size: iter(lambda: 1, 0), "cover").status == "error"
 
 
-def test_a_runtime_that_cannot_start_is_a_skip():
+def test_a_runtime_that_cannot_start_is_an_error():
     result = certify(mutants.ignores_its_rank, "disjoint", runtime="tensorflow")
-    assert (result.status, "network namespace" in result.reason) == ("skipped", True)
+    assert (result.status, "network namespace" in result.reason) == ("error", True)
 
 
 RANKS = """

@@ -228,7 +228,7 @@ def process(run: Run, case: Cut) -> None:
     # That interpreter never runs a saved pipeline, so it has only the state to go by.
     environments = [other_hash_seed(0)]
     group = group_for("resume.process", lambda: ChildGroup(environments))
-    known = (run.before, run.rest, run.keeps_digests, len(run.epochs_after))
+    known = (run.before, run.rest, run.keeps_digests, run.drops_all, len(run.epochs_after))
     call = (case, None, _restore, sent, *known)
     ((got, later),) = run.subject.in_processes(group, environments, Resumable.on_rank, [call])
     run.require_rest(got, state)
@@ -246,9 +246,8 @@ def _unless_asked(store: str) -> Callable[[Options], str]:
 @of_a_run
 def torch_save(run: Run, case: Cut) -> None:
     """The state resumes after torch.save, and torch.load with its default of weights_only=True."""
-    is_accelerate = run.options.trainer == "accelerate"
-    _require("accelerate.utils" if is_accelerate else "torch")
-    state = run.state_at_cut(through=("accelerate" if is_accelerate else "torch-save",))
+    _require("accelerate.utils" if run.options.trainer == "accelerate" else "torch")
+    state = run.state_at_cut(through=("torch-save",))
     run.require_same_rest(run.restart().load(state))
 
 
@@ -277,9 +276,15 @@ def _require(module: str) -> None:
 
 
 def _restore(
-    run: Run, sent: State, before: Event, rest: Event, keeps_digests: bool | None, epochs: int
+    run: Run,
+    sent: State,
+    before: Event,
+    rest: Event,
+    keeps_digests: bool | None,
+    drops_all: bool,
+    epochs: int,
 ) -> tuple[list[Event], list[Event]]:
-    run.before, run.rest, run.keeps_digests = before, rest, keeps_digests
+    run.before, run.rest, run.keeps_digests, run.drops_all = before, rest, keeps_digests, drops_all
     restored = run.restart().load(sent.through(run.recorder, "loads"))
     return run.finish(restored), run.read_epochs(restored, epochs, "got")
 
@@ -372,7 +377,8 @@ def _is_repeatable(run: Run, lives: Sequence[int]) -> bool:
 
     case, same = run.case, run.recorder.equality.holds
     is_small = case.records is not None and len(case.records) < 30
-    for each in [replace(case, records=run_of(30), window=100)] * is_small + [case]:
+    larger = [replace(case, records=run_of(30), window=100)] if is_small else []
+    for each in [*larger, case]:
         with contextlib.suppress(Refused):
             first = first_epochs(each, 0)
             if not all(same(first, first_epochs(each, life)) for life in lives):

@@ -5,16 +5,10 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
-from feedcheck.toolkit import IdField
+from feedcheck.toolkit import TRAINERS, IdField, Trainer, TrainerName
 
 Convention = Literal["either", "empty", "next-epoch"]
 NO_STATE_TO_FILL = "dcp fills in a new pipeline's state, and this loader has none until it yields"
-_STORE_OF = {
-    "accelerate": "torch-save",
-    "lightning": "torch-save",
-    "torchtitan": "dcp",
-    "grain": "json",
-}
 
 
 class RestartOptions(Struct, frozen=True):
@@ -50,10 +44,7 @@ class RestartOptions(Struct, frozen=True):
         tuple[Annotated[str, Meta(min_length=1)], ...],
         Meta(description="Dotted paths of fields that are left out of the comparison."),
     ] = ()
-    trainer: Annotated[
-        Literal["none", "accelerate", "lightning", "torchtitan", "grain"],
-        Meta(description="Whose order of calls to follow, and whose checkpoint store to judge."),
-    ] = "none"
+    trainer: TrainerName = "none"
     methods: Annotated[
         tuple[Annotated[str, Meta(min_length=1)], ...],
         Meta(description="The names of the methods that save and load, as in save,restore."),
@@ -85,8 +76,12 @@ class RestartOptions(Struct, frozen=True):
         return self.order == "any" or self.may_lose > 0
 
     @property
+    def habits(self) -> Trainer:
+        return TRAINERS[self.trainer]
+
+    @property
     def restores_generators(self) -> bool:
-        return self.global_rng == "restored" or self.trainer == "accelerate"
+        return self.global_rng == "restored" or self.habits.restores_generators
 
 
 class Options(RestartOptions, frozen=True):
@@ -109,7 +104,7 @@ class Options(RestartOptions, frozen=True):
 
     def uses(self, store: str) -> bool:
         is_required = store == "json" and self.json == "required"
-        return is_required or store in (*self.stores, _STORE_OF.get(self.trainer))
+        return is_required or store in (*self.stores, self.habits.store)
 
 
 def contradiction(one: str, other: str, why: str) -> CannotJudge:

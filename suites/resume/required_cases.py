@@ -12,7 +12,7 @@ from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.every_cut import SUSPECTS_KEPT, suspect_cuts
 from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT, Stream, counting_limit
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit import Refused, TooLittle, counted, enough_records, run_of
+from feedcheck.toolkit import MOST_RECORDS, Refused, TooLittle, counted, enough_records, run_of
 
 EVERY_CUT_UP_TO = 16
 # In a longer stream, so many elements after a cut are compared, unless a case says otherwise.
@@ -38,9 +38,12 @@ def cut_at(subject: Resumable, case: Cut, cut: int, epoch: int = 0) -> Cut:
 
 def sized(subject: Resumable, case: Cut, elements: int = _ELEMENTS, first: int = _ELEMENTS) -> int:
     """A number of records with which this pipeline has so many elements, not all alike."""
+    laps_apart = min(6 * subject.options.may_lose, MOST_RECORDS)
 
     def shortfall(size: int) -> str:
         stream = stream_of(subject, with_records(case, size))
+        if not stream.ends and size < laps_apart and subject.takes_records:
+            return "its laps are too short to tell a loss from a repeat"
         if stream.violation or (stream.varied and (stream.length >= elements or not stream.ends)):
             return ""
         if stream.length > 1 and not stream.varied:
@@ -54,8 +57,13 @@ def sized(subject: Resumable, case: Cut, elements: int = _ELEMENTS, first: int =
             raise TooLittle(complaint)
         return 0
     except TooLittle as little:
-        if elements > _ELEMENTS or not subject.stream(with_records(case, little.size)).varied:
+        stream = subject.stream(with_records(case, little.size))
+        if elements > _ELEMENTS or not (stream.varied or stream.is_one_batch):
             raise
+        if stream.is_one_batch:
+            with contextlib.suppress(Refused):
+                if subject.stream(with_records(case, first)).is_one_batch:
+                    return first
         return little.size  # two elements can tell, if there are no more to be had
 
 
@@ -65,12 +73,19 @@ def with_records(case: Cut, size: int) -> Cut:
 
 def required_pipelines(subject: Resumable) -> Iterator[Cut]:
     """Each listed value of each parameter, with enough records."""
+    has_several_batches = False
 
     def case_for(params: dict[str, Any]) -> Cut:
         return subject.case_for([] if subject.takes_records else None, params)
 
     for params, size in subject.sized_combinations(lambda params: sized(subject, case_for(params))):
-        yield with_records(case_for(params), size)
+        case = with_records(case_for(params), size)
+        has_several_batches = has_several_batches or subject.stream(case).varied
+        yield case
+    if not has_several_batches:
+        subject.has_only_one_batch = True
+        if subject.trial.law != "resume.observe":
+            subject.control = "each restart threw its batches away"
 
 
 def first_pipeline(subject: Resumable) -> tuple[Cut, Stream]:
@@ -102,7 +117,8 @@ def required_cuts(
 def required_for_exact(subject: Resumable) -> Iterator[Cut]:
     """Those, a last batch that is not full, a state before `iter()`, and one long stream."""
     yield from required_cuts(subject, to_the_end=True, transports=())
-    case = next(each for each in required_pipelines(subject) if subject.stream(each).varied)
+    streams = ((each, subject.stream(each)) for each in required_pipelines(subject))
+    case = next(each for each, stream in streams if stream.varied or stream.is_one_batch)
     yield replace(cut_at(subject, case, 0), opened=False)
     if case.records is None:
         yield replace(case, cut=1)  # with the whole rest
@@ -120,14 +136,18 @@ def _cuts_of(subject: Resumable, case: Cut, in_full: bool, to_the_end: bool) -> 
     last, lap = stream.last_cut, len(case.records or ())
     is_in_reach = stream.ends and (last <= OWN_DATA_LIMIT or to_the_end)
     if not in_full:
-        cuts = [min(last // 2, 3), *[last] * (stream.ends and last <= WHOLE_REST_UP_TO)]
+        cuts = [min(last // 2, 3)]
+        if stream.ends and last <= WHOLE_REST_UP_TO:
+            cuts.append(last)
     elif last <= EVERY_CUT_UP_TO:
         cuts = [*range(last + 1)]
     elif stream.ends:
-        cuts = [*range(6), *[last - 1, last] * is_in_reach]
+        cuts = [*range(6), last - 1, last] if is_in_reach else [*range(6)]
     else:
-        cuts = [*range(6), *[lap + 1, 2 * lap + 1] * (0 < lap <= 64)]
+        cuts = [*range(6), lap + 1, 2 * lap + 1] if 0 < lap <= 64 else [*range(6)]
     yield from (cut_at(subject, case, cut) for cut in dict.fromkeys(cuts))
+    if stream.is_one_batch:
+        yield from (replace(case, cut=cut, epochs_after=2) for cut in (0, 1))
     if is_in_reach and stream.has_epochs:
         later = [(1, 1), (2, 2)][: 1 + in_full]
         yield from (cut_at(subject, case, min(cut, last), epoch) for epoch, cut in later)

@@ -37,6 +37,8 @@ class Stream(NamedTuple):
     last_cut: int = 0
     # Of the elements that were looked at.
     hash: int = 0
+    # Whether each epoch is a single batch, as in full-batch training.
+    is_one_batch: bool = False
 
     def whole_rest(self, cut: int, records: Sequence[int] | None) -> int:
         """The window that holds all that follows a cut, and would show too many elements."""
@@ -70,11 +72,13 @@ def count_stream(run: "Run", limit: int) -> Stream:
     sample = tuple(elements_of(pipeline.takes))
     pace = (time.monotonic() - started) / max(length, 1)
     ends, varied = pipeline.ended, len({*sample}) > 1
-    return Stream(length, ends, pipeline.has_epochs, varied, declared, pace, hash=hash(sample))
+    stream = Stream(length, ends, pipeline.has_epochs, varied, declared, pace, hash=hash(sample))
+    is_one_batch = length == 1 and pipeline.has_epochs and not isinstance(sample[0], int | str)
+    return stream._replace(is_one_batch=is_one_batch)
 
 
 def _elements_read(run: "Run") -> int:
-    return sum(event.count for event in run.recorder.history.events)
+    return sum(event.count for event in run.recorder.history.events if event.rank == run.rank)
 
 
 def longest(streams: Sequence[Stream], records: Sequence[int] | None) -> Stream:

@@ -27,6 +27,7 @@ from feedcheck.toolkit import (
     Refused,
     literal,
     run_of,
+    set_epoch_hints,
 )
 
 # A subject with entropy of its own can pass or fail once by luck, but hardly this often.
@@ -44,10 +45,12 @@ class Resumable(FactorySubject[Any]):
     given: tuple[str, ...] = ("records",)
     # Whether ranks are processes that may wait for each other, and so must make the same calls.
     in_runtime = False
+    # Whether each epoch is a single batch under every setting.
+    has_only_one_batch = False
 
     def prepare(self) -> None:
         self.factory = Factory(
-            self.target, [*self.given, *["state"] * bool(self.options.state_field)]
+            self.target, [*self.given, "state"] if self.options.state_field else self.given
         )
         if self.options.state_field and "state" not in self.factory.names:
             raise CannotJudge(
@@ -60,6 +63,9 @@ class Resumable(FactorySubject[Any]):
 
     def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Cut:
         return Cut(records=records, params=params, seed=seed)
+
+    def ranks_in(self, case: Any) -> int:
+        return 1
 
     def on_every_rank(self, case: Any, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         """`function(run, *arguments)`, with a new run for each rank. Here there is just one."""
@@ -153,10 +159,16 @@ class Resumable(FactorySubject[Any]):
                 key = (event.rank, event.life, event.epoch)
                 lengths[key] = lengths.get(key, 0) + event.count
                 seen.update(event.elements if len(seen) < 2 else ())
-        if not (told and len(seen) > 1):
+        if not (told and len(seen) > 1) and not self._spans_epochs_of_one_batch(case):
             return False
         self.note_coverage(case, max(lengths.values()))
         return True
+
+    def _spans_epochs_of_one_batch(self, case: Cut) -> bool:
+        """The batches of an unshuffled loader are then all alike, and still can be counted."""
+        events = self.recorder.history.events
+        spans = any(event.elements and (event.epoch or event.count > 1) for event in events)
+        return spans and not case.window and self.stream(case).is_one_batch
 
     def note_coverage(self, case: Cut, length: int) -> None:
         self.note_values(case.params)
@@ -198,6 +210,8 @@ class Resumable(FactorySubject[Any]):
                     f"It showed once, and not in {_CONFIRMATIONS + 1} more tries. Does it race?"
                 )
                 raise
+            if any(event.epoch for event in self.recorder.history.events):
+                violation.evidence.details += set_epoch_hints(self.options.trainer)
             with contextlib.suppress(SetAside):
                 if self._needs_the_whole_rest(violation, case):
                     self.judge(check, replace(case, window=None))
@@ -206,8 +220,9 @@ class Resumable(FactorySubject[Any]):
                 violation.evidence.details += [
                     "The only cause is a global generator (random, numpy.random or torch), which "
                     "the state does not hold.",
-                    "If your trainer restores those, --set global_rng=restored. If a field may "
-                    "differ, --set ignore=FIELD.",
+                    "If your trainer restores those, --set global_rng=restored; if it does not, "
+                    "that hides this fault. If a field may differ, --set ignore=FIELD; nothing in "
+                    "that field is then compared.",
                 ]
             raise
         finally:

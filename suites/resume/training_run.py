@@ -35,6 +35,10 @@ if TYPE_CHECKING:
 _LONGEST_EPOCH = 1_000_000
 # Where a case's elements would take more than this, each is kept as a digest.
 _KEPT_BYTES = 32 << 20
+_LAWS_THAT_NOTE = {
+    "after_last": ("resume.exact", "partition.resume"),
+    "after_end": ("resume.epoch-end",),
+}
 _SHARED_SOURCE = "Do fresh pipelines share a source that is used up?"
 
 
@@ -48,6 +52,8 @@ class Run:
         self.options = subject.options
         self.window = case.window or 1
         self.sabotaged = subject.sabotaged and recorder is subject.recorder
+        # A skipped load alone cannot show where every epoch is the same batch.
+        self.drops_all = self.sabotaged and subject.has_only_one_batch
         # What the saved pipeline yields: before the cut, after it, and in the next epochs.
         self.before = self.rest = Event("take")
         self.later: list[Event] = []
@@ -68,7 +74,7 @@ class Run:
         who: dict[str, Any] = {"life": len(recorder.history.events), "rank": self.rank}
         recorder.note(f"seed_globals({seed})", **who)
         seed_globals(seed)
-        ranks = {"rank": self.rank, "world_size": getattr(case, "world_size", 1)}
+        ranks = {"rank": self.rank, "world_size": self.subject.ranks_in(case)}
         ranks = {} if self.rank is None else ranks
         given: dict[str, Any] = {"records": Code("list(records)"), **ranks}
         code, first = factory.code(given, case.params), factory.defaults.get("state")
@@ -85,7 +91,7 @@ class Run:
         is_plain = self.keeps_digests is False and not self.keeps_ids_only
         keep = keep or (recorder.freeze.__call__ if is_plain else self._keep)
         self.pipelines.append(Pipeline(recorder, event, built, keep))
-        self.pipelines[-1].sets_epochs = self.options.trainer != "torchtitan"
+        self.pipelines[-1].trainer = self.options.habits
         return self.pipelines[-1]
 
     def start(self, label: str = "uninterrupted", life: int = 0) -> Pipeline:
@@ -94,13 +100,15 @@ class Run:
         if len(self.pipelines) == 1:
             self.has_epochs, self.has_set_epoch = pipeline.has_epochs, pipeline.has_set_epoch
         pipeline.saves_generators = self.options.restores_generators
-        pipeline.restores_generators_first = self.options.trainer == "accelerate"
-        pipeline.loads_first = self.options.trainer in ("accelerate", "lightning")
         pipeline.ignores_loads = self.sabotaged
+        pipeline.drops_all = self.drops_all
         return pipeline
 
     def restart(self) -> Pipeline:
-        return self.start("new pipeline", life=max(len(self.pipelines), 1))
+        pipeline = self.start("new pipeline", life=max(len(self.pipelines), 1))
+        if self.options.habits.asks_state_before_load:
+            pipeline.save(copied=False)
+        return pipeline
 
     def start_epoch(self, label: str = "uninterrupted", *, judged: bool = False) -> Pipeline:
         """A first pipeline, at the start of the case's epoch. `judged` is for the way there."""
@@ -213,7 +221,9 @@ class Run:
         if self.options.may_lose and not at_end:
             return self._require_all_but_the_loss([*earlier, *got], state.restarts + 1)
         if earlier or not at_end:
-            self.recorder.require_same([self.rest], [*earlier, *got * (not at_end)], [self.before])
+            self.recorder.require_same(
+                [self.rest], earlier if at_end else [*earlier, *got], [self.before]
+            )
         return at_end and self._require_convention(got, state)
 
     def require_same_next_epoch(self, restored: Pipeline) -> None:
@@ -261,7 +271,7 @@ class Run:
         note("", "save", name=run.states[cut].name)
         self.rest = note("", "take", count=len(rest), elements=rest, ended=ended)
         first = run.first
-        self.later = first.later * (len(rest) <= ahead + 2 * self.options.may_lose)
+        self.later = first.later if len(rest) <= ahead + 2 * self.options.may_lose else []
         self.has_epochs, self.has_set_epoch = first.has_epochs, first.has_set_epoch
         self.keeps_digests = first.keeps_digests
         return run.states[cut].through(self.recorder, "copy")
@@ -335,6 +345,8 @@ class Run:
         code = f"if {names[1]}:  # it may be empty\n    {code}" if convention == "either" else code
         if is_allowed:
             self.recorder.require(None, code)
+            if convention == "either" and len(epoch) > 1 and not self.sabotaged:
+                self._note_convention(option, goes_on=bool(first), looks_replayed=first == epoch)
             return bool(first) or convention == "next-epoch"
         is_replay = convention == "either" and first == epoch[-len(first) :]
         wanted = {"either": "nothing, or the next epoch", "empty": "nothing"}
@@ -345,3 +357,19 @@ class Run:
         before = [self.before, self.rest]
         self.recorder.require_same([] if is_replay else expected, got, before, [detail], code)
         return True
+
+    def _note_convention(self, option: str, *, goes_on: bool, looks_replayed: bool) -> None:
+        """Both conventions pass by default, so the report says which one the loader follows."""
+        if self.subject.trial.law not in _LAWS_THAT_NOTE[option]:
+            return
+        when = "its last element" if option == "after_last" else "StopIteration"
+        seen = "the next epoch" if goes_on else "an empty pass"
+        text = f"a state saved after {when} resumes to {seen}"
+        if looks_replayed:
+            text += (
+                ", which has the same elements, so a replay of the finished epoch would pass too. "
+                f"If it should resume to nothing, --set {option}=empty"
+            )
+        # A short shuffled epoch can equal the next by chance, so one that differs has the say.
+        if not looks_replayed or option not in self.subject.notes:
+            self.subject.note(option, text)

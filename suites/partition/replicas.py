@@ -1,0 +1,50 @@
+"""Ranks that read the same batches on purpose, as under tensor or context parallelism."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from feedcheck.suites.partition.subject import Partitioned
+from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in
+
+
+def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Event]:
+    """The takes that count. It is a violation unless they fall into groups that agree."""
+    replicas = subject.options.replicas
+    if replicas == 1:
+        return list(takes)
+    alike = _with_the_same_steps(takes)
+    anomaly = None
+    if odd := [take.rank for same in alike if len(same) % replicas for take in same]:
+        summary = f"replicas disagree: rank {odd[0]} is in no group of {replicas}"
+        groups = ", ".join(str([take.rank for take in same]) for same in alike)
+        anomaly = Anomaly("changed", summary, [f"The ranks that read the same batches: {groups}"])
+    names = ", ".join(take.name for take in takes)
+    sizes = f"collections.Counter(map(str, [{names}])).values()"
+    check = exit_if(f"any(size % {replicas} for size in {sizes})", "replicas disagree")
+    subject.recorder.require(anomaly, check)
+    # A script finds the groups anew, since they may change when the fault is fixed.
+    shares = subject.recorder.name("shares")
+    subject.recorder.note(f"sorted([{names}], key=str)[::{replicas}]", name=shares)
+    chosen = [take for same in alike for take in same][::replicas]
+    return [replace(take, name=f"{shares}[{index}]") for index, take in enumerate(chosen)]
+
+
+def replicas_hints(takes: Sequence[Event]) -> list[str]:
+    """For repeated records, if the ranks fall into equal groups that read the same batches."""
+    sizes = {len(same) for same in _with_the_same_steps(takes) if same[0].count}
+    if len(sizes) != 1 or (size := sizes.pop()) == 1:
+        return []
+    return [
+        f"If {counted(size, 'rank')} read each batch on purpose, as under tensor parallelism, "
+        f"--set replicas={size}. Each such group then counts once, so do not set it for ranks "
+        "that average their gradients."
+    ]
+
+
+def _with_the_same_steps(takes: Sequence[Event]) -> list[list[Event]]:
+    found: dict[tuple[tuple[Id, ...], ...], list[Event]] = {}
+    for take in takes:
+        steps = tuple(tuple(ids_in([step])) for step in take.elements)
+        found.setdefault(steps, []).append(take)
+    return list(found.values())
