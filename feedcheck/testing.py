@@ -80,7 +80,9 @@ def parametrize_with_laws(
     The arguments are those of `certify`. A law is blocked only by a premise that has already
     failed in the same process, so that selecting one test never turns a failure into a skip.
     """
-    settings = Settings(profile, seed, timeout, keep_cases=keep_cases, strict=strict)
+    settings = Settings(
+        profile, seed, timeout, keep_cases=keep_cases, strict=strict, skips_unavailable=True
+    )
     wanted = request_for(contract, subject, laws, options, known).in_tier(tier)
 
     @functools.cache

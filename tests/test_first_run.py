@@ -60,8 +60,8 @@ def test_a_pass_is_a_few_lines_and_says_what_was_not_tested(project):
     subject, *caveats, _, verdict = [e for e in lines.output.splitlines() if e[:3] != "..."]
     assert subject.startswith("loaders.py:Loader  resume: 3 skipped, 13 passed;")
     assert caveats == [
-        "  not tested, resume.epochs: this loader has no epochs: its state is on its iterator",
-        "  not tested, resume.torch-save, resume.dcp: opt-in; --law turns one on",
+        "  Skipped resume.epochs: this loader has no epochs: its state is on its iterator",
+        "  Skipped resume.torch-save, resume.dcp: off by default. Name a law with --law to run it",
     ]
     assert verdict.startswith("Conforms")
 
@@ -75,7 +75,7 @@ def test_every_law_that_can_fail_has_advice_and_every_error_its_section(checkout
     laws = {law.id for name in CONTRACTS for law in find_contract(name).laws}
     assert advice_by_law().keys() == laws - {"job.repeatable"} | LAWS.keys()
     headings = re.findall("^## (.*)", (checkout / "docs/troubleshooting.md").read_text(), re.M)
-    assert table()["errors"].keys() <= {each.lower().replace(" ", "-") for each in headings}
+    assert {*table()["errors"].values()} <= {each.lower().replace(" ", "-") for each in headings}
 
 
 def test_no_report_or_script_overwrites_a_subject_a_config_or_a_case(project):
@@ -178,3 +178,20 @@ def test_after_sigkill_no_child_and_no_shared_memory_is_left(project):
     while is_left() and time.monotonic() < patience:
         time.sleep(0.1)
     assert not is_left()
+
+
+@pytest.mark.parametrize(
+    ("code", "section"),
+    [
+        ("raise KeyError", "the-subject-does-not-import"),
+        ("def make(records): raise KeyError", "the-factory-raises"),
+        ("def make(records, size): pass", "a-parameter-cannot-be-drawn"),
+        ("def make(records): return records", "the-loader-cannot-be-saved"),
+        ("def make(records): raise ValueError", "no-case-can-tell"),
+    ],
+)
+def test_an_error_names_its_section_for_each_law_that_it_stops(project, code, section):
+    project.loaders(code)
+    results = project.certify("make", "--jobs", 1, law=None).results
+    for law in ("resume.exact", "resume.json"):
+        assert f"#{section} " in results[law]["advice"][0]

@@ -96,3 +96,23 @@ def test_a_failure_with_a_hint_stays_a_failure(project, checkout):
     run = project.run("certify", "resume", subject, "--law", "resume.json")
     assert run.code == 1
     assert "grain-1433" in run.result["hints"][0] and "This may be grain-1433" in run.output
+
+
+@pytest.mark.parametrize(
+    ("start", "entry", "megabytes", "words"),
+    [
+        ('{"results":[', "{},", 60, "5,000,000 keys and values"),
+        ('{"results":[', '"",', 60, "5,000,000 keys and values"),
+        ('{"results":[', '{"subject":"s","law":"l","status":"pass"},', 3, "50,000 results"),
+    ],
+)
+def test_a_report_of_countless_small_entries_is_refused_within_a_cap_on_memory(
+    project, start, entry, megabytes, words
+):
+    project.write("large.json", start + entry * ((megabytes << 20) // len(entry)) + "{}]}")
+    capped = (
+        "import resource, sys; resource.setrlimit(resource.RLIMIT_AS, (1500 << 20,) * 2);"
+        "from feedcheck.cli import main; sys.exit(main(['report', 'large.json']))"
+    )
+    done = project.python("-c", capped)
+    assert done.returncode == 2 and words in done.stderr and "Traceback" not in done.stderr

@@ -54,7 +54,9 @@ def run(arguments: Namespace) -> int:
 def _addition(config: Path, entries: str) -> bytes:
     """What can be added at its end without changing the meaning of what is there."""
     before = config.read_bytes() if config.exists() else b""
-    addition = ("\n" * (bool(before) + (before[-1:] not in b"\n")) + entries).encode()
+    addition = entries.encode()
+    if before:
+        addition = (b"\n" if before.endswith(b"\n") else b"\n\n") + addition
     addition = addition.replace(b"\n", b"\r\n") if b"\r\n" in before else addition
     try:
         tomllib.loads((before + addition).decode("utf-8-sig"))

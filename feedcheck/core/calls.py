@@ -17,6 +17,7 @@ from feedcheck.core.exceptions import (
     CannotJudge,
     Outcome,
     Skip,
+    Topic,
     Violation,
     cannot_judge,
     exception_text,
@@ -126,11 +127,12 @@ def keep_alive() -> None:
 class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
     """Wrap a call into the subject. An exception or exit inside it becomes a violation.
 
-    With `judged=False`, for imports and builds, it becomes an error instead.
+    With `judged=False`, for imports and builds, it becomes an error about `topic` instead.
     """
 
-    def __init__(self, call: str, *, judged: bool = True) -> None:
+    def __init__(self, call: str, *, judged: bool = True, topic: Topic = "") -> None:
         self._call = call
+        self._topic = topic
         self._judged = judged
         self._forks = len(_forks)
 
@@ -161,7 +163,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
                 "open: give the loader a close(), or raise `ulimit -n`."
             ) from error
         if not self._judged or isinstance(error, ModuleNotFoundError):
-            raise cannot_judge(f"{self._call} failed", error) from error
+            raise cannot_judge(f"{self._call} failed", error, self._topic) from error
         if isinstance(error, Overdue):
             raise Violation("hung", f"{error} in {self._call}", stack=stack_of(error)) from error
         if isinstance(error, SystemExit):

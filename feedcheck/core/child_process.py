@@ -198,7 +198,7 @@ class Child:
         else:
             fix = ["If it is only slow, raise --timeout."] if kind == "hung" else []
             lines = [f"the process {kind}: {summary}", *stack, *output.splitlines()[-5:]]
-            self.error = CannotJudge("\n".join(lines + fix))
+            self.error = CannotJudge("\n".join(lines + fix), topic="time" if fix else "")
         self.done = True
         self.close()
 

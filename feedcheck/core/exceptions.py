@@ -12,6 +12,20 @@ FATAL_KINDS = ("crashed", "hung")
 KINDS = ("lost", "repeated", "reordered", "changed", "extra", "raised", *FATAL_KINDS)
 
 Mark = Literal["", "before", "cut", "gap", "lost", "repeated", "reordered", "changed"]
+# What an error is about. runner/advice.toml gives each its section of the troubleshooting page.
+Topic = Literal[
+    "",
+    "time",
+    "import",
+    "saving",
+    "parameter",
+    "records",
+    "cases",
+    "ending",
+    "saved-case",
+    "factory",
+    "interrupted",
+]
 
 _MESSAGE_LIMIT = 600
 _FRAMES_SHOWN = 5
@@ -127,12 +141,18 @@ class NoRuntime(Skip):
 class CannotJudge(Outcome):
     """The subject or the input is unusable. The message names the cause and the fix."""
 
+    topic: Topic = ""
+
+    def __init__(self, *message: object, topic: Topic = "") -> None:
+        super().__init__(*message)
+        self.topic = topic or self.topic
+
 
 class MissingModule(CannotJudge):
     """A module that the subject or the contract needs is not installed."""
 
     def __init__(self, message: str, module: str) -> None:
-        super().__init__(message, module)
+        super().__init__(message, module, topic="import")
         self.module = module
 
     def __str__(self) -> str:
@@ -168,9 +188,9 @@ def stack_of(error: BaseException) -> list[str]:
     return subject_stack((f.f_code.co_filename, line, f.f_code.co_name) for f, line in walk)
 
 
-def cannot_judge(what: str, error: BaseException) -> CannotJudge:
+def cannot_judge(what: str, error: BaseException, topic: Topic = "") -> CannotJudge:
     """Explain an exception from a step that no law judges, such as an import or a build."""
     message = "\n".join([f"{what}: {exception_text(error)}", *stack_of(error)])
     if isinstance(error, ModuleNotFoundError) and error.name:
         return MissingModule(message, error.name)
-    return CannotJudge(message)
+    return CannotJudge(message, topic=topic)

@@ -1,6 +1,7 @@
 """The report as JSON, and its schema."""
 
 import json
+import re
 from typing import Any
 
 import msgspec
@@ -11,7 +12,7 @@ from feedcheck.runner.results import Report
 def render(report: Report) -> str:
     data = json.dumps(msgspec.to_builtins(report), ensure_ascii=False, indent=2)
     # Strict parsers refuse a lone surrogate even when it is escaped, so it is spelt out.
-    return "".join(_spelt(c) if "\ud800" <= c <= "\udfff" else c for c in data) + "\n"
+    return re.sub("[\ud800-\udfff]", lambda found: _spelt(found[0]), data) + "\n"
 
 
 def _spelt(surrogate: str) -> str:

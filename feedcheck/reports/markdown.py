@@ -9,7 +9,7 @@ _CELLS = {"fail": "**FAIL**", "error": "**ERROR**"}
 
 
 def render(report: Report) -> str:
-    blocks = [f"## feedcheck: {text.verdict(report).partition(' for ')[0]}", text.totals(report)]
+    blocks = [f"## feedcheck: {text.verdict(report, names_subjects=False)}", text.totals(report)]
     blocks += filter(None, [text.beyond_restart(report)])
     for contract, subjects in text.by_subject(report).items():
         rows = [[_code(contract), *map(_code, subjects)], ["---"] * (len(subjects) + 1)]

@@ -42,7 +42,7 @@ def render(report: Report, *, verbose: bool = False) -> str:
     blocks += [[note]] if (note := text.beyond_restart(report)) else []
     # What a run was made with matters once somebody has to repeat it.
     is_told = verbose or report.seed or report.exit_code == 1 or report.survey
-    blocks.append([*[text.one_line(run)] * bool(is_told), text.one_line(summary)])
+    blocks.append([*map(text.one_line, [run, summary] if is_told else [summary])])
     return "".join("\n" + "\n".join(block) + "\n" for block in blocks if block)
 
 
@@ -57,7 +57,7 @@ def _subjects(report: Report) -> Iterator[str]:
                     laws_by_remark.setdefault(caveat, []).append(result.law)
             for (heading, remark), laws in laws_by_remark.items():
                 named = ", ".join(laws) if len(laws) <= 3 else counted(len(laws), "law")
-                yield text.one_line(f"  {heading}, {named}: {remark}")
+                yield text.one_line(f"  {heading} {named}: {remark}")
 
 
 def _problems(report: Report) -> Iterator[list[str]]:

@@ -63,29 +63,32 @@ def remarks(result: Result) -> list[str]:
         f"stale: the known failure of kind {known.kind} is gone. Remove it ({known.reason})"
         for known in result.stale
     ]
-    not_reached = [f"not reached: {what}" for what in result.coverage.not_reached]
-    return [*set_aside, *not_reached * (result.status != "fail"), *result.notes, *stale]
+    unchecked = [] if result.status == "fail" else result.coverage.not_reached
+    return [*set_aside, *(f"not checked: {what}" for what in unchecked), *result.notes, *stale]
 
 
 def caveats(result: Result) -> list[tuple[str, str]]:
-    """What even a short summary must say, each with its heading."""
+    """What even a short summary must say. Each has a heading, which the law's id completes."""
+    if result.skip_cause == "opt-in":
+        return [("Skipped", "off by default. Name a law with --law to run it")]
     if result.status == "skipped":
-        reason = "opt-in; --law turns one on" if result.skip_cause == "opt-in" else gist(result)
-        return [("not tested", reason)]
-    return [
-        *[("known", gist(result))] * (result.status == "known"),
-        *(("partly tested", f"not {what}") for what in result.coverage.not_reached),
-        *(("note", note) for note in result.notes),
-        *(("stale", f"a known failure is gone. Remove it: {k.reason}") for k in result.stale),
-    ]
+        return [("Skipped", gist(result))]
+    found = [("Known failure of", gist(result))] if result.status == "known" else []
+    found += [("Not checked by", what) for what in result.coverage.not_reached]
+    found += [("Note on", note) for note in result.notes]
+    for known in result.stale:
+        found.append(("Stale entry for", f"the known failure is gone. Remove it ({known.reason})"))
+    return found
 
 
 def brief(results: list[Result]) -> str:
     """The laws of one subject, and how far those that held went."""
     held = [result for result in results if result.status in ("pass", "known")]
-    coverage = together([result.coverage for result in held])
-    reach = [f"{coverage.telling:,} cases could have shown a fault"] * bool(coverage.telling)
-    reach += [f"with up to {coverage.longest_stream:,} batches"] * bool(coverage.longest_stream)
+    coverage, reach = together([result.coverage for result in held]), []
+    if coverage.telling:
+        reach.append(f"{coverage.telling:,} cases could have shown a fault")
+    if coverage.longest_stream:
+        reach.append(f"with up to {coverage.longest_stream:,} batches")
     return "; ".join(filter(None, [_totals(results), ", ".join(reach)]))
 
 
@@ -95,17 +98,18 @@ def shown(results: list[Result]) -> list[str]:
     if not (coverage := together([result.coverage for result in held])).required:
         return []
     cases, stops = sum(result.cases for result in held), {result.stopped_by for result in held}
-    ran = "all " * all(result.complete for result in held) + f"{coverage.required:,} required"
-    ran += f" cases ran, and {cases - coverage.required:,} more"
+    ran = f"{coverage.required:,} required cases ran, and {cases - coverage.required:,} more"
+    if all(result.complete for result in held):
+        ran = f"all {ran}"
     ran += "".join(f" until the {limit} ended" for limit in ("budget", "time") if limit in stops)
     lines = [f"{ran}; {coverage.telling:,} of them could have shown a fault"]
-    lines += [f"control: the laws failed, as they must, when {coverage.control}"] * bool(
-        coverage.control
-    )
-    reach = [f"longest stream: {counted(coverage.longest_stream, 'element')}"] * bool(
-        coverage.longest_stream
-    )
-    reach += [f"epochs: {', '.join(map(str, coverage.epochs))}"] * bool(coverage.epochs)
+    if coverage.control:
+        lines.append(f"control: the laws failed, as they must, when {coverage.control}")
+    reach = []
+    if coverage.longest_stream:
+        reach.append(f"longest stream: {counted(coverage.longest_stream, 'element')}")
+    if coverage.epochs:
+        reach.append(f"epochs: {', '.join(map(str, coverage.epochs))}")
     reach += [f"{name}: {', '.join(values)}" for name, values in coverage.values.items()]
     return [*lines, "; ".join(reach)] if reach else lines
 
@@ -126,7 +130,9 @@ def evidence_lines(result: Result) -> list[str]:
 
 
 def _failure_lines(failure: Result | Failure, violation: Evidence) -> list[str]:
-    lines = [*failure.description, *[f"host: {failure.host}"] * bool(failure.host)]
+    lines = [*failure.description]
+    if failure.host:
+        lines.append(f"host: {failure.host}")
     lines += [*timelines.as_text(violation.rows), *violation.details]
     lines += [f"  at {frame}" if frame != "..." else "  ..." for frame in violation.stack]
     if printed := [line for line in violation.output.split("\n") if line.strip()]:
@@ -159,7 +165,7 @@ def beyond_restart(report: Report) -> str:
     )
 
 
-def verdict(report: Report) -> str:
+def verdict(report: Report, *, names_subjects: bool = True) -> str:
     """One sentence that agrees with the exit code."""
     if report.exit_code == 1:
         return "Does not conform"
@@ -173,8 +179,9 @@ def verdict(report: Report) -> str:
     erred = any(result.status == "error" for result in report.results)
     if erred:
         return "Could not be judged"
-    judged = any(result.status in ("pass", "known") for result in report.results)
-    return "No law was judged" + f" for {', '.join(report.unjudged_subjects)}" * judged
+    if names_subjects and any(result.status in ("pass", "known") for result in report.results):
+        return f"No law was judged for {', '.join(report.unjudged_subjects)}"
+    return "No law was judged"
 
 
 def by_subject(report: Report) -> dict[str, dict[str, list[Result]]]:

@@ -1,11 +1,11 @@
 """What a failure or an error ends with: its likely cause and fix, or where the manual has them."""
 
 import functools
-import re
 import tomllib
 from importlib import resources
 from typing import Any
 
+from feedcheck.core.exceptions import Topic
 from feedcheck.runner.results import Result
 from feedcheck.suites import CONTRACTS
 
@@ -26,11 +26,10 @@ def advice_by_law() -> dict[str, Any]:
     return {law: advice for each in tables for law, advice in each.items()}
 
 
-def advice_for(result: Result) -> list[str]:
-    if result.status == "error" and result.reason != "interrupted":
-        topics = table()["errors"].items()
-        found = next((f"#{t}" for t, words in topics if re.search(words, result.reason)), "")
-        return [f"Help: {PAGE}{found} in feedcheck's manual"]
+def advice_for(result: Result, topic: Topic = "") -> list[str]:
+    if result.status == "error" and topic != "interrupted":
+        section = table()["errors"].get(topic or result.law.partition(".")[0])
+        return [f"Help: {f'{PAGE}#{section}' if section else PAGE} in feedcheck's manual"]
     if result.status != "fail" or not result.violation:
         return []
     kind, laws = result.violation.kind, advice_by_law()

@@ -17,6 +17,9 @@ T = TypeVar("T")
 
 MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 64
+# A value takes far more memory than its few bytes in a file, so the file's size is no bound.
+MAX_VALUES = 5_000_000
+_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
@@ -49,8 +52,11 @@ def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
             found[key] = value
         return found
 
+    text = read_text(path, limit)
+    if _has_too_many_values(text):
+        raise CannotJudge(f"{path} has more than the limit of {MAX_VALUES:,} keys and values.")
     try:
-        data = json.loads(read_text(path, limit), object_pairs_hook=without_repeats)
+        data = json.loads(text, object_pairs_hook=without_repeats)
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
@@ -64,6 +70,14 @@ def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     if containers:
         raise too_deep
     return data
+
+
+def _has_too_many_values(text: str) -> bool:
+    """Each key and value follows one of four signs, which count only outside strings."""
+    if sum(map(text.count, "[{,:")) <= MAX_VALUES:
+        return False
+    bare, strings = _STRING.subn("", text, count=MAX_VALUES + 1)
+    return max(strings, sum(map(bare.count, "[{,:"))) > MAX_VALUES
 
 
 def converted(data: Any, to: type[T], where: object) -> T:

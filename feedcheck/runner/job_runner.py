@@ -96,6 +96,8 @@ def note_ending(found: Findings, error: Exception) -> Findings:
     """Add the exception that ended a job. It does not undo a violation that was found first."""
     if isinstance(error, ModuleNotFoundError):
         error = cannot_judge("a module is missing", error)
+    if isinstance(error, CannotJudge):
+        found.topic = error.topic
     if isinstance(error, Skip):
         found.skip = str(error) or "it does not apply"
         found.skip_cause = "option" if isinstance(error, TurnedOff) else ""

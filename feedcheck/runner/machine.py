@@ -22,5 +22,6 @@ def default_jobs(cgroup: Path = Path("/sys/fs/cgroup")) -> int:
             words = " ".join((cgroup / name).read_text() for name in names).split()
             limit, unit = [*map(int, words), _BYTES_FOR_EACH][:2]
             rounded = math.ceil(limit / unit) if names in _CPU_FILES else limit // unit
-            room += [rounded] * (limit > 0)
+            if limit > 0:
+                room.append(rounded)
     return max(min(room), 1)

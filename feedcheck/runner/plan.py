@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import msgspec
 
 from feedcheck.core import CannotJudge, Host, Law
+from feedcheck.core.exceptions import Topic
 from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.core.redaction import Secrets
 from feedcheck.runner.advice import advice_for
@@ -15,7 +16,15 @@ from feedcheck.runner.job import NO_BUDGET, EarlierCase, Job
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
 from feedcheck.runner.settings import PROFILES, Request, Settings
-from feedcheck.runner.status import Findings, Policy, as_main_law, decide, merged, result_of
+from feedcheck.runner.status import (
+    Findings,
+    Policy,
+    as_main_law,
+    decide,
+    merged,
+    result_of,
+    topic_of,
+)
 
 # When so many laws have hung in the same place, the rest are not made to wait for it too.
 _HANGS_PAID_FOR = 2
@@ -30,6 +39,9 @@ class Task:
     result: Result | None = None
     # Why the law could not be judged, which then holds for the laws that need it.
     error: str = ""
+    topic: Topic = ""
+    # Whether it was skipped for want of something on this machine.
+    is_unavailable: bool = False
     seconds: float = 0.0
     # Whether its required cases have held, so that the laws which wait for it may start.
     is_promising: bool = False
@@ -48,7 +60,7 @@ class Plan:
         self._store = store
         self._in_process = in_process
         self._deadline: float | None = None
-        self._unloadable: dict[str, str] = {}
+        self._unloadable: dict[str, Task] = {}
         self._hung_builds: list[str] = []
         self._id = uuid.uuid4().hex
         tasks = [
@@ -122,7 +134,7 @@ class Plan:
         if not self.request.named and (reason := task.law.off(self._options)):
             return Findings(skip=reason, skip_cause="opt-in")
         if unloadable := self._unloadable.get(repr(task.host)):
-            return Findings(error=unloadable)
+            return Findings(error=unloadable.error, topic=unloadable.topic)
         if self.request.named:
             return None
         earlier = self._before(task)
@@ -130,7 +142,7 @@ class Plan:
             if premise.result and premise.result.status == "fail":
                 return Findings(skip=f"blocked by {premise.law.id}", skip_cause="blocked")
             if premise.error and job.budget > 0:
-                return Findings(error=premise.error)
+                return Findings(error=premise.error, topic=premise.topic)
         if hung := _hung_in_one_place([each.result for each in earlier if each.result]):
             return Findings(
                 skip=f"blocked by {' and '.join(hung)}, which hung", skip_cause="blocked"
@@ -141,18 +153,19 @@ class Plan:
         """Take a task's findings. Once all hosts of its law are in, return the law's result."""
         wanted, host = self.request, task.host.name if task.host else ""
         policy = Policy(self._settings.strict, self._settings.survey, wanted.expected)
-        if found.unloadable and found.error:
-            self._unloadable[repr(task.host)] = found.error
         result = result_of(found, policy, wanted.name, task.law.id, host)
         result.statement, result.options = task.law.statement, self._secrets.options
-        result.needed_to_restart, result.advice = task.law.needed_to_restart, advice_for(result)
+        result.needed_to_restart, task.topic = task.law.needed_to_restart, topic_of(found)
+        result.advice = advice_for(result, task.topic)
         status, reason = decide(found, Policy(survey=True))  # whatever the caller will not accept
         result.seconds, task.error = task.seconds, reason if status == "error" else ""
+        if found.unloadable and task.error:
+            self._unloadable[repr(task.host)] = task
         self._hung_builds = found.hung_builds or self._hung_builds
         result = self._secrets.hide(result)
         if self._store:
             self._store.keep(wanted, result)
-        task.result = result
+        task.result, task.is_unavailable = result, bool(found.wants)
         done = all(other.result for other in self.tasks if other.law is task.law)
         return self.result(task.law) if done else None
 
@@ -173,7 +186,9 @@ class Plan:
 
     def _needs_answer(self, law: Law) -> bool:
         """A survey or a replay does not ask whether the user's subject conforms."""
-        wanted = self.request
+        wanted, tasks = self.request, [task for task in self.tasks if task.law is law]
+        if self._settings.skips_unavailable and all(task.is_unavailable for task in tasks):
+            return False
         return law.main and not (self._settings.survey or wanted.replay or wanted.skip)
 
     def _hosts(self, law: Law) -> list[Host]:

@@ -11,6 +11,7 @@ from feedcheck.runner.files import converted, read_json
 from feedcheck.runner.results import WORST_FIRST, Report, Result
 
 MAX_REPORT_BYTES = 64 << 20
+MAX_RESULTS = 50_000
 
 
 def read_report(path: Path) -> Report:
@@ -21,6 +22,8 @@ def read_report(path: Path) -> Report:
         raise CannotJudge(f"{path} is not a report. {fix}")
     if isinstance(version := data.get("format"), int) and version > 1:
         raise CannotJudge(f"{path} has format {version}, and this feedcheck reads 1. Upgrade it.")
+    if isinstance(data["results"], list) and len(data["results"]) > MAX_RESULTS:
+        raise CannotJudge(f"{path} has more than the limit of {MAX_RESULTS:,} results.")
     report = converted(data, Report, f"{path}, which is not a valid report")
     return replace(report, results=[_without_secrets(each) for each in report.results])
 

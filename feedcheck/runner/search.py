@@ -112,7 +112,8 @@ class Search:
             return msgspec.convert(earlier.case, self._runner.law.case_type)
         except msgspec.ValidationError as error:
             raise CannotJudge(
-                f"{earlier.file} is not a case of {self._job.law}: {error}. Fix or delete it."
+                f"{earlier.file} is not a case of {self._job.law}: {error}. Fix or delete it.",
+                topic="saved-case",
             ) from None
 
     def _run_earlier(self, earlier: EarlierCase, case: Any) -> None:
@@ -128,7 +129,10 @@ class Search:
             if found.judged > judged and known and known not in found.stale:
                 found.stale.append(known)
         if runner.outdated and not runner.failed:
-            raise CannotJudge(f"{runner.outdated}. Edit or delete {earlier.file or 'the case'}.")
+            raise CannotJudge(
+                f"{runner.outdated}. Edit or delete {earlier.file or 'the case'}.",
+                topic="saved-case",
+            )
         # However often it was tried, it is one case.
         found.judged = found.coverage.required = min(found.judged, judged + 1)
         found.coverage.telling = min(found.coverage.telling, telling + 1)

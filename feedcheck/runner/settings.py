@@ -61,6 +61,8 @@ class Settings:
     strict: bool = False
     # Whether the subjects are the bundled ones, which may all be skipped.
     survey: bool = False
+    # Whether a main law may be skipped for want of a framework or a device, as pytest's tests are.
+    skips_unavailable: bool = False
 
     def __post_init__(self) -> None:
         if self.profile not in PROFILES:

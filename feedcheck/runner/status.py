@@ -7,6 +7,7 @@ from typing import Literal
 from msgspec import Struct, field
 from msgspec.structs import replace
 
+from feedcheck.core.exceptions import Topic
 from feedcheck.core.known_failures import CaseSummary, Known, matching
 from feedcheck.core.subject import Coverage
 from feedcheck.runner.results import (
@@ -38,6 +39,7 @@ class Findings(Struct, kw_only=True):
     skip: str = ""
     wants: Literal["", "something", "runtime"] = ""
     skip_cause: SkipCause = ""
+    topic: Topic = ""
     # Whether the error is that the subject cannot be imported.
     unloadable: bool = False
     complete: bool = False
@@ -122,6 +124,15 @@ def _without_failure(found: Findings) -> tuple[Status, str]:
     if found.judged:
         return "error", "no required case could have shown a fault: the subject yields too little"
     return "skipped", "no case applies to this subject"
+
+
+def topic_of(found: Findings) -> Topic:
+    """What the error is about, for findings whose status is `error`."""
+    if found.stopped_by == "budget":
+        return "time"
+    if found.error:
+        return found.topic or ("import" if found.unloadable else "")
+    return "cases" if found.complete and not (found.skip or found.known or found.stale) else ""
 
 
 def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str = "") -> Result:

@@ -100,7 +100,8 @@ class Supervised:
             if not known:
                 break
             failure = found.failures.pop()
-            excused += [(known, failure)] * (known.law == job.law)
+            if known.law == job.law:
+                excused.append((known, failure))
             job.avoid.append(failure.case)
             if len(job.avoid) > _RESTARTS or job.replay:
                 found.skip, found.stopped_by = (
@@ -159,7 +160,7 @@ class Supervised:
                 during = f" during {child.activity.call}" if child.activity.call else ""
                 child.close()
                 if self._stop.is_set():
-                    raise _CutOff("interrupted")
+                    raise _CutOff("interrupted", topic="interrupted")
                 raise _CutOff(f"the budget ran out{during}. Raise --budget.")
         if child.error:
             raise child.error

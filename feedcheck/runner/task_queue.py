@@ -75,7 +75,7 @@ class TaskQueue:
         self._keys = {t: pool_key(p.request.address, t.host) for p in plans for t in p.tasks}
         self._waiting, self._undecided = dict.fromkeys(self._keys), dict.fromkeys(self._keys)
         self._observer, self._stop = observer, stop
-        self._pool = [each for each in workers if isinstance(each, Supervised)] * (len(workers) > 1)
+        self._pool = [each for each in workers if isinstance(each, Supervised) and len(workers) > 1]
         self.parents = WarmParents()
         self._changed = threading.Condition()
         self._running: dict[Worker, Task] = {}
@@ -136,7 +136,7 @@ class TaskQueue:
 
     def _perform(self, task: Task, job: Job, worker: Worker) -> Findings:
         if self._stop.is_set():
-            return Findings(error="interrupted")
+            return Findings(error="interrupted", topic="interrupted")
         return perform(task, job, worker, self._observer)
 
     @contextlib.contextmanager

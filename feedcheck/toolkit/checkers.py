@@ -94,7 +94,8 @@ def same_stream(
     if len(wanted) == len(found) and not (expected[-1].ended or got[-1].ended):
         if equality.any_order:
             raise CannotJudge(
-                "with order=any, only streams that end can be compared. Give it one epoch."
+                "with order=any, only streams that end can be compared. Give it one epoch.",
+                topic="ending",
             )
         if anomaly := _jump(expected, got, found, earlier, set(equality.records)):
             return anomaly

@@ -19,6 +19,8 @@ _LOOKS_LIKE_ONE = re.compile(r"state|save|load(?!er)|restore|checkpoint|resume|s
 class NoProtocol(CannotJudge):
     """The pipeline cannot be saved."""
 
+    topic = "saving"
+
 
 class Protocol(NamedTuple):
     # With the state on the loader, a load comes before `iter()`, and each `iter()` is an epoch.
@@ -58,7 +60,8 @@ def iterators_protocol(built: Any, iterator: Any, methods: Sequence[str] = ()) -
     if absent := [name for name in methods if not (_has(built, name) or _has(iterator, name))]:
         raise CannotJudge(
             f"option methods names {absent[0]!r}, but neither the {kind} nor its iterator has "
-            f"that method, so it speaks no checkpoint protocol.{has}"
+            f"that method, so it speaks no checkpoint protocol.{has}",
+            topic="saving",
         )
     problem = f"speaks no checkpoint protocol.{has}" if is_iterable(built) else "is not iterable."
     raise (CannotJudge if methods else NoProtocol)(
@@ -150,7 +153,8 @@ class CheckedYieldedState(YieldedState):
         except (LookupError, TypeError):
             raise CannotJudge(
                 f"option state_field is {self.path!r}, but there is no {path[0]!r} in "
-                f"{shortened(repr(value), 120)}. Give a key, or a position such as 1."
+                f"{shortened(repr(value), 120)}. Give a key, or a position such as 1.",
+                topic="saving",
             ) from None
 
 

@@ -67,7 +67,8 @@ class Factory:
             except CannotJudge as error:
                 absent = [name for name in given if name not in parameters]
                 hint = f" If it is meant to take the {absent[0]}, name it so." if absent else ""
-                raise CannotJudge(f"{error}{hint if each is free[0] else ''}") from None
+                message = f"{error}{hint if each is free[0] else ''}"
+                raise CannotJudge(message, topic="parameter") from None
 
     def strategy(self) -> st.SearchStrategy[dict[str, Any]]:
         drawn = st.tuples(*(parameter.strategy for parameter in self.drawn.values()))
@@ -157,7 +158,7 @@ class Factory:
         # A copy, since a subclass may raise when it is read.
         data = f"records={show_records(list.copy(records))}" if isinstance(records, list) else ""
         data = data or shortened(repr(dict(params)), 300)
-        with calling("the factory", judged=False), building(data):
+        with calling("the factory", judged=False, topic="factory"), building(data):
             try:
                 return self.target(*positional, **named)
             except (ImportError, Outcome):
@@ -256,9 +257,12 @@ class FactorySubject(RecordedSubject[Options]):
         if exemption and not told:
             raise Skip(str(exemption))
         if not told:
-            raise CannotJudge(f"no case can tell whether the subject is right: {problem}\n{_FIX}")
+            raise CannotJudge(
+                f"no case can tell whether the subject is right: {problem}\n{_FIX}", topic="cases"
+            )
         for (name, value), why in wanted.items():
             raise CannotJudge(
                 f"{name}={value} could not be judged: {why}\n"
-                "Fix the factory, or take that value out of the parameter's annotation."
+                "Fix the factory, or take that value out of the parameter's annotation.",
+                topic="cases",
             )

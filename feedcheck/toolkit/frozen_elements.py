@@ -102,7 +102,7 @@ class Freezer:
         path = ".".join(reversed(problem.path))
         place = f"field {path} of an element" if path else "an element"
         fix = f"Leave it out with --set ignore={path}" if path else "Yield data in its place"
-        raise CannotJudge(f"{place} cannot be compared: {problem.what}. {fix}.")
+        raise CannotJudge(f"{place} cannot be compared: {problem.what}. {fix}.", topic="records")
 
     def _freeze(self, value: Any, ignore: _Paths) -> Frozen:
         kind: Any = type(value)

@@ -63,7 +63,8 @@ def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
             return None
         raise CannotJudge(
             f"the annotation of parameter {name!r} cannot be read: {exception_text(error)}. "
-            f"The names in it must exist at the top of its module at run time. {_ADVICE}"
+            f"The names in it must exist at the top of its module at run time. {_ADVICE}",
+            topic="parameter",
         ) from None
     annotation = getattr(annotation, "__value__", annotation)  # a `type` statement's alias
     if typing.get_origin(annotation) is Annotated:
@@ -83,7 +84,9 @@ def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
     if optional:
         return None
     what = "has no annotation" if annotation is parameter.empty else "could be any value"
-    raise CannotJudge(f"parameter {name!r} cannot be drawn: it {what}. {_ADVICE}")
+    raise CannotJudge(
+        f"parameter {name!r} cannot be drawn: it {what}. {_ADVICE}", topic="parameter"
+    )
 
 
 def _namespace(target: Any) -> dict[str, Any]:
@@ -169,7 +172,8 @@ def _from_strategy(
             pass
         raise CannotJudge(
             f"parameter {name!r} drew {value!r}, which a saved case cannot hold. "
-            "Draw numbers, strings, lists or dicts, and build the object inside the factory."
+            "Draw numbers, strings, lists or dicts, and build the object inside the factory.",
+            topic="parameter",
         )
 
     @functools.cache
@@ -204,6 +208,7 @@ def _examples(name: str, strategy: st.SearchStrategy[Any], count: int) -> list[A
         collect()
     except Exception as error:
         raise CannotJudge(
-            f"the strategy of parameter {name!r} gives no value: {exception_text(error)}"
+            f"the strategy of parameter {name!r} gives no value: {exception_text(error)}",
+            topic="parameter",
         ) from None
     return found

@@ -89,11 +89,12 @@ def only_ids(element: Frozen, id_field: str) -> Digest:
     own = [(path, ids) for path, ids in found if not id_field or _is_under(path, id_field)]
     if found and not own:
         paths = dict.fromkeys(path for path, _ in found if path)
-        raise CannotJudge(f"option id_field: {unknown('field', id_field, paths)}")
+        raise CannotJudge(f"option id_field: {unknown('field', id_field, paths)}", topic="records")
     if not found and not _is_empty_batch(element):
         raise CannotJudge(
             f"no record id can be found in the element {shortened(show(element), 80)}. Name "
-            "its field with --set id_field=PATH, or with id_field=. if the element is the id."
+            "its field with --set id_field=PATH, or with id_field=. if the element is the id.",
+            topic="records",
         )
     return Digest("", tuple(own))
 

@@ -94,7 +94,8 @@ def _smaller(subject: Counted, case: Reading) -> Iterator[Reading]:
     yield from (replace(case, params=params) for params in subject.factory.simpler(case.params))
     yield from (replace(case, take=take) for take in range(min(case.take, 3)))
     yield from (replace(case, then=then) for then in range(case.then))
-    yield from [replace(case, profiled=False)] * case.profiled
+    if case.profiled:
+        yield replace(case, profiled=False)
 
 
 def _premises(subject: Counted, case: Reading) -> list[Reading]:

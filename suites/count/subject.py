@@ -62,7 +62,8 @@ class Counted(FactorySubject[Options]):
         built = self.factory.build({self._items_name: items}, case.params, empty=not case.items)
         if not hasattr(built, "__iter__"):
             raise CannotJudge(
-                f"the factory returned a {type(built).__name__}, which is not iterable."
+                f"the factory returned a {type(built).__name__}, which is not iterable.",
+                topic="factory",
             )
         given = {
             self._items_name: Code(f"Items({', '.join(map(literal, (case.items, *raising)))})")
@@ -107,7 +108,7 @@ class Counted(FactorySubject[Options]):
             return False
         self.note_values(case.params)
         read = itertools.accumulate(
-            events, lambda n, e: (n + e.count) * (e.words != "iter()"), initial=0
+            events, lambda n, e: 0 if e.words == "iter()" else n + e.count, initial=0
         )
         self.coverage.longest_stream = max(self.coverage.longest_stream, *read)
         return True
@@ -116,9 +117,12 @@ class Counted(FactorySubject[Options]):
         steps: list[str] = []
         for event in self.recorder.history.events:
             if event.do == "take":
-                steps += ["take 1"] * event.count + ["StopIteration"] * event.ended
+                steps += ["take 1"] * event.count
+                if event.ended:
+                    steps.append("StopIteration")
             elif event.do == "build":
-                steps += ["make another pipe"] * (bool(steps) and event.code.startswith("subject"))
+                if steps and event.code.startswith("subject"):
+                    steps.append("make another pipe")
             elif event.words:
                 steps.append(event.words)
         told = [

@@ -115,12 +115,15 @@ class DataAdapter(RecordedSubject[Options]):
     def adapt(self, source: Source) -> Any:
         sized = source.kind == "arrays" and self.takes_batch_size
         built, adapted = self._build(source), ()
-        code = f"subject(source{f', batch_size={source.batch}' * sized})"
+        code = f"subject(source, batch_size={source.batch})" if sized else "subject(source)"
         try:
             with self.recorder.call("fn(source)", code, name="adapted"):
                 adapted = self.target(built, **({"batch_size": source.batch} if sized else {}))
         except Violation as violation:
-            hint = f"If it does not accept {source.kind}, list what it does in option sources."
+            hint = (
+                f"If it does not accept {source.kind}, list what it does in option sources. "
+                "The sources that you leave out are then not tested."
+            )
             violation.evidence.details.append(hint)
             raise
         return adapted
@@ -136,7 +139,8 @@ class DataAdapter(RecordedSubject[Options]):
         limit, life = 2 * source.rows + 1, len(recorder.history.events)
         batches = itertools.islice(one_epoch(adapted, is_distributed), self.sabotaged, limit)
         found: Iterator[Any] = map(_readable_rows, batches)
-        code = f"map(rows_of, one_epoch(adapted{', is_distributed=True' * is_distributed}))"
+        arguments = "adapted, is_distributed=True" if is_distributed else "adapted"
+        code = f"map(rows_of, one_epoch({arguments}))"
         if by_row:
             found, code = (
                 itertools.chain.from_iterable(found),
@@ -159,9 +163,8 @@ class DataAdapter(RecordedSubject[Options]):
             model, seen = training.counting_model(source.built, source.steps_per_execution)
         steps = source.steps_per_execution
         made = f"counting_model(built={source.built}, steps_per_execution={steps})"
-        self.recorder.note(
-            "with strategy.scope():\n    " * bool(strategy) + f"model, seen = {made}"
-        )
+        in_scope = "with strategy.scope():\n    " if strategy else ""
+        self.recorder.note(f"{in_scope}model, seen = {made}")
         given = "adapted" if self.options.end_to_end == "result" else "source"
         self.recorder.note(f"keras_arguments({given}, batch_size={source.batch})", name="data")
         arguments, found = training.keras_arguments(data, source.batch), []

@@ -82,7 +82,7 @@ def test_a_source_without_its_framework_is_never_passed_in_silence(monkeypatch):
     assert any("not tried: generator" in note for note in by_default.notes)
     for sources in (["grain"], ["arrays", "grain"]):
         named = certify(Adapter, sources=sources)
-        assert named.status == "skipped"
+        assert named.status == "error"
         assert "no_such_framework" in named.reason
     assert certify(lambda source: [], sources=["arrays", "grain"]).status == "fail"
 

@@ -154,7 +154,9 @@ def replicated(subject: Desharder) -> list[Leaf]:
 
 def no_fragment(subject: Desharder) -> list[Leaf]:
     def shapes(on: Shape) -> list[Shape]:
-        widths = [len(on), 2 * len(on)] + [3] * (subject.options.framework == "torch")
+        widths = [len(on), 2 * len(on)]
+        if subject.options.framework == "torch":
+            widths.append(3)
         return [(*lead, width) for width in widths for lead in [(3,), (1,), (len(on),), (2, 3)]]
 
     if subject.options.framework == "tensorflow":

@@ -104,7 +104,8 @@ class Reiterable(FactorySubject[Options]):
         if take.count == limit:
             raise CannotJudge(
                 f"a pass has not ended after {limit:,} elements. Give the loader epochs, or judge "
-                "an endless one with the contracts resume, and partition with --set endless=true."
+                "an endless one with the contracts resume, and partition with --set endless=true.",
+                topic="ending",
             )
         self._longest = max(self._longest, take.count)
         loader.next_epoch()
@@ -116,7 +117,8 @@ class Reiterable(FactorySubject[Options]):
             if takes[0].count and not takes[1].count:
                 raise CannotJudge(
                     f"the factory returned a {type(loader.built).__name__}, which can be read only "
-                    "once. Return the loader and not its iterator, or use the contract partition."
+                    "once. Return the loader and not its iterator, or use the contract partition.",
+                    topic="ending",
                 )
             return [*takes, *(self.read(loader, case) for _ in range(count - 2))][:count]
         return [self.read(loader, case) for _ in range(count)]

@@ -87,7 +87,7 @@ class Reader(RecordedSubject[Options]):
         step = f"{'joined(' * joined}pieces_of(strategy, value){')' * joined}"
         ask = "in_tf_function(subject)" if traced else "subject"
         code = f"({step} for value in values({ask}, iterator))"
-        extra = [[0]] * (self.sabotaged and label == "got")
+        extra = [[0]] if self.sabotaged and label == "got" else []
         found = itertools.chain(extra, map(rows, self.values(traced=traced)))
         recorder, who["life"] = self.recorder, len(self.recorder.history.events)
         recorder.note("", "build", words=label, **who)

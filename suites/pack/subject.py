@@ -169,7 +169,9 @@ class Packer(FactorySubject[Options]):
         finally:
             packed.close()
         if take.count == limit:
-            raise CannotJudge(f"the rows have not ended after {limit:,}. Pack the documents once.")
+            raise CannotJudge(
+                f"the rows have not ended after {limit:,}. Pack the documents once.", topic="ending"
+            )
         read = f"rows_in(each, {self.names})"
         take.code = f"[{read} for each in itertools.islice(iterator, {limit})]"
         elements, take.elements = take.elements, []
@@ -219,7 +221,8 @@ class Packer(FactorySubject[Options]):
         raise CannotJudge(
             "a row must be a sequence of integer tokens, a pair of inputs and targets, or a "
             f"mapping with {names['input_ids']!r}, but one is {shortened(repr(element), 120)}. "
-            "Name its field with --set fields=input_ids:NAME."
+            "Name its field with --set fields=input_ids:NAME.",
+            topic="records",
         )
 
     def _note_unjudged(self, element: Any, rows: list[Row]) -> None:

@@ -38,7 +38,8 @@ def read_ids(run: Run, own_seed: bool, known: int = 0) -> Event:
     if take.count == limit:
         raise CannotJudge(
             f"a rank's stream has not ended after {limit:,} steps. If it goes round for ever, "
-            "--set endless=true. Otherwise give it one epoch, of less data."
+            "--set endless=true. Otherwise give it one epoch, of less data.",
+            topic="ending",
         )
     return take
 
