@@ -13,3 +13,5 @@ CONTRACTS = (
     "pack",
     "job",
 )
+# The subject of `audit` is a log and not code, so it has no fixtures and is in no survey.
+BUNDLED = (*CONTRACTS, "audit")

@@ -11,11 +11,10 @@ from xml.etree import ElementTree
 import psutil
 import pytest
 
-from feedcheck.audit.laws import LAWS
 from feedcheck.cli.init import FILE, starters
 from feedcheck.runner.advice import advice_by_law, table
 from feedcheck.runner.settings import find_contract
-from feedcheck.suites import CONTRACTS
+from feedcheck.suites import BUNDLED
 
 
 @pytest.mark.parametrize(
@@ -72,8 +71,8 @@ def test_a_failure_ends_with_its_cause_and_fix(project):
 
 
 def test_every_law_that_can_fail_has_advice_and_every_error_its_section(checkout):
-    laws = {law.id for name in CONTRACTS for law in find_contract(name).laws}
-    assert advice_by_law().keys() == laws - {"job.repeatable"} | LAWS.keys()
+    laws = {law.id for name in BUNDLED for law in find_contract(name).laws}
+    assert advice_by_law().keys() == laws - {"job.repeatable"}
     headings = re.findall("^## (.*)", (checkout / "docs/troubleshooting.md").read_text(), re.M)
     assert {*table()["errors"].values()} <= {each.lower().replace(" ", "-") for each in headings}
 

@@ -107,7 +107,15 @@ def parser() -> _Parser:
         action="append",
         default=[],
         metavar="OPTION=VALUE",
-        help="remainder=drop, remainder=pad or order=any (repeatable)",
+        help="an option; `feedcheck laws audit` lists them (repeatable)",
+    )
+    audit.add_argument(
+        "--law", action="append", default=[], metavar="ID", help="only this law (repeatable)"
+    )
+    audit.add_argument(
+        "--against",
+        metavar="FOLDER",
+        help="the log of an uninterrupted run, or of the loader alone",
     )
     audit.add_argument("--strict", action="store_true", help="refuse a log that has no epochs")
     _add_report_flags(audit)

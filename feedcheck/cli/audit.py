@@ -1,64 +1,89 @@
-"""`feedcheck audit`."""
+"""`feedcheck audit`. Its laws share one reading of the log, so they run in this process."""
 
+import contextlib
+import sys
 import time
 from argparse import Namespace
-from collections import Counter
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
-from pathlib import Path
-from typing import Any
 
 import msgspec
 
-from feedcheck.audit import laws
-from feedcheck.audit.database import Run, read_run
 from feedcheck.cli import running
-from feedcheck.core import CannotJudge, Skip, Violation
+from feedcheck.core import CannotJudge, Law, Skip, Violation
 from feedcheck.core.contract_options import resolve_options
-from feedcheck.core.phrases import counted
+from feedcheck.core.subject import Coverage, Trial
 from feedcheck.runner.advice import advice_for
 from feedcheck.runner.job_runner import note_ending
 from feedcheck.runner.results import Failure, Report, Result
 from feedcheck.runner.schedule import own_versions
 from feedcheck.runner.status import Findings, Policy, result_of
+from feedcheck.suites.audit import AuditSubject, Options, contract
+
+_LOG_SILENCE_SECONDS = 5.0
 
 
 def run(arguments: Namespace) -> int:
     started, clock = datetime.now(UTC), time.monotonic()
     running.check_report_paths(arguments)
-    options = resolve_options("audit", laws.Options, running.options_from(arguments.set))
-    with read_run(Path(arguments.folder)) as logged:
-        size = _size_of(logged)
-        results = [_result(arguments, id, logged, options, size) for id in laws.LAWS]
+    given = running.options_from(arguments.set)
+    if arguments.against is not None:
+        given["against"] = arguments.against
+    options = resolve_options(contract.name, Options, given)
+    assert isinstance(options, Options)
+    named = [contract.law(id) for id in arguments.law]
+    laws = [law for law in contract.laws if law in named or not named]
+    subject = AuditSubject(arguments.folder, options, Trial())
+    with _showing_progress() as subject.progress, contextlib.closing(subject):
+        versions = subject.run.lives[-1].leader.header.versions
+        if options.against:
+            subject.reference  # noqa: B018 (a wrong reference is refused before any law is judged)
+        results = [_result(subject, law, Policy(strict=arguments.strict)) for law in laws]
+        results[0].run = subject.outline()
     report = Report(
         results=results,
         seed=0,
         profile="audit",
-        versions=own_versions() | logged.lives[-1].file.header.versions,
+        versions=own_versions() | versions,
         started=started.isoformat(timespec="seconds"),
         seconds=round(time.monotonic() - clock, 3),
     )
     return running.present(arguments, report)
 
 
-def _size_of(logged: Run) -> str:
-    lives = Counter(life.file.header.rank for life in logged.lives)
-    first, last = min(life.first_step for life in logged.lives), logged.lives[-1].last_step
-    ranks, restarts = counted(len(lives), "rank"), counted(max(lives.values()) - 1, "restart")
-    return f"steps {first:,} to {last:,} on {ranks}, with {restarts}"
-
-
-def _result(arguments: Namespace, id: str, logged: Run, options: Any, size: str) -> Result:
-    law = laws.LAWS[id]
-    found = Findings(notes=[size], versions=logged.lives[-1].file.header.versions)
+def _result(subject: AuditSubject, law: Law, policy: Policy) -> Result:
+    subject.notes, subject.coverage = {}, Coverage()
+    found = Findings(versions=subject.run.lives[-1].leader.header.versions)
     try:
-        found.judged, found.coverage.not_reached = law(logged, options)
-        # A log is read whole, and there is no subject to sabotage.
-        found.complete, found.control = True, "caught"
+        subject.judge(law.check, None)
+        # A log is read whole, and there is no code to sabotage.
+        found.judged, found.complete, found.control = 1, True, "caught"
     except Violation as violation:
-        found.failures.append(Failure(violation.evidence, None, [size]))
+        found.failures.append(Failure(violation.evidence, None, []))
     except (Skip, CannotJudge) as outcome:
         note_ending(found, outcome)
-    result = result_of(found, Policy(bool(arguments.strict)), arguments.folder, id)
-    result.statement, result.options = law.__doc__ or "", msgspec.to_builtins(options)
-    result.advice = advice_for(result)
+    found.notes, found.coverage = subject.remarks(), subject.coverage
+    result = result_of(found, policy, subject.target, law.id)
+    result.statement, result.options = law.statement, msgspec.to_builtins(subject.options)
+    result.advice = advice_for(result) if result.status == "fail" else []
     return result
+
+
+@contextlib.contextmanager
+def _showing_progress() -> Iterator[Callable[[str], None]]:
+    """A live line on a terminal, and otherwise a plain one now and then."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+
+        with Console(stderr=True).status("starting") as status:
+            yield status.update
+        return
+    last_line = time.monotonic()
+
+    def show(doing: str) -> None:
+        nonlocal last_line
+        if doing and time.monotonic() > last_line + _LOG_SILENCE_SECONDS:
+            last_line = time.monotonic()
+            print(f"... {doing}", file=sys.stderr)
+
+    yield show

@@ -7,11 +7,11 @@ from feedcheck.cli.progress import say
 from feedcheck.core import Contract
 from feedcheck.core.contract_options import describe_options
 from feedcheck.runner.settings import find_contract
-from feedcheck.suites import CONTRACTS
+from feedcheck.suites import BUNDLED
 
 
 def run(arguments: Namespace) -> int:
-    contracts = map(find_contract, [arguments.contract] if arguments.contract else CONTRACTS)
+    contracts = map(find_contract, [arguments.contract] if arguments.contract else BUNDLED)
     say("\n\n".join(map(_listing, contracts)))
     return 0
 

@@ -46,6 +46,6 @@ def _precious(path: Path, flag: str, inputs: Sequence[Path]) -> str:
             start = file.read(1_024)
         is_ours = flag == "--script" and start.startswith(b'"""') and b"xits with 1" in start
         return "" if is_ours or not start else "Python code that feedcheck did not write"
-    if path.name.endswith(SUFFIX):
+    if path.name.endswith((SUFFIX, f"{SUFFIX}.gz")):
         return "a job's log"
     return "a saved case" if looks_like_a_case(path) else ""

@@ -2,7 +2,7 @@
 
 import re
 
-from feedcheck.reports import text
+from feedcheck.reports import audited_run, text
 from feedcheck.runner.results import Report, Result
 
 _CELLS = {"fail": "**FAIL**", "error": "**ERROR**"}
@@ -17,6 +17,7 @@ def render(report: Report) -> str:
             rows.append([_code(law), *map(_cell, row)])
         lines = (" | ".join(cell.replace("|", "\\|") for cell in row) for row in rows)
         blocks.append("\n".join(f"| {line} |" for line in lines))
+    blocks += [_fenced(audited_run.as_text(each.run)) for each in report.results if each.run]
     for result in report.results:
         if result.status in ("fail", "known", "error"):
             blocks.append(f"### {result.status} {_code(result.law)} {_code(result.subject)}")

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from feedcheck.core.phrases import counted
-from feedcheck.reports import text
+from feedcheck.reports import audited_run, text
 from feedcheck.runner.results import Report, Result
 
 _WIDTH = 100
@@ -36,6 +36,8 @@ def render(report: Report, *, verbose: bool = False) -> str:
         blocks = [*_remarks(report), *_problems(report)]
     else:
         blocks = [*_problems(report), [*_subjects(report)]]
+    runs = (audited_run.as_text(result.run) for result in report.results if result.run)
+    blocks = [*([*map(text.one_line, lines)] for lines in runs), *blocks]
     summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
     run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
     run = text.versions_text(report.versions) if report.profile == "audit" else run

@@ -7,7 +7,7 @@ from typing import Any
 
 from feedcheck.core.exceptions import Topic
 from feedcheck.runner.results import Result
-from feedcheck.suites import CONTRACTS
+from feedcheck.suites import BUNDLED
 
 PAGE = "docs/troubleshooting.md"
 
@@ -20,8 +20,7 @@ def table() -> dict[str, Any]:
 @functools.cache
 def advice_by_law() -> dict[str, Any]:
     """Each bundled contract keeps its advice in a file beside its laws."""
-    files = [resources.files("feedcheck.suites") / name / "advice.toml" for name in CONTRACTS]
-    files.append(resources.files("feedcheck") / "audit" / "advice.toml")
+    files = [resources.files("feedcheck.suites") / name / "advice.toml" for name in BUNDLED]
     tables = (tomllib.loads(file.read_text("utf-8")) for file in files)
     return {law: advice for each in tables for law, advice in each.items()}
 

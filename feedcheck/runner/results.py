@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from feedcheck.core.exceptions import Evidence
 from feedcheck.core.known_failures import Known
 from feedcheck.core.subject import Coverage
+from feedcheck.training_log.outline import RunOutline
 
 Status = Literal["pass", "fail", "known", "skipped", "error"]
 StoppedBy = Literal["cases", "time", "budget", "limit"]
@@ -79,6 +80,8 @@ class Result(Struct, kw_only=True):
     options: dict[str, Any] = {}
     versions: dict[str, str] = {}
     seconds: float = 0.0
+    # On the first result of an audit: the run that it judged.
+    run: RunOutline | None = None
 
 
 class Shard(Struct, frozen=True):

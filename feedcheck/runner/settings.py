@@ -17,7 +17,7 @@ from feedcheck.core.contract_options import resolve_options
 from feedcheck.core.known_failures import ANY_KIND, Known
 from feedcheck.core.phrases import unknown
 from feedcheck.core.redaction import Secrets
-from feedcheck.suites import CONTRACTS
+from feedcheck.suites import BUNDLED
 
 
 class Profile(NamedTuple):
@@ -77,8 +77,8 @@ class Settings:
 
 def find_contract(name: str) -> Contract:
     """A bundled contract by its name, or anyone's by its address."""
-    if ":" not in name and name not in CONTRACTS:
-        raise CannotJudge(unknown("contract", name, CONTRACTS))
+    if ":" not in name and name not in BUNDLED:
+        raise CannotJudge(unknown("contract", name, BUNDLED))
     found = load(name if ":" in name else f"feedcheck.suites.{name}:contract")
     if not isinstance(found, Contract):
         raise CannotJudge(f"{name} is a {type(found).__name__}, not a feedcheck.core.Contract.")

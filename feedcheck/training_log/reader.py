@@ -1,5 +1,9 @@
-"""Reading a log back, a row at a time."""
+"""Reading a log back, a line at a time. Formats 1 and 2 are read alike."""
 
+import contextlib
+import functools
+import gzip
+import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,44 +13,64 @@ import msgspec
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
-from feedcheck.training_log.writer import FORMAT, SUFFIX
+from feedcheck.training_log.writer import FORMAT, STOPPED, SUFFIX
 
 MAX_LINE_BYTES = 16 << 20
 _Whole = Annotated[int, Meta(gt=-(2**62), lt=2**62)]
+_Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+# Before 0.21, msgspec's DecodeError is not a ValueError.
+_BAD_JSON = (msgspec.DecodeError, ValueError, RecursionError)
 
 
 class Header(Struct):
     """The first line of a file."""
 
     format: int
-    rank: Annotated[int, Meta(ge=0, lt=2**31)]
+    rank: Annotated[int, Meta(ge=0, lt=2**20)]
     # 0 if the job was not told.
-    world_size: int
+    world_size: Annotated[int, Meta(ge=0, le=2**20)]
     # In seconds since 1970, like each row's time.
     started: float
     host: str = ""
     program: str = ""
     versions: dict[str, str] = {}
+    # Whether the steps count this process's updates from 0, because the job gave no step.
+    watched: bool = False
 
 
 class LoggedRow(Struct, gc=False):
-    """One call of `feedcheck.log`."""
+    """One call of `feedcheck.log` or `log_tokens`, or one batch that `record` saw."""
 
     step: _Whole
-    ids: list[int | str]
+    ids: list[_Id | str]
     time: float = 0.0
     epoch: _Whole | None = None
     state: Any = None
     # While a job is checked: the sizes of the files that it has written since the last row.
     saved: list[int] = []
+    source: str | list[str] | None = None
+    # If `every` is not 0, the ids are digests of content. See `tokens.Hashed`.
+    windows: list[_Id] = []
+    every: _Whole = 0
+
+
+class Weights(Struct):
+    """A fingerprint of the model after a step's update. With no step, it is the life's first."""
+
+    weights: str
+    after: _Whole | None = None
+    # Whether the job was saving a checkpoint.
+    save: bool = False
+
+
+class GaveUp(Struct):
+    """The last line of a file whose writer had to stop."""
+
+    error: str
 
 
 class _Versioned(Struct):
     format: int
-
-
-class _GaveUp(Struct):
-    error: str
 
 
 _decode_row = msgspec.json.Decoder(LoggedRow).decode
@@ -59,58 +83,87 @@ class LogFile:
     path: Path
     header: Header
 
-    def rows(self, name: str = "") -> Iterator[tuple[int, bytes, LoggedRow]]:
-        """Each with its line's number and text. `name` is what an error calls the file."""
+    def entries(self) -> Iterator[LoggedRow | Weights | GaveUp]:
         last = None
         for number, line in _lines(self.path):
-            if number == 1 or not line.strip():
+            if number == 1 or line.isspace():
                 continue
             try:
                 row = _decode_row(line)
-            except (ValueError, RecursionError) as error:
-                raise _damaged(name or f"{self.path}, line {number}", line, error) from None
+            except _BAD_JSON as error:
+                yield _other_entry(f"{self.path}, line {number}", line, error)
+                continue
             if last is not None and row.step < last:
                 raise CannotJudge(
-                    f"{name or f'{self.path}, line {number}'}: the step falls from {last} to "
-                    f"{row.step}. Log the global step, which does not start over with each epoch."
+                    f"{self.path}, line {number}: the step falls from {last} to {row.step}. "
+                    "Log the global step, which does not start over with each epoch."
                 )
             last = row.step
-            yield number, line, row
+            yield row
+
+    def rows(self, name: str) -> Iterator[tuple[int, bytes, LoggedRow]]:
+        for entry in self.entries():
+            if isinstance(entry, GaveUp):
+                raise CannotJudge(f"{name}: feedcheck.log had to stop writing: {entry.error}")
+            if isinstance(entry, LoggedRow):
+                yield 0, b"", entry
 
 
 def log_files(folder: Path) -> list[LogFile]:
-    """Those in the folder and below it, oldest first. One that ends in its header is left out."""
+    files = filter(None, map(open_log, log_paths(folder)))
+    return sorted(files, key=lambda file: (file.header.started, file.path))
+
+
+def log_paths(folder: Path) -> list[Path]:
+    """The log's files in the folder and below it, plain or gzipped."""
     found = []
-    for path in folder.rglob(f"[!.]*{SUFFIX}"):
-        for _, line in _lines(path):
-            found.append(LogFile(path, _header(path, line)))
-            break
-    return sorted(found, key=lambda file: (file.header.started, file.path))
+    for path in sorted(folder.rglob(f"[!.]*{SUFFIX}*")):
+        if path.name.endswith((SUFFIX, f"{SUFFIX}.gz")):
+            found.append(path)
+        elif path.suffix in (".zst", ".xz", ".bz2", ".zip", ".lz4"):
+            raise CannotJudge(f"{path} cannot be read. Unpack it, or compress it with gzip.")
+    return found
+
+
+def open_log(path: Path) -> LogFile | None:
+    """None for a file that ends in its header."""
+    for _, line in _lines(path):
+        return LogFile(path, _header(path, line))
+    return None
+
+
+def was_stopped(path: Path) -> bool:
+    """Whether the file's name says that its writer had to stop while the job went on."""
+    return STOPPED + SUFFIX in path.name
 
 
 def _header(path: Path, line: bytes) -> Header:
     try:
-        if (version := msgspec.json.decode(line, type=_Versioned).format) > FORMAT:
+        if not 1 <= (version := msgspec.json.decode(line, type=_Versioned).format) <= FORMAT:
             raise CannotJudge(
-                f"{path} has format {version}, and this feedcheck reads {FORMAT}. Upgrade it."
+                f"{path} has format {version}, and this feedcheck reads up to {FORMAT}. Upgrade it."
             )
         return msgspec.json.decode(line, type=Header)
-    except (ValueError, RecursionError) as error:
-        raise _damaged(f"{path}, line 1", line, error) from None
+    except _BAD_JSON as error:
+        raise _damaged(f"{path}, line 1", error) from None
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
     """Without a last one that was cut short, as a job that dies leaves it."""
     try:
-        with open(path, "rb") as file:
-            for number, line in enumerate(iter(lambda: file.readline(MAX_LINE_BYTES), b""), 1):
+        with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
+            lines = iter(functools.partial(file.readline, MAX_LINE_BYTES), b"")
+            for number, line in enumerate(lines, 1):
                 if len(line) == MAX_LINE_BYTES:
                     raise CannotJudge(
                         f"{path}, line {number}, is longer than the limit of {MAX_LINE_BYTES:,} "
                         "bytes. Log the ids of records, not their content."
                     )
-                if line.endswith(b"\n") or _is_json(line):
-                    yield number, line.removeprefix(b"\xef\xbb\xbf")
+                if not line.endswith(b"\n") and not _is_json(line):
+                    return  # What a running job appends next would be the rest of this line.
+                yield number, line.removeprefix(b"\xef\xbb\xbf")
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise _damaged(str(path), error) from None
     except OSError as error:
         raise CannotJudge(f"cannot read {path}: {error.strerror}.") from None
 
@@ -118,14 +171,18 @@ def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
 def _is_json(line: bytes) -> bool:
     try:
         msgspec.json.decode(line)
-    except (ValueError, RecursionError):
+    except _BAD_JSON:
         return False
     return True
 
 
-def _damaged(place: str, line: bytes, error: Exception) -> CannotJudge:
-    try:
-        cause = msgspec.json.decode(line, type=_GaveUp).error
-    except (ValueError, RecursionError):
-        return CannotJudge(f"{place}, is damaged: {error}. Copy the file again, or mend the line.")
-    return CannotJudge(f"{place}: feedcheck.log had to stop writing: {cause}")
+def _other_entry(place: str, line: bytes, error: Exception) -> Weights | GaveUp:
+    with contextlib.suppress(*_BAD_JSON):
+        return msgspec.json.decode(line, type=Weights)
+    with contextlib.suppress(*_BAD_JSON):
+        return msgspec.json.decode(line, type=GaveUp)
+    raise _damaged(place, error)
+
+
+def _damaged(place: str, error: Exception) -> CannotJudge:
+    return CannotJudge(f"{place}, is damaged: {error}. Copy the file again, or mend it.")

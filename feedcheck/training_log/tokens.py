@@ -36,14 +36,14 @@ def hash_rows(rows: Any) -> Hashed:
     return _hash_lists(_as_lists(rows))
 
 
-def _every(tokens: int) -> int:
+def _every(windows: int) -> int:
     """A small batch keeps more of its windows, so that each step has some."""
-    return min(_SPARSEST, 1 << max((tokens // _FEWEST_WINDOWS).bit_length() - 1, 0))
+    return min(_SPARSEST, 1 << max((windows // _FEWEST_WINDOWS).bit_length() - 1, 0))
 
 
 def _hash_array(rows: Any) -> Hashed:
     """The same sums as in `_hash_lists`. Unsigned integers wrap around, as the mask does there."""
-    length, every = rows.shape[1], _every(rows.size)
+    length, every = rows.shape[1], _every(len(rows) * max(rows.shape[1] - WINDOW + 1, 0))
     forward, back = _power_arrays(length.bit_length())
     sums = sys.modules["numpy"].zeros((len(rows), length + 1), "uint64")
     terms = sums[:, 1:]
@@ -58,7 +58,7 @@ def _hash_array(rows: Any) -> Hashed:
 
 
 def _hash_lists(rows: list[list[int]]) -> Hashed:
-    every = _every(sum(map(len, rows)))
+    every = _every(sum(max(len(row) - WINDOW + 1, 0) for row in rows))
     ids, windows, limit = [], set[int](), _MASK // every
     for row in rows:
         forward, back = _powers(len(row).bit_length())

@@ -45,7 +45,7 @@ class Writer:
             return
         with self.guarded():
             self._open()
-            row = make_row() | {"time": round(time.time(), 3)}
+            row = make_row() | {"time": int(time.time() * 1000) / 1000}
             self._check_sources(row)
             row |= self._switch.before_row() if self._switch else {}
             self.append(row)
@@ -121,7 +121,8 @@ class Writer:
                 with _ignoring_own_errors():
                     os.ftruncate(self._file, self._size)
                     self.append({"error": cause})
-        _warn(f"feedcheck cannot write its log to {self.folder}, and is now off: {cause}")
+        message = f"feedcheck cannot write its log to {self.folder}, and is now off: {cause}"
+        _warn(message)
 
 
 _writers: dict[tuple[str, int], Writer] = {}

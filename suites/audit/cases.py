@@ -1,0 +1,14 @@
+"""A log is read whole, so each law has one case."""
+
+from typing import Any
+
+from feedcheck.core import Cases
+
+
+def _strategy(_: Any) -> Any:
+    from hypothesis import strategies
+
+    return strategies.none()
+
+
+WHOLE_LOG: Cases[Any, None] = Cases(_strategy, required=lambda _: [None])

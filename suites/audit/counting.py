@@ -1,0 +1,63 @@
+"""Counting each epoch's different ids, which is most of an audit's work."""
+
+from typing import NamedTuple
+
+from feedcheck.suites.audit.database import Database
+
+# Each thread keeps its own bitmaps, outside DuckDB's limit on memory.
+_MOST_BITS = 1 << 29
+
+
+class Count(NamedTuple):
+    epoch: int
+    first_step: int
+    last_step: int
+    size: int
+    different: int
+
+
+def count_ids(db: Database, table: str) -> tuple[list[Count], int]:
+    """Each epoch's count, in order, and the number of different ids in them all."""
+    spans = db.run(
+        f"""SELECT epoch, min(step), max(step), count(*), min(id), max(id) FROM {table}
+        GROUP BY epoch ORDER BY epoch"""
+    )
+    if not spans:
+        return [], 0
+    lowest, highest = min(span[4] for span in spans), max(span[5] for span in spans)
+    room = min(_MOST_BITS, 1024 * sum(span[3] for span in spans))
+    if isinstance(lowest, int) and len(spans) * (highest - lowest + 1) <= room:
+        different, known = _by_bitmaps(db, table, lowest, highest)
+    else:
+        different, known = _by_hashing(db, table, [span[0] for span in spans])
+    return [Count._make((*span[:4], different[span[0]])) for span in spans], known
+
+
+def _by_bitmaps(db: Database, table: str, lowest: int, highest: int) -> tuple[dict[int, int], int]:
+    """Indices into a dataset lie close together, so each epoch can have a bit for each."""
+    rows = db.run(
+        f"""WITH maps AS MATERIALIZED (
+            SELECT epoch, bitstring_agg(id, {lowest}::BIGINT, {highest}::BIGINT) bits
+            FROM {table} GROUP BY epoch)
+        SELECT epoch, bit_count(bits), (SELECT bit_count(bit_or(bits)) FROM maps) FROM maps"""
+    )
+    return {epoch: different for epoch, different, _ in rows}, rows[0][2]
+
+
+def _by_hashing(db: Database, table: str, epochs: list[int]) -> tuple[dict[int, int], int]:
+    """One pass serves a block of 64 epochs: each id gets a bit for each epoch that has it."""
+    bits = sorted({epoch % 64 for epoch in epochs})
+    counts = "".join(f", sum((mask >> {bit}) & 1)" for bit in bits)
+    blocks = db.run(
+        f"""SELECT block, count(*){counts} FROM (
+            SELECT epoch >> 6 AS block, bit_or(1::UBIGINT << (epoch & 63)::UBIGINT) mask
+            FROM {table} GROUP BY block, id) GROUP BY block"""
+    )
+    different = {
+        64 * block + bit: number
+        for block, _, *numbers in blocks
+        for bit, number in zip(bits, numbers, strict=True)
+    }
+    if len(blocks) == 1:
+        return different, blocks[0][1]
+    return different, db.value(f"SELECT count(*) FROM (SELECT 1 FROM {table} GROUP BY id)")

@@ -1,0 +1,104 @@
+"""How much of each step's data has come before, and whether that jumps at a restart.
+
+A corpus repeats itself, so one repeated row or window of tokens is no fault.
+"""
+
+import bisect
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from feedcheck.suites.audit.lineage import Life
+from feedcheck.suites.audit.run import Run
+from feedcheck.suites.audit.statistics import SURPRISING, surprise
+
+# Repeated text keeps only the windows that both packings leave whole, which may be under a half.
+_MUCH = 0.3
+# A jump must exceed by this much what any steps before the restart had.
+_MARGIN = 0.2
+_STEPS_BEFORE = 512
+_SHARES = """
+WITH own AS (SELECT DISTINCT step, epoch, id FROM {table}), again AS (
+    SELECT epoch, id, min(step) first_step, count(*) times FROM own GROUP BY ALL HAVING times > 1
+)
+SELECT step, any_value(size), count(*), count(*) FILTER (step > first_step)
+FROM own LEFT JOIN again USING (epoch, id) JOIN timeline USING (step)
+WHERE coalesce(times, 1) <= {boilerplate} GROUP BY step ORDER BY step
+"""
+
+
+class Step(NamedTuple):
+    step: int
+    rows: int
+    # Its ids or its windows, and how many of them an earlier step of the epoch had.
+    keys: int
+    seen: int
+
+
+class Jump(NamedTuple):
+    """`steps` in a row after a restart have much that has come before."""
+
+    steps: int
+    share: float
+    share_before: float
+
+
+class Repeats:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        run.db.doing("looking for data that came again")
+        # A restart can repeat a text once. What comes more often than that is boilerplate.
+        boilerplate = len(run.chain) + 1 if run.log.has_tokens else 2**62
+        self._series = [
+            [*map(Step._make, run.db.run(_SHARES.format(table=table, boilerplate=boilerplate)))]
+            for table in (("windows", "ids") if run.log.has_tokens else ("ids",))
+        ]
+
+    def jumps(self) -> dict[Life, Jump]:
+        found: dict[Life, Jump] = {}
+        for series in self._series:
+            calm: list[Step] = []
+            for life in self._run.chain:
+                own = _between(series, life.first, life.void_from)
+                jump = self._jump(calm[-_STEPS_BEFORE:], own) if life.parent else None
+                if jump:
+                    found.setdefault(life, jump)
+                calm += own[jump.steps :] if jump else own
+        return found
+
+    def has_much_seen_before(self, step: int) -> bool:
+        return any(_share(_between(each, step, step + 1)) >= _MUCH for each in self._series)
+
+    def _jump(self, before: Sequence[Step], after: Sequence[Step]) -> Jump | None:
+        if not self._run.log.has_tokens:
+            is_jump = _share(after[:1]) > 0.5
+        else:
+            is_jump, steps = False, 1
+            while steps <= min(len(before), len(after)) and _share(after[:steps]) >= _MUCH:
+                is_jump = is_jump or _stands_out(before, after[:steps])
+                steps *= 2
+        if not is_jump:
+            return None
+        # The repeats have ended where two steps in a row have little that has come before.
+        ends = (n for n in range(1, len(after)) if _share(after[n : n + 2]) < _MUCH)
+        steps = next(ends, len(after))
+        return Jump(steps, _share(after[:steps]), _share(before))
+
+
+def _between(series: list[Step], first: int, end: float) -> list[Step]:
+    start, stop = (bisect.bisect_left(series, at, key=lambda s: s.step) for at in (first, end))
+    return series[start:stop]
+
+
+def _share(steps: Sequence[Step]) -> float:
+    return sum(step.seen for step in steps) / max(sum(step.keys for step in steps), 1)
+
+
+def _stands_out(before: Sequence[Step], after: Sequence[Step]) -> bool:
+    """The windows of one row repeat together, so a row is one sample however many it has."""
+    size, share = len(after), _share(after)
+    peak = max(_share(before[n : n + size]) for n in range(len(before) - size + 1))
+    if share < peak + _MARGIN:
+        return False
+    sides = [(_share(side), sum(min(s.rows, s.keys) for s in side)) for side in (before, after)]
+    together = sum(part * samples for part, samples in sides) / sum(n for _, n in sides)
+    return sum(surprise(part, together, samples) for part, samples in sides) > SURPRISING
