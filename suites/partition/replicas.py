@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in
+from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in, replica_groups
 
 
 def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Event]:
@@ -13,12 +13,14 @@ def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Even
     replicas = subject.options.replicas
     if replicas == 1:
         return list(takes)
-    alike = _with_the_same_steps(takes)
+    groups = replica_groups({index: _steps(take) for index, take in enumerate(takes)}, replicas)
     anomaly = None
-    if odd := [take.rank for same in alike if len(same) % replicas for take in same]:
-        summary = f"replicas disagree: rank {odd[0]} is in no group of {replicas}"
-        groups = ", ".join(str([take.rank for take in same]) for same in alike)
-        anomaly = Anomaly("changed", summary, [f"The ranks that read the same batches: {groups}"])
+    if groups is None:
+        alike = _with_the_same_steps(takes)
+        odd = next(same[0].rank for same in alike if len(same) % replicas)
+        summary = f"replicas disagree: rank {odd} is in no group of {replicas}"
+        ranks = ", ".join(str([take.rank for take in same]) for same in alike)
+        anomaly = Anomaly("changed", summary, [f"The ranks that read the same batches: {ranks}"])
     names = ", ".join(take.name for take in takes)
     sizes = f"collections.Counter(map(str, [{names}])).values()"
     check = exit_if(f"any(size % {replicas} for size in {sizes})", "replicas disagree")
@@ -26,7 +28,7 @@ def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Even
     # A script finds the groups anew, since they may change when the fault is fixed.
     shares = subject.recorder.name("shares")
     subject.recorder.note(f"sorted([{names}], key=str)[::{replicas}]", name=shares)
-    chosen = [take for same in alike for take in same][::replicas]
+    chosen = [takes[group[0]] for group in groups] if groups else takes[::replicas]
     return [replace(take, name=f"{shares}[{index}]") for index, take in enumerate(chosen)]
 
 
@@ -45,6 +47,9 @@ def replicas_hints(takes: Sequence[Event]) -> list[str]:
 def _with_the_same_steps(takes: Sequence[Event]) -> list[list[Event]]:
     found: dict[tuple[tuple[Id, ...], ...], list[Event]] = {}
     for take in takes:
-        steps = tuple(tuple(ids_in([step])) for step in take.elements)
-        found.setdefault(steps, []).append(take)
+        found.setdefault(_steps(take), []).append(take)
     return list(found.values())
+
+
+def _steps(take: Event) -> tuple[tuple[Id, ...], ...]:
+    return tuple(tuple(ids_in([step])) for step in take.elements)
