@@ -46,6 +46,8 @@ STATED = [
 # Each takes a good part of a minute. CI still runs their catalogued bugs.
 SLOW = {
     "accelerate_shards:padding",
+    "correct.deliver:as_py_dataset",
+    "correct.deliver:single_pass",
     "correct.deshard:to_host",
     "correct.exhaust:OwnOptional",
     "correct.partition:asks_tensorflow",
