@@ -61,7 +61,6 @@ from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
 from feedcheck.toolkit.torchrun import led_job_size
 from feedcheck.toolkit.trainers import TRAINERS, Trainer, TrainerName, set_epoch_hints
 from feedcheck.toolkit.value_diff import json_changes
-from feedcheck.training_log.rules import replica_groups
 
 __all__ = [
     "JAX_DEVICES_PER_RANK",
@@ -141,7 +140,6 @@ __all__ = [
     "ranks_for",
     "record_lists",
     "repeat_hints",
-    "replica_groups",
     "require_address",
     "require_one_id_field",
     "require_only_padding",

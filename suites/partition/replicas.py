@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in, replica_groups
+from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in
+from feedcheck.training_log.rules import replica_groups
 
 
 def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Event]:
