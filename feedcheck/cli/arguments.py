@@ -51,10 +51,10 @@ class _Command(_Parser):
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """For `certify job` and for a saved case, all that follows `--` is the job's own command."""
+    """For `certify job`, `record` and a saved case, what follows `--` is the job's command."""
     end = argv.index("--") if "--" in argv else 0
     has_command = argv[:1] == ["certify"] and "job" in argv[:end]
-    has_command |= argv[:1] in (["replay"], ["bisect"]) and end > 1
+    has_command |= argv[:1] in (["replay"], ["bisect"], ["record"]) and end > 1
     top = parser()
     top.words = argv
     arguments = top.parse_args(argv[:end] if has_command else argv)
@@ -99,6 +99,15 @@ def parser() -> _Parser:
     )
     _add_search_flags(certify)
     _add_run_flags(certify)
+
+    record = command("record", "run a training job, and keep a log of it for `audit`")
+    record.usage = "feedcheck record [--checkpoints FOLDER] FOLDER -- COMMAND ..."
+    record.add_argument("folder", metavar="FOLDER", help="for the log; the same at each restart")
+    record.add_argument(
+        "--checkpoints",
+        metavar="FOLDER",
+        help="where the job saves, if not with torch, safetensors, DCP or Keras",
+    )
 
     audit = command("audit", "judge the log of a real training run")
     audit.add_argument("folder", metavar="FOLDER", help="the one that FEEDCHECK_LOG named")

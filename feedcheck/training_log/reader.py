@@ -36,6 +36,8 @@ class Header(Struct):
     versions: dict[str, str] = {}
     # Whether the steps count this process's updates from 0, because the job gave no step.
     watched: bool = False
+    # The size of the dataset, if `record` saw a loader that has one.
+    records: int = 0
 
 
 class LoggedRow(Struct, gc=False):

@@ -33,6 +33,11 @@ class Writer:
     def __init__(self, folder: str) -> None:
         self.folder, self.process = folder, os.getpid()
         self.is_off = False
+        # The last step that the job has logged itself.
+        self.last_step: int | None = None
+        # What the header says of rows that `record` saw, and the weights that the job began with.
+        self._watched: Row = {}
+        self._first_weights: list[Row] = []
         # It is reentrant because a signal handler may log or save.
         self._lock = threading.RLock()
         self._file: int | None = None
@@ -44,13 +49,33 @@ class Writer:
         if self.is_off:
             return
         with self.guarded():
+            self._drop_watched_rows()
             self._open()
-            row = make_row() | {"time": int(time.time() * 1000) / 1000}
+            row: Row = make_row() | {"time": _now()}
+            self.last_step = row["step"]
             self._check_sources(row)
             row |= self._switch.before_row() if self._switch else {}
             self.append(row)
         if self._switch and not self.is_off:
             self._switch.after_row()
+
+    def add_watched(self, row: Row, records: int) -> None:
+        """Write a row that `record` saw, unless the job logs its own."""
+        if not self.is_off and self.last_step is None:
+            with self.guarded():
+                self._watched = {"watched": True, "records": records}
+                self.append(row | {"time": _now()})
+
+    def add_weights(self, fingerprint: str, after: int | None, *, is_save: bool) -> None:
+        """`after` is the step of the last update, or None before the first."""
+        if self.is_off:
+            return
+        line = {"weights": fingerprint, "after": after, "save": is_save}
+        with self.guarded():
+            if after is None:
+                self._first_weights.append(line)
+            if self._file is not None:
+                self.append(line)
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
@@ -60,7 +85,7 @@ class Writer:
         except Exception as error:
             if not is_own(error):
                 raise
-            self._give_up(f"{type(error).__name__}: {error}")
+            self.give_up(f"{type(error).__name__}: {error}")
 
     def append(self, line: Row) -> None:
         data = (_encode(line) + "\n").encode()
@@ -92,9 +117,18 @@ class Writer:
                 self._path = os.path.join(os.path.abspath(self.folder), name)
                 flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND
                 self._file = os.open(self._path + SUFFIX, flags, 0o666)
-                self.append(_header(rank, size))
+                for line in (_header(rank, size) | self._watched, *self._first_weights):
+                    self.append(line)
                 self._switch = KillSwitch.from_environment(self.folder, rank)
             return self._file
+
+    def _drop_watched_rows(self) -> None:
+        """A job may first call `log` after its first backward pass. Its own rows are better."""
+        with self._lock:
+            if self._watched and self._file is not None:
+                os.close(self._file)
+                os.remove(self._path + SUFFIX)
+                self._file, self._size, self._watched = None, 0, {}
 
     def _check_sources(self, row: Row) -> None:
         """The ids are worth keeping even if their labels do not fit."""
@@ -108,12 +142,14 @@ class Writer:
                     "such sources out of the log. Pass one label, or one for each row."
                 )
 
-    def _give_up(self, cause: str) -> None:
+    def give_up(self, cause: str) -> None:
         """For good, since a log with a hole in it would look like lost data."""
         with self._lock:
             if self.is_off:
                 return
             self.is_off = True
+            with _ignoring_own_errors():
+                self._open()
             if self._file is not None:
                 # A full disk has no room for another line, but it lets a file be renamed.
                 with _ignoring_own_errors():
@@ -170,6 +206,10 @@ def write_now(tokens: bool, data: Any, step: Any, epoch: Any, state: Any, source
             raise
         row = {"error": f"{type(error).__name__}: {error}"}
     _diversions[0](row)
+
+
+def _now() -> float:
+    return int(time.time() * 1000) / 1000
 
 
 def _header(rank: int, size: int) -> Row:

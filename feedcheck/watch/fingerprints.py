@@ -2,7 +2,7 @@
 
 import hashlib
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 Precision = Literal["", "bfloat16", "float16"]
@@ -10,7 +10,7 @@ Precision = Literal["", "bfloat16", "float16"]
 _SUMS_FOR_EACH_TENSOR = 251
 
 
-def fingerprint(values: Sequence[Any], precision: Precision = "") -> str:
+def fingerprint(values: Iterable[Any], precision: Precision = "") -> str:
     """`values` are torch tensors, other frameworks' arrays, and plain numbers."""
     digest, torch = hashlib.blake2b(digest_size=8), sys.modules.get("torch")
     by_device: dict[Any, list[Any]] = {}
@@ -26,6 +26,18 @@ def fingerprint(values: Sequence[Any], precision: Precision = "") -> str:
         assert torch
         digest.update(repr(torch.cat(sums).tolist()).encode())
     return digest.hexdigest()
+
+
+def rounded(values: Sequence[Any]) -> list[Iterator[Any]]:
+    """Torch's weights as they are after a checkpoint in each lower precision, one at a time."""
+    torch = sys.modules.get("torch")
+    if not (torch and any(getattr(each, "dtype", None) is torch.float32 for each in values)):
+        return []
+
+    def through(dtype: Any) -> Iterator[Any]:
+        return (each.detach().to(dtype).to(each.dtype) for each in values)
+
+    return [through(torch.bfloat16), through(torch.float16)]
 
 
 def _plain_tensors(torch: Any, tensor: Any) -> Iterator[Any]:

@@ -72,6 +72,9 @@ class Listener:
     # Whether to follow a loader's batch through every torch operation to the model. That costs
     # microseconds for each. Without it, the model must get the loader's tensors or views of them.
     follows_transforms = False
+    # Whether to go on following between a backward pass and the loader's next batch. The
+    # optimizer's operations come then, and following them costs milliseconds.
+    follows_past_backward = True
 
     def batch(self, batch: Batch) -> None:
         """A backward pass has ended. With a closure, that is after `before_update`."""

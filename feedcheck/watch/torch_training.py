@@ -112,7 +112,8 @@ def _hook(method: Callable[..., None]) -> Callable[..., None]:
         try:
             yield
         finally:
-            torch_loaders.resume_following(mode)
+            if listeners and listeners[0].follows_past_backward:
+                torch_loaders.resume_following(mode)
 
     hook: Callable[..., None] = torch._disable_dynamo(guarded(unfollowed()(method)))
     return hook

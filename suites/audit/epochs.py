@@ -47,17 +47,14 @@ class Epochs:
         self.are_inferred = False
         run.db.doing("counting each epoch's records")
         self._count()
-        if run.log.has_tokens:
-            self._judge_rows()
-            return
-        if run.options.records and self.known > run.options.records:
+        if not run.log.has_tokens and 0 < run.options.records < self.known:
             raise CannotJudge(
                 f"option records is {run.options.records:,}, but the log has {self.known:,} "
                 "different ids. Count the records of all ranks together."
             )
         if not run.log.has_epochs and self.all and self.all[0].size > self.known:
             self._infer()
-        self._judge_records()
+        self._judge()
 
     @property
     def are_repacked(self) -> bool:
@@ -180,14 +177,20 @@ class Epochs:
             return 0
         return len(gap.ranks) * min(gap.steps, overlap / self._run.stride + 1)
 
-    def _judge_records(self) -> None:
+    def _judge(self) -> None:
+        if self._run.log.has_tokens:
+            self._judge_rows()
+            return
         for epoch in self.all:
             epoch.lost = (self._run.options.records or self.known) - epoch.different
             epoch.repeated = epoch.size - epoch.different
 
     def _judge_rows(self) -> None:
         """A corpus may hold a row twice, so rows of tokens are judged by their number."""
-        records, has_epochs = self._run.options.records, self._run.log.has_epochs
+        records, has_epochs = (
+            self._run.options.records,
+            self._run.log.has_epochs or self.are_inferred,
+        )
         usual = min((e.size for e in self.all if e.is_finished and not e.unlogged), default=0)
         fullest = max((epoch.different for epoch in self.all), default=0)
         for epoch in self.all:
@@ -198,6 +201,28 @@ class Epochs:
                 epoch.lost = fullest - epoch.different
 
     def _infer(self) -> None:
+        """Any corpus repeats some rows, so laps of tokens count only if one has each row once."""
+        if not self._run.log.has_tokens:
+            self._find_laps()
+        elif self._has_a_repeated_step():
+            self._find_laps()
+            if not (self.all[1:] and any(map(self._has_each_row_once, self.all))):
+                self.table, self.are_inferred = "ids", False
+                self._count()
+
+    def _has_a_repeated_step(self) -> bool:
+        """This spares a run of one epoch the cost of sorting its rows."""
+        return bool(
+            self._run.db.run(
+                """SELECT step FROM ids JOIN (SELECT id, min(step) first_step FROM ids GROUP BY id)
+                USING (id) GROUP BY step HAVING bool_and(step > first_step) LIMIT 1"""
+            )
+        )
+
+    def _has_each_row_once(self, epoch: Epoch) -> bool:
+        return max(self.known, epoch.size) - epoch.different < epoch.widest_step
+
+    def _find_laps(self) -> None:
         """A record's nth coming is in epoch n, unless a last batch was dropped or padded."""
         db, self.are_inferred = self._run.db, True
         db.run(_OCCURRENCES)
@@ -223,6 +248,6 @@ class Epochs:
                 FROM occurrences o ASOF JOIN starts ON o.step >= starts.step"""
             )
             self._count()
-            self._judge_records()
+            self._judge()
             if not any(self.has_lost(each) or self.has_repeated(each) for each in self.all):
                 return

@@ -147,6 +147,8 @@ def _note_new_starts(subject: AuditSubject) -> None:
 
 def _what_would_settle(subject: AuditSubject, lives: list[Life]) -> list[str]:
     options, lines = subject.options, []
+    if any(life.has_lost_its_weights for life in lives):
+        return ["Did it load the weights? `feedcheck certify job` tests that on a small run."]
     if any(life.is_adrift for life in lives):
         lines.append(
             "If it began a new model, move the older files out of the folder. If `record` missed "

@@ -59,6 +59,15 @@ class Life:
         """Whether nothing says which of the model's steps its steps are."""
         return self.has_strange_weights and self.leader.header.watched
 
+    @property
+    def has_lost_its_weights(self) -> bool:
+        """Whether its parent saved at its first step, and yet it began with other weights."""
+        parent = self.parent
+        if not (self.has_strange_weights and parent and parent.size == self.size):
+            return False
+        before = self.first - parent.shift - 1
+        return any(each.save and each.after == before for each in parent.leader.weights)
+
     def reaches(self, step: int, stride: int) -> bool:
         """Whether it may have saved a checkpoint from which a job goes on at this step."""
         return self.first < step and (self.is_cut_short or step <= self.last + stride)
@@ -172,17 +181,25 @@ def _find_parent(life: Life, earlier: list[Life], weights: "_WeightsSeen", strid
     if not earlier:
         return
     origins = [(other, after) for other, after in weights.origins(life) if other in earlier]
-    for other, after in origins:
-        if after is None:
-            continue
-        goes_on_at = after + other.shift + stride
-        # The job's own step is believed, unless it starts over while the weights go on.
-        if life.leader.header.watched or life.first <= earlier[0].first:
-            life.shift = goes_on_at - life.first
-        if other.first < life.first:
-            life.parent = other
+    # Each life that the weights may come from, with the step that follows them.
+    places: list[tuple[Life | None, int]] = [
+        (other, after + other.shift + stride) for other, after in origins if after is not None
+    ]
+    if not places and origins:
+        twin = origins[0][0]
+        life.has_strange_weights = twin.has_strange_weights
+        places = [(twin.parent, twin.first)]
+    if places:
+        # The job's own step is believed, unless the weights are clearly of another.
+        near = [each for each in places if abs(each[1] - life.first) <= stride]
+        if near and not life.leader.header.watched:
+            life.parent = near[0][0]
+        else:
+            life.parent, life.shift = places[0][0], places[0][1] - life.first
+        if life.parent and life.parent.first < life.first:
             return
-    life.has_strange_weights = weights.knows_start(life) and not origins
+    else:
+        life.has_strange_weights = weights.knows_start(life)
     before = [other for other in reversed(earlier) if other.first < life.first]
     reaching = (other for other in before if other.reaches(life.first, stride))
     life.parent = next(reaching, None) or max(before, key=lambda other: other.last, default=None)

@@ -80,7 +80,7 @@ def cover(subject: AuditSubject, case: None) -> None:
     for epoch in finished:
         if epochs.has_lost(epoch):
             raise _lost(subject, epoch)
-    may_be_several = run.log.has_tokens and not run.log.has_epochs
+    may_be_several = run.log.has_tokens and not (run.log.has_epochs or epochs.are_inferred)
     if may_be_several and finished[0].size >= options.records + run.widest_step:
         raise CannotJudge(
             f"the log has {finished[0].size:,} rows, and option records is "
@@ -111,6 +111,8 @@ def _once_for_tokens(subject: AuditSubject) -> None:
         raise Violation("repeated", "several ranks read the same rows", same)
     until, tables = run.chain[-1].last, {"ids": "rows", "windows": "text"}
     if not run.log.has_epochs:
+        if not run.has_its_start or subject.epochs.are_inferred:
+            return
         # A later epoch repeats the rows, or packs the same text into new rows. So only rows count,
         # and only while new ones are still coming.
         until, tables = run.db.value(_MOST_ROWS_HAVE_COME), {"ids": "rows"}

@@ -7,6 +7,7 @@ import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from feedcheck.suites.audit.epochs import Epochs
 from feedcheck.suites.audit.lineage import Life
 from feedcheck.suites.audit.run import Run
 from feedcheck.suites.audit.statistics import SURPRISING, surprise
@@ -43,14 +44,17 @@ class Jump(NamedTuple):
 
 
 class Repeats:
-    def __init__(self, run: Run) -> None:
+    def __init__(self, run: Run, epochs: Epochs) -> None:
         self._run = run
         run.db.doing("looking for data that came again")
         # A restart can repeat a text once. What comes more often than that is boilerplate.
         boilerplate = len(run.chain) + 1 if run.log.has_tokens else 2**62
+        tables = [epochs.table]
+        if run.log.has_tokens and not epochs.are_inferred:
+            tables.insert(0, "windows")
         self._series = [
             [*map(Step._make, run.db.run(_SHARES.format(table=table, boilerplate=boilerplate)))]
-            for table in (("windows", "ids") if run.log.has_tokens else ("ids",))
+            for table in tables
         ]
 
     def jumps(self) -> dict[Life, Jump]:

@@ -37,7 +37,7 @@ class _Judge:
     def verdicts(self) -> dict[Life, Verdict]:
         restarts = self.run.lives[1:]
         for life in restarts:
-            if life.is_adrift:
+            if life.is_adrift or life.has_lost_its_weights:
                 self.found[life] = Verdict("not judged", "no earlier life had its first weights")
         self._by_redone_steps()
         if self.options.against:
@@ -93,8 +93,8 @@ class _Judge:
         """Say that a restart failed, and how, if the data that follows it tells."""
         self.found[life] = Verdict("other data", why)
         if life.is_kept and life.parent and self.options.sampling != "replacement":
-            if life in self.subject.jumps:
-                self.found[life] = Verdict("repeated data", f"{self._repeated(life)}; {why}")
+            if repeats := self._repeats_after(life):
+                self.found[life] = Verdict("repeated data", f"{repeats}; {why}")
             elif lacking := [e for e in self._around(life) if self.subject.epochs.has_lost(e)]:
                 self.found[life] = Verdict("lost data", f"{self._lost(lacking[0])}; {why}")
 
@@ -136,22 +136,40 @@ class _Judge:
 
     def _by_repeats(self) -> None:
         for life in self._open_in_chain():
-            if life in self.subject.jumps and not self._may_repeat_on_purpose(life):
-                self.found[life] = Verdict("repeated data", self._repeated(life))
+            if why := self._repeats_after(life):
+                self.found[life] = Verdict("repeated data", why)
 
-    def _may_repeat_on_purpose(self, life: Life) -> bool:
-        """Ids come again in a padded last batch, and in an epoch that the log does not name."""
-        if self.run.log.has_tokens:
-            return False
-        epochs = self.subject.epochs
-        return not any(epochs.has_lost(e) or epochs.has_repeated(e) for e in self._around(life))
-
-    def _repeated(self, life: Life) -> str:
-        jump = self.subject.jumps[life]
+    def _repeats_after(self, life: Life) -> str:
+        """What shows that the data after the restart has come before, if anything does."""
+        epochs, around = self.subject.epochs, self._around(life)
+        if epochs.are_inferred and around[1:]:
+            # An epoch that begins at a restart is a rewind if the one before it was cut short.
+            before = around[0]
+            if epochs.has_lost(before) or self._goes_back_to_the_start(life, before):
+                return "what follows it has come before, and the epoch had not been seen to end"
+        jump = self.subject.jumps.get(life)
+        # A record's id may come again in a padded last batch.
+        is_exact = epochs.are_inferred or not self.run.log.has_tokens
+        if not jump or (is_exact and not any(map(epochs.has_repeated, around))):
+            return ""
         why = f"{jump.share:.0%} of its first {counted(jump.steps, 'step')} had come before"
         if self.run.log.has_tokens:
             why += f", against {jump.share_before:.0%} until then"
         return why
+
+    def _goes_back_to_the_start(self, life: Life, before: Epoch) -> bool:
+        """Pretraining seldom has a second epoch, and a new one would seldom have the same order."""
+        if not self.run.log.has_tokens or before.number or self._has_known_size(before):
+            return False
+        query = f"""SELECT count(DISTINCT digest) FROM timeline
+            WHERE step IN ({before.first}, {life.first})"""
+        return bool(self.run.db.value(query) == 1)
+
+    def _has_known_size(self, epoch: Epoch) -> bool:
+        """Whether it is as large as the dataset, within a last batch that is dropped or padded."""
+        records = self.options.records or self.run.chain[0].leader.header.records
+        size = epoch.size if self.run.log.has_tokens else epoch.different
+        return bool(records) and abs(size - records) < epoch.widest_step
 
     def _lost(self, epoch: Epoch) -> str:
         return f"epoch {epoch.number} lacks {counted(epoch.lost, self.run.noun)}"
@@ -172,7 +190,7 @@ class _Judge:
                 self.found[life] = fault
             elif around and all(self._is_whole(life, epoch, suspects) for epoch in around):
                 is_at_an_edge = any(epoch.first == life.first for epoch in around[1:])
-                if self.options.records or not (epochs.are_inferred and is_at_an_edge):
+                if not (epochs.are_inferred and is_at_an_edge) or self._has_known_size(around[0]):
                     names = " and ".join(str(epoch.number) for epoch in around)
                     subject = f"epochs {names} have" if around[1:] else f"epoch {names} has"
                     self._confirm(life, f"{subject} every {self.run.noun}")
@@ -229,8 +247,8 @@ class _Judge:
             return False
         if self.run.log.has_tokens and not self._has_no_repeated_text(life, epoch):
             return False
-        if self.options.records:
-            return epoch.size < self.options.records + epoch.widest_step
+        if self._has_known_size(epoch) or self.options.records:
+            return self._has_known_size(epoch)
         lacks = epochs.known - epoch.different
         if lacks >= epoch.widest_step:
             return False
@@ -251,11 +269,15 @@ class _Judge:
             return epoch.lost < epoch.widest_step
         if self.options.records:
             return not epoch.lost
+        if self._has_known_size(epoch):
+            return True
         finished = [each for each in self.subject.epochs.all if each.is_finished]
         return any(epoch.different >= each.different for each in finished if not each.unlogged)
 
     def _has_no_repeated_text(self, life: Life, epoch: Epoch) -> bool:
         """Rows may add up though the data went back, or skipped and then wrapped around."""
+        if self.subject.epochs.are_inferred:
+            return epoch.size - epoch.different < epoch.widest_step
         return not any(map(self.subject.repeats.has_much_seen_before, (life.first, epoch.last)))
 
     def _is_numbered_throughout(self, epoch: Epoch) -> bool:

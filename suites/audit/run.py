@@ -91,7 +91,7 @@ class Run:
     @property
     def has_its_start(self) -> bool:
         """Whether the log begins where the run did. Steps may count from 0 or from their stride."""
-        return self.chain[0].first <= max(1, self.stride)
+        return not self.chain[0].is_adrift and self.chain[0].first <= max(1, self.stride)
 
     @property
     def noun(self) -> str:

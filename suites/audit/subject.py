@@ -61,13 +61,12 @@ class AuditSubject(Subject[Options]):
 
     @functools.cached_property
     def repeats(self) -> Repeats:
-        return Repeats(self.run)
+        return Repeats(self.run, self.epochs)
 
     @functools.cached_property
     def jumps(self) -> dict[Life, Jump]:
         """The restarts after which much of the data has come before."""
-        may_repeat = self.run.log.has_tokens or self.epochs.are_inferred
-        if may_repeat or any(epoch.repeated for epoch in self.epochs.all):
+        if self.run.log.has_tokens or any(epoch.repeated for epoch in self.epochs.all):
             return self.repeats.jumps()
         return {}
 

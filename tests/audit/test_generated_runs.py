@@ -53,11 +53,11 @@ def write_run(new_log, seed, *, shifted):
     # A job whose data is shifted may read on into further epochs.
     stream, records = (_token_steps if tokens else _id_steps)(draw, epochs + 2)
     total, has_epochs = len(stream) // (epochs + 2) * epochs, draw.random() < 0.7
-    if tokens and epochs > 1:
-        has_epochs = True  # Without them, an epoch that begins at a restart may fail.
     is_finished, stops_with_the_data = draw.random() < 0.6, draw.random() < 0.5
     end = total if is_finished else draw.randint(4, total)
     stride, first_step = draw.choice([1, 1, 16]), draw.choice([0, 1])
+    # Where the log does not name it, an epoch that begins at a restart may be taken for a rewind.
+    edges = range(0, total, total // epochs) if tokens and not has_epochs else ()
     replicas, is_elastic, ranks = draw.choice([1, 1, 2]), draw.random() < 0.3, draw.randint(1, 3)
 
     def rows(first, last, shift):
@@ -80,7 +80,8 @@ def write_run(new_log, seed, *, shifted):
             has_shifted = True
         limit = end - shift if is_finished and stops_with_the_data else end
         last = limit if life == restarts else draw.randint(min(start + 2, limit), limit)
-        saves = [n for n in (last - draw.choice([0, 0, 1, 3]), start + 1) if start < n < limit]
+        saves = [last - draw.choice([0, 0, 1, 3]), start + 1, start + 2]
+        saves = [n for n in saves if start < n < limit and n not in edges]
         checkpoints |= dict.fromkeys(saves[:1], shift)
         ranks = draw.randint(1, 3) if is_elastic else ranks
         log.life([*rows(start, last, shift)], ranks, replicas, tokens=tokens)
@@ -99,7 +100,8 @@ def write_run(new_log, seed, *, shifted):
 def test_a_correct_run_never_fails(new_log, seed):
     log, words = write_run(new_log, seed, shifted=False)
     audited = log.audit(*words)
-    assert audited.results and audited.outcome in [(0, []), (2, ["restarts"])]
+    assert audited.results and not audited.laws("fail")
+    assert {*audited.laws("error")} <= {"restarts", "cover"}
 
 
 @pytest.mark.parametrize("seed", SEEDS)
