@@ -67,6 +67,32 @@ def test_own_data_whose_integers_are_labels_is_an_error_and_no_failure():
     assert (result.status, "--set id_field" in result.reason) == ("error", True)
 
 
+@pytest.mark.needs("torch")
+@pytest.mark.parametrize(
+    ("arguments", "options", "status"),
+    [
+        ({"shuffle": True}, {}, "pass"),
+        ({"sampler": range(30)}, {}, "fail"),
+        ({"sampler": range(30)}, {"remainder": "subset"}, "pass"),
+        ({"drop_last": True}, {}, "fail"),
+        ({"drop_last": True, "shuffle": True}, {"remainder": "drop"}, "pass"),
+    ],
+)
+def test_own_data_is_counted_against_its_dataset(arguments, options, status):
+    from torch.utils.data import DataLoader
+
+    result = judged(lambda: DataLoader(range(47), 8, **arguments), "epoch.once", **options)
+    assert result.status == status, explanation(result)
+
+
+def test_named_records_may_drop_another_tail_in_each_epoch():
+    class Named(epoch.DropsTheTail):
+        def read(self, indices):
+            return [f"clip-{index}" for index in indices]
+
+    assert judged(Named, "epoch.once", remainder="drop", id_field=".").status == "pass"
+
+
 def test_a_field_that_holds_no_record_is_not_taken_for_strange_ids():
     def with_lengths(records):
         return [{"id": record, "length": 100_000 + record} for record in records]

@@ -282,7 +282,9 @@ def show(value: Frozen) -> str:
         return show(Node("list", None, tuple(ids))) if ids else f"<#{value.digest[:6]}>"
     if not isinstance(value, Node):
         return repr(value)
-    parts = [show(part) for part in value.values[:12]] + ["..."] * (len(value.values) > 12)
+    parts = [show(part) for part in value.values[:12]]
+    if len(value.values) > 12:
+        parts.append("...")
     if value.keys is None:
         inside = ", ".join(parts)
         if value.type == "tuple":

@@ -143,6 +143,18 @@ class Pipeline:
             return len(self.built)
         return None
 
+    def dataset_size(self) -> int:
+        """The length of the map-style dataset under a loader such as torch's, or else 0."""
+        dataset = checkpoint_protocols.attribute(self.built, "dataset")
+        if (
+            hasattr(dataset, "__getitems__")
+            or not hasattr(dataset, "__iter__")
+            or isinstance(dataset, Sequence)
+        ):
+            with calling("len(loader.dataset)"), contextlib.suppress(Exception):
+                return len(dataset)
+        return 0
+
     def length(self, name: str) -> Event | None:
         """What `len()` says once the epoch is set, as the event's count. None if it has none."""
         self._set_epoch()

@@ -8,7 +8,7 @@ from feedcheck.core import CannotJudge, SetAside, law
 from feedcheck.suites.epoch import strategies
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.strategies import loadings, needs_each_record_once
-from feedcheck.suites.epoch.subject import Reiterable
+from feedcheck.suites.epoch.subject import Reiterable, Unseen
 from feedcheck.toolkit import (
     Anomaly,
     Event,
@@ -125,7 +125,7 @@ def _require_as_long(subject: Reiterable, healthy: Event, take: Event, bad: int)
 
 
 def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event) -> None:
-    options, truth = subject.options, subject.truth(case, first)
+    options, truth = subject.options, subject.truth(case, first, take)
     if subject.sabotaged and take is not first:
         take = replace(take, elements=take.elements[options.tail :])
     batches = widest_step([take, first]) * options.tail
@@ -133,6 +133,7 @@ def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event
     may_lose = (batches or _usual_batch(subject, case)) - 1 if options.remainder == "drop" else 0
     may_repeat = max(batches - 1, 0) if options.remainder == "pad" else 0
     own = [each for each in truth if not options.is_padding(each)]
+    has_unseen = bool(truth) and isinstance(truth[-1], Unseen)
     anomaly = each_record_once([take], own, may_lose, may_repeat)
     if anomaly:
         if not (options.id_field or subject.sabotaged):
@@ -140,12 +141,20 @@ def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event
         anomaly.summary += f" in epoch {take.epoch}"
         anomaly.details += _advice(subject, take, own, anomaly.kind, batches)
         anomaly.details += repeat_hints([take], anomaly, {*own})
-        if case.records is None:
+        if case.records is None and has_unseen and anomaly.kind == "lost":
+            anomaly.details.append(
+                f"loader.dataset has {len(truth):,} records. If only some are read on purpose, "
+                "--set remainder=subset. Records that never come then go unnoticed."
+            )
+        elif case.records is None:
             anomaly.details += own_data_hints(anomaly, case.params)
     recorder = subject.recorder
     recorder.note(f"collections.Counter({_spelt(own, case)})", name="wanted")
     recorder.note(f"collections.Counter(sum({take.name}, []))", name="seen")
-    recorder.require(anomaly, f"{exit_if_lost(may_lose)}\n{exit_if_repeated(may_repeat)}")
+    lost = exit_if_lost(may_lose)
+    if has_unseen:  # a script cannot name those records, so it counts
+        lost = exit_if(f"len(seen) < {len(own) - may_lose}", "only {len(seen)} records came")
+    recorder.require(anomaly, f"{lost}\n{exit_if_repeated(may_repeat)}")
     # One pass of a loader that drops its tail is not the whole truth about its own data.
     if truth == case.records or options.remainder != "drop":
         require_only_padding(subject, [take], truth, lambda: _strangers_elsewhere(subject, case))
@@ -186,4 +195,8 @@ def _advice(subject: Reiterable, take: Event, truth: list[Id], kind: str, batch:
 
 
 def _spelt(ids: Sequence[Id], case: Loading) -> str:
-    return "records" if ids == case.records else literal(ids)
+    return (
+        "records"
+        if ids == case.records
+        else literal([str(n) if isinstance(n, Unseen) else n for n in ids])
+    )

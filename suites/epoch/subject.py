@@ -46,6 +46,10 @@ _STORIES = {
 }
 
 
+class Unseen(str):
+    """The name of a record that is known to exist, and whose id is not known."""
+
+
 class Reiterable(FactorySubject[Options]):
     def prepare(self) -> None:
         self.factory = Factory(self.target, ["records", "seed"])
@@ -169,18 +173,34 @@ class Reiterable(FactorySubject[Options]):
 
         return self.remember(("first pass", case.records, case.params, case.seed), read)
 
-    def truth(self, case: Loading, first: Event) -> list[Id]:
-        """What each pass must hold once: the records, or else the ids that first passes have."""
+    def truth(self, case: Loading, first: Event, later: Event | None = None) -> list[Id]:
+        """What each pass must hold once: the records, or else the ids that first passes have.
+
+        A record that is known to exist but has not come gets a name such as "(record 7)".
+        """
         ids, is_subset = ids_in(first.elements), self.options.remainder == "subset"
         is_known = case.records is not None and all(isinstance(each, int) for each in ids)
         if is_known and not is_subset:
             return [*(case.records or ())]
         if case.records is None and not is_subset:
             ids = self._own_data(case) or ids
+        if later and self.options.remainder == "drop":  # it may have what the first pass dropped
+            ids += ids_in(later.elements)
         ids = [n for n in self.without_padding(ids, case) if not (isinstance(n, int) and n < 0)]
         ids = list(dict.fromkeys(ids))
-        unseen = () if is_subset else range(len(ids), len(case.records or ()))
-        return ids + [f"(record {n + 1})" for n in unseen]
+        unseen = () if is_subset else range(len(ids), self.size_of_data(case))
+        return ids + [Unseen(f"(record {n + 1})") for n in unseen]
+
+    def size_of_data(self, case: Loading) -> int:
+        """How many records there are, as far as that can be seen without reading them."""
+
+        def ask() -> int:
+            with self.aside(case) as loader:
+                return loader.dataset_size()
+
+        if case.records is not None:
+            return len(case.records)
+        return self.remember(("dataset size", case.params, case.seed), ask)
 
     def _own_data(self, case: Loading) -> list[Id]:
         """The ids that any required setting yields, since one setting alone may lose some."""

@@ -53,7 +53,7 @@ def sampled_cuts(
     is_everywhere = last <= (WHOLE_REST_UP_TO if options.cuts == "all" else EVERY_CUT_UP_TO)
     others = range(last) if is_everywhere else _sample(case, last)
     others = [cut for cut in others if cut not in boundaries and not options.named_cuts]
-    subject.sweep.begin([*boundaries, *others] * (last > shared_above))
+    subject.sweep.begin([*boundaries, *others] if last > shared_above else [])
     is_long = last > (OWN_DATA_LIMIT if whole_rests else 2 * WINDOW) and required.can_hash(subject)
     window = WINDOW if is_long and not options.named_cuts else None
     yield from (replace(case, cut=cut, window=None if cut else window) for cut in boundaries)

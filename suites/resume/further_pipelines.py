@@ -42,10 +42,11 @@ def boundary_pipelines(subject: Resumable, very_long: bool = False) -> Iterator[
         yield from (subject.case_for(None, params) for params in combinations)
         return
     first, stream = required.first_pipeline(subject)
-    yield from [first] * (not stream.ends)  # for its far cut
+    if not stream.ends:
+        yield first  # for its far cut
     stride = math.ceil(len(combinations) / _LONG_BOUNDARY_CASES)
     groups = [
-        ([run_of(VERY_LONG_RUN)] * very_long, [first.params, *combinations[1:2]]),
+        ([run_of(VERY_LONG_RUN)] if very_long else [], [first.params, *combinations[1:2]]),
         ([run_of(3), run_of(LONG_RUN)], combinations[:2]),
         ([run_of(5)], combinations),
     ]

@@ -90,9 +90,8 @@ def _required(subject: Resumable) -> Iterator[Program]:
             epoch, step = Move("take", stream.length), Move("take", 1)
             last = Move("peek-and-restart", via="pickle")
             programs.append([step, _SAVE, _RESTART, epoch, _SAVE, _RESTART])
-            programs += [[epoch, step, _SAVE, step, Move("rewind"), epoch, _SAVE, last]] * (
-                not index
-            )
+            if not index:
+                programs.append([epoch, step, _SAVE, step, Move("rewind"), epoch, _SAVE, last])
         for cut in (cut for cut in subject.options.named_cuts if cut <= stream.last_cut):
             programs.append([Move("take", cut), _SAVE, _RESTART, Move("take", 1), _SAVE, _RESTART])
         for moves in programs:
@@ -218,7 +217,7 @@ class _Trainer:
             )
             return
         self._model, length = list(self._takes), _length(self._takes)
-        ends = [*self._first.epoch_ends, *[length] * self._first.ended]
+        ends = [*self._first.epoch_ends, length] if self._first.ended else self._first.epoch_ends
         self._epoch_ends = [end for end in ends if end]
         if self._across_epochs and self._first.has_epochs and not self._run.recorder.raised:
             # It may have given up after many empty epochs, which a later pipeline would get past.

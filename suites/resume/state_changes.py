@@ -78,7 +78,9 @@ class Shapes:
         known, sizes = len(self._seen), len(self._sizes)
         with contextlib.suppress(Exception):  # a thread of the pipeline may be changing it
             self._seen.update(self._traits(state, ()))
-        return "structure" if len(self._seen) > known else "size" * (len(self._sizes) > sizes)
+        if len(self._seen) > known:
+            return "structure"
+        return "size" if len(self._sizes) > sizes else ""
 
     def _traits(self, value: Any, path: tuple[Hashable, ...]) -> Iterator[Any]:
         if type(value) in (int, float):

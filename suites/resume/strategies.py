@@ -61,7 +61,8 @@ def rewinds(subject: Resumable, case: Cut) -> Iterator[Rewind]:
     places += [last, last + 1] if case.cut == 1 and last <= OWN_DATA_LIMIT else []
     # The same place in the next epoch, where a cache by position still looks right.
     is_late = case.cut == last - 1 > 0 and not case.epoch and last <= OWN_DATA_LIMIT
-    places += [last + case.cut] * (is_late and subject.stream(case).has_epochs)
+    if is_late and subject.stream(case).has_epochs:
+        places.append(last + case.cut)
     yield from (case.to(Rewind, reached=place) for place in dict.fromkeys(places))
 
 
@@ -77,7 +78,8 @@ def in_every_epoch(subject: Resumable, cut: Cut) -> Iterator[InEpoch]:
     stream, case = subject.stream(cut), cut.to(InEpoch)
     if not stream.ends:
         # One that was followed to its end, or one for the law to say why it does not apply.
-        yield from [case] * (case.cut == 0 or case.epoch > 0 or case.cut > stream.last_cut)
+        if case.cut == 0 or case.epoch > 0 or case.cut > stream.last_cut:
+            yield case
     elif case.window:
         if case.epoch or case.cut in (1, stream.length, *subject.options.named_cuts):
             yield replace(case, window=None)
@@ -86,7 +88,8 @@ def in_every_epoch(subject: Resumable, cut: Cut) -> Iterator[InEpoch]:
     elif case.cut == 1:
         epochs = [0, 3, 10] if stream.length <= EVERY_CUT_UP_TO else [0, 3]
         yield from (replace(case, epoch=epoch) for epoch in epochs)
-        yield from [replace(case, epoch=1, left_after=1)] * (2 < stream.length <= WHOLE_REST_UP_TO)
+        if 2 < stream.length <= WHOLE_REST_UP_TO:
+            yield replace(case, epoch=1, left_after=1)
     else:
         is_first = case.cut == 0 and subject.holds("resume.epoch-end", case)
         epochs = [0, 1] if is_first or case.cut == stream.length else [case.cut % 2]
@@ -96,7 +99,8 @@ def in_every_epoch(subject: Resumable, cut: Cut) -> Iterator[InEpoch]:
 def epoch_ends(subject: Resumable, case: Cut) -> Iterator[Cut]:
     stream = subject.stream(case)
     if not stream.ends:
-        yield from [case] * (case.cut == 0 or case.cut > stream.last_cut)
+        if case.cut == 0 or case.cut > stream.last_cut:
+            yield case
     elif case.epoch or case.cut == stream.length:
         yield replace(case, cut=stream.length, window=None)
 
@@ -160,7 +164,7 @@ def cuts(
         for case in itertools.chain(
             () if is_very_long else sampled_cuts(subject, origin, whole_rests=to_the_end),
             () if to_the_end else at_state_changes(subject, origin),
-            [replace(origin, cut=1)] * (is_very_long and reads_a_long_rest),
+            [replace(origin, cut=1)] if is_very_long and reads_a_long_rest else (),
             _after_the_end(subject, origin) if at_the_end and not origin.seed else (),
             () if origin.seed or is_very_long else _through_later_epochs(subject, origin),
         ):

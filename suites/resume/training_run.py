@@ -195,8 +195,9 @@ class Run:
         if self._is_at_end(done) or (self.options.may_lose and self.later):
             wanted = self.window + self.case.cut
         else:
-            is_whole = self.rest.ended or self.recorder.raised
-            wanted = self.rest.count - done + self.window * is_whole
+            wanted = self.rest.count - done
+            if self.rest.ended or self.recorder.raised:
+                wanted += self.window
         restored.take(wanted - taken, "got")
         return restored.takes
 
