@@ -142,9 +142,22 @@ def each_option(group):
         for contract in STATED
         for one in fixtures(group, contract)
         for name in one.options
+        if not turns_a_law_on(contract, one, name)
         # It only chooses which of Keras's backends are imported.
         if name != "backends"
     ]
+
+
+def turns_a_law_on(contract, fixture, name):
+    def opt_in_laws(options):
+        wanted = request(contract, fixture.subject, options=options)
+        return [
+            law
+            for law in wanted.laws
+            if law.off(msgspec.convert(wanted.options, wanted.contract.options))
+        ]
+
+    return opt_in_laws(fixture.options) != opt_in_laws(without(fixture.options, name))
 
 
 def without(options, name):

@@ -30,6 +30,7 @@ FIXED = {
     "WaitsForAnEmptyPass": f"{CORRECT}.resume:StraightIntoNextEpoch",
     "drops_batches_rank_by_rank": f"{CORRECT}.partition:even_share",
     "replicas_shuffle_apart": f"{CORRECT}.partition:in_pairs",
+    "counts_in_batches": f"{CORRECT}.partition:rescalable",
     "every_group_reads_all": f"{CORRECT}.partition:in_pairs",
     "own_shares_in_every_worker": f"{CORRECT}.partition:own_shares",
     "own_shares_sharded_twice": f"{CORRECT}.partition:own_shares",
@@ -81,8 +82,8 @@ def test_a_script_fails_on_its_mutant_and_passes_on_a_correct_subject(
     # One shuffles without a seed, so a run of its script may be right by luck.
     assert any(script_fails(script, python) for _ in range(30 if name == "ForgetsItsSeed" else 1))
     options |= {"remainder": "pad"} if name == "torch_without_sampler" else {}
-    fixed = FIXED.get(name, USUAL[contract])
-    fixed = "feedcheck.reference.rescale:Rescalable" if "rescale" in options else fixed
+    usual = "feedcheck.reference.rescale:Rescalable" if "rescale" in options else USUAL[contract]
+    fixed = FIXED.get(name, usual)
     options |= {"fields": ["input_ids:x", "labels:y"]} if "own_names" in fixed else {}
     script = judge.script(contract, fixed, result, options=options)
     assert not script_fails(script, python)

@@ -58,6 +58,17 @@ def test_a_hint_that_names_an_option_says_what_it_gives_up(subject, law, option,
     assert hints and price in hints[0], explanation(result)
 
 
+def test_padding_is_not_taken_for_replicas():
+    assert "replicas" not in "".join(explanation(judged(padded_share, "partition.disjoint")))
+
+
+def test_a_weighted_loader_must_not_swallow_an_error_either():
+    class Swallows(epoch.Weighted, epoch_mutants.EndsAtAnError):
+        pass
+
+    assert judged(Swallows, "epoch.errors", sampling="replacement").violation.kind == "swallowed"
+
+
 def labels_only():
     return [(0.5, index % 2) for index in range(100)]
 

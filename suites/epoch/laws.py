@@ -139,6 +139,7 @@ def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event
         if not (options.id_field or subject.sabotaged):
             require_one_id_field([take], case.records or (), anomaly)
         anomaly.summary += f" in epoch {take.epoch}"
+        anomaly.records = {n: m for n, m in anomaly.records.items() if not isinstance(n, Unseen)}
         anomaly.details += _advice(subject, take, own, anomaly.kind, batches)
         anomaly.details += repeat_hints([take], anomaly, {*own})
         if case.records is None and has_unseen and anomaly.kind == "lost":

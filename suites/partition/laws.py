@@ -153,7 +153,9 @@ def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> 
     if options.remainder == "pad":
         allowed = max(fills, _repeats_in_last_steps(takes, own, options.tail, step))
     if anomaly := each_record_once(takes, own, _ANY_NUMBER, allowed):
-        if options.remainder == "pad":
+        if options.replicas == 1 and (hints := replicas_hints(subject, case)):
+            anomaly.details += hints
+        elif options.remainder == "pad":
             anomaly.details.append(
                 f"With remainder=pad, {allowed} may repeat to fill the last step."
             )
@@ -184,6 +186,8 @@ def _require_disjoint_laps(
             f"{counted(len({*shared}), 'record')} or more reached a second rank in the first lap"
         )
         anomaly = Anomaly("repeated", summary, records=dict.fromkeys(shared, "repeated"))
+        if subject.options.replicas == 1:
+            anomaly.details += replicas_hints(subject, case)
     note_seen(subject, case, records, takes)
     runs = "[n for n, _ in itertools.groupby(itertools.chain(*rank)) if n in wanted]"
     subject.recorder.note(f"[{runs} for rank in [{', '.join(t.name for t in takes)}]]", name="laps")
@@ -211,9 +215,6 @@ def require(
 def _hints(subject: Partitioned, case: Split, takes: list[Event], anomaly: Anomaly) -> list[str]:
     if subject.trial.law == "partition.rescale":
         return []
-    is_repeated = anomaly.kind == "repeated"
-    if is_repeated and subject.options.replicas == 1 and (hints := replicas_hints(takes)):
-        return hints
     if case.records is None:
         return own_data_hints(anomaly, case.params)
     return [] if subject.options.endless else repeat_hints(takes, anomaly, {*case.records})

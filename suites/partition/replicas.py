@@ -4,8 +4,11 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from feedcheck.core import SetAside, Violation
+from feedcheck.suites.partition.cases import Split
+from feedcheck.suites.partition.reading import read_ids
 from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in
+from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in, run_of
 from feedcheck.training_log.rules import replica_groups
 
 
@@ -33,8 +36,14 @@ def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Even
     return [replace(take, name=f"{shares}[{index}]") for index, take in enumerate(chosen)]
 
 
-def replicas_hints(takes: Sequence[Event]) -> list[str]:
+def replicas_hints(subject: Partitioned, case: Split) -> list[str]:
     """For repeated records, if the ranks fall into equal groups that read the same batches."""
+    if case.records is not None:  # with few records, ranks that pad read the same ones too
+        case = replace(case, records=run_of(max(len(case.records), 64 * case.world_size)))
+    try:
+        takes = subject.aside(case, read_ids, False)
+    except (SetAside, Violation):
+        return []
     sizes = {len(same) for same in _with_the_same_steps(takes) if same[0].count}
     if len(sizes) != 1 or (size := sizes.pop()) == 1:
         return []
