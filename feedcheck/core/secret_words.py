@@ -36,6 +36,7 @@ _ABOUT_ACCESS = re.compile(r"(api|access|hf|hub|private)((token|key)s?)?")
 # These words make a name one of something about a secret: `--token-file`, `--key-dim`.
 _ABOUT_A_SECRET = re.compile(
     r"file|path|dir|url|name|env|type|mode|dim|size|len|length|count|budget|limit|heads|sock"
+    r"|error"
 )
 # These words make a token one of a vocabulary, and a key one of a record.
 _ABOUT_DATA = re.compile(
