@@ -26,4 +26,4 @@ nav:
       - catalogue.md
       - survey.md
       - glossary.md
-  - How it works: [design.md, benchmarks.md, mutation.md]
+  - How it works: [design.md, watching.md, benchmarks.md, mutation.md]

@@ -33,7 +33,7 @@ STATED = [
     #
     "epoch",
     #
-    # "job",
+    "job",
     #
     "pack",
     "deshard",

@@ -60,6 +60,6 @@ def test_a_main_law_is_skipped_only_by_the_user_or_a_failure(project, flags, cod
         assert "the records cannot be seen" in run.output and "main question" in run.output
 
 
-@pytest.mark.parametrize("name", [name for name in CONTRACTS if name != "job"])
+@pytest.mark.parametrize("name", CONTRACTS)
 def test_each_contract_has_a_main_law(name):
     assert any(law.main for law in find_contract(name).laws)

@@ -1,13 +1,14 @@
 """Ending a child together with every process that descends from it."""
 
 import contextlib
+import ctypes
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 import psutil
@@ -17,6 +18,7 @@ MARKER = "FEEDCHECK_CHILD"
 _GRACE_SECONDS = 1.0
 # A process may start another just before it is killed.
 _ROUNDS = 10
+_SET_CHILD_SUBREAPER = 36
 
 
 def marked(folder: Path) -> dict[str, str]:
@@ -36,6 +38,41 @@ def kill_processes(leaders: Sequence[int], folder: Path, older: Collection[int] 
     `older` are the ids of processes that were there before, which need not be looked at.
     """
     _kill(leaders, marked(folder)[MARKER], older)
+
+
+@contextlib.contextmanager
+def adopting_orphans() -> Iterator[None]:
+    """Kill, after the block, each process that a child of the block has left behind.
+
+    One with a session and an environment of its own has no mark of ours. On Linux it becomes our
+    child when its parent ends.
+    """
+    if sys.platform != "linux":
+        yield
+        return
+    libc, own = ctypes.CDLL(None), psutil.Process()
+    older = {*psutil.pids()}
+    libc.prctl(_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    try:
+        yield
+    finally:
+        for _ in range(_ROUNDS):
+            if not (orphans := _new_children(own, older)):
+                break
+            _signal_and_wait(orphans, signal.SIGKILL)
+            for orphan in orphans:
+                with contextlib.suppress(ChildProcessError):
+                    os.waitpid(orphan.pid, os.WNOHANG)
+        libc.prctl(_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+
+
+def _new_children(parent: psutil.Process, older: set[int]) -> list[psutil.Process]:
+    found = []
+    for pid in {*psutil.pids()} - older:
+        with contextlib.suppress(psutil.Error):
+            if (process := psutil.Process(pid)).ppid() == parent.pid:
+                found.append(process)
+    return found
 
 
 def start_janitor(group: int, folders: Sequence[Path]) -> "subprocess.Popen[bytes]":

@@ -57,6 +57,8 @@ class Trial:
     host: str | None = None
     timeout: float = 60.0
     seconds: float = 30.0
+    # How many processes the run may keep at work at once.
+    jobs: int = 1
     # When the budget ends, on the clock of `time.monotonic`.
     deadline: float = float("inf")
     # Laws that have failed on this subject, or are declared to.

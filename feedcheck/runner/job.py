@@ -30,6 +30,8 @@ class Job(Struct, kw_only=True):
     options: dict[str, Any]
     # None in the caller's own process, which is whatever it is.
     host: Host | None
+    # How many processes the whole run may keep at work at once.
+    jobs: int = 1
     # Tells the jobs of one subject in one run, which may share what they find out.
     plan: str
     seed: int

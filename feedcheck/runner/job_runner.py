@@ -128,6 +128,7 @@ def _bind(job: Job, target: Any) -> Subject[Any]:
         host=job.host.name if job.host else None,
         timeout=job.timeout,
         seconds=job.seconds,
+        jobs=job.jobs,
         deadline=time.monotonic() + job.budget,
         broken=job.broken,
         leaks_files=job.so_far is not None,

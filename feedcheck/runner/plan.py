@@ -105,6 +105,7 @@ class Plan:
             address=str(wanted.address) if wanted.address else None,
             options=wanted.options,
             host=task.host,
+            jobs=settings.jobs,
             plan=self._id,
             seed=settings.seed,
             generated=profile.generated,

@@ -5,7 +5,7 @@ from feedcheck.core.calls import MINIMUM_SETUP_SECONDS, keep_alive, may_raise
 from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
 from feedcheck.core.exceptions import Cell, Evidence, NothingCompared, Outdated, Refused, Row
 from feedcheck.core.phrases import counted, shortened, unknown
-from feedcheck.core.process_cleanup import kill_processes, marked
+from feedcheck.core.process_cleanup import adopting_orphans, kill_processes, marked
 from feedcheck.core.requested_versions import overlay_folders
 from feedcheck.core.subject import Trial, signature_of
 from feedcheck.toolkit.checkers import Anomaly, Equality, each_record_once, same_steps
@@ -102,6 +102,7 @@ __all__ = [
     "Trainer",
     "TrainerName",
     "Trial",
+    "adopting_orphans",
     "counted",
     "dcp_changes",
     "digest_of",

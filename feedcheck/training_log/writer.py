@@ -10,7 +10,6 @@ import warnings
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from feedcheck.training_log.kill_switch import KillSwitch
 from feedcheck.training_log.own_errors import is_own
 from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.training_log.rows import Row, row_of
@@ -43,7 +42,6 @@ class Writer:
         self._file: int | None = None
         self._path, self._size = "", 0
         self._is_sync_due = self._has_warned_of_sources = False
-        self._switch: KillSwitch | None = None
 
     def log(self, make_row: Callable[[], Row]) -> None:
         if self.is_off:
@@ -54,10 +52,7 @@ class Writer:
             row: Row = make_row() | {"time": _now()}
             self.last_step = row["step"]
             self._check_sources(row)
-            row |= self._switch.before_row() if self._switch else {}
             self.append(row)
-        if self._switch and not self.is_off:
-            self._switch.after_row()
 
     def add_watched(self, row: Row, records: int) -> None:
         """Write a row that `record` saw, unless the job logs its own."""
@@ -119,7 +114,6 @@ class Writer:
                 self._file = os.open(self._path + SUFFIX, flags, 0o666)
                 for line in (_header(rank, size) | self._watched, *self._first_weights):
                     self.append(line)
-                self._switch = KillSwitch.from_environment(self.folder, rank)
             return self._file
 
     def _drop_watched_rows(self) -> None:
@@ -212,8 +206,13 @@ def _now() -> float:
     return int(time.time() * 1000) / 1000
 
 
-def _header(rank: int, size: int) -> Row:
+def versions() -> dict[str, str]:
+    """Of the frameworks that the job has imported."""
     found = {p: getattr(sys.modules.get(m), "__version__", "") for m, p in _PACKAGES.items()}
+    return {name: str(version) for name, version in found.items() if version}
+
+
+def _header(rank: int, size: int) -> Row:
     return {
         "format": FORMAT,
         "rank": rank,
@@ -221,7 +220,7 @@ def _header(rank: int, size: int) -> Row:
         "host": os.uname().nodename,
         "started": time.time(),
         "program": os.path.basename("".join(sys.argv[:1])),
-        "versions": {name: str(version) for name, version in found.items() if version},
+        "versions": versions(),
     }
 
 

@@ -1,7 +1,7 @@
 """A training job that is killed and started again learns from the same data."""
 
 from feedcheck.core import Contract
-from feedcheck.suites.job import laws
+from feedcheck.suites.job import epoch_laws, laws
 from feedcheck.suites.job.cases import Options
 from feedcheck.suites.job.subject import TrainingJob
 
@@ -13,10 +13,12 @@ contract = Contract(
     kinds=["redone"],
     command_subject="feedcheck.suites.job.subject:a_command",
     laws=[
-        laws.repeatable,
-        laws.epochs,
+        epoch_laws.repeatable,
+        epoch_laws.epochs,
+        epoch_laws.reshuffle,
         laws.restart,
         laws.progress,
+        laws.weights,
         laws.once,
         laws.order,
         laws.chain,

@@ -1,39 +1,36 @@
-"""One rank of a job that is a function, in a fork or in a new interpreter."""
+"""One rank of a job, in a fork or in a new interpreter."""
 
+import atexit
 import contextlib
+import gc
 import importlib
 import os
 import pickle
 import random
+import runpy
 import signal
 import sys
-import sysconfig
 import tempfile
-from collections.abc import Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feedcheck.toolkit import Factory, GlobalGenerators, load, overlay_folders
+from feedcheck.suites.job.lives import Imports
+from feedcheck.toolkit import Factory, GlobalGenerators, load
+from feedcheck.watch import job_reporter
 
 GIVEN = ("records", "folder", "rank", "world_size")
 
 
 class Call(NamedTuple):
+    """A job that is a function."""
+
     address: str | None
     given: dict[str, Any]
     params: dict[str, Any]
     # The file in which the ranks meet.
     store: Path
-
-
-class ColdStart(NamedTuple):
-    """What a new interpreter has shown, so that forks can be like it, and as quick as can be."""
-
-    # The global generators, once the job's module is imported.
-    generators: GlobalGenerators
-    # The libraries that it imported later, and the variables that it had set for them.
-    modules: list[str]
-    variables: dict[str, str]
 
 
 def train(target: Any, call: Call) -> None:
@@ -49,32 +46,61 @@ def train(target: Any, call: Call) -> None:
     target(*positional, **named)
 
 
+def run_python(arguments: Sequence[str]) -> None:
+    """Do what `python script.py ...` or `python -m module ...` does."""
+    inherited = os.environ["PYTHONPATH"].split(os.pathsep)[1:]
+    # The entries after site-packages are those that feedcheck has added for its subjects.
+    others = [each for each in sys.path if each not in (os.getcwd(), "", *inherited)]
+    if arguments[0] == "-m":
+        sys.path[:], sys.argv[:] = [os.getcwd(), *inherited, *others], arguments[1:]
+        runpy.run_module(arguments[1], run_name="__main__", alter_sys=True)
+    else:
+        first = os.path.dirname(os.path.realpath(arguments[0]))
+        sys.path[:], sys.argv[:] = [first, *inherited, *others], arguments
+        runpy.run_path(arguments[0], run_name="__main__")
+
+
 def in_fork(
-    target: Any, call: Call, variables: Mapping[str, str], output: int, seeded: GlobalGenerators
+    job: Callable[[], None], variables: Mapping[str, str], output: int, seeded: GlobalGenerators
 ) -> None:
-    """`seeded` has the generators that the job's module seeds. The others start anew."""
+    """Become like a new interpreter, and end like one. Generators not in `seeded` start anew."""
     os.setsid()
     os.environ.update(variables)
     tempfile.tempdir = None
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.dup2(output, 1)
     os.dup2(output, 2)
     sys.stdout = sys.stderr = os.fdopen(output, "w", 1, errors="backslashreplace")
+    # The parent's handlers would remove the parent's own temporary files.
+    atexit._clear()
+    gc.freeze()
     if "numpy" in sys.modules:
         sys.modules["numpy"].random.seed()
     if "torch" in sys.modules:
         sys.modules["torch"].default_generator.seed()
     seeded._replace(python=seeded.python or random.Random().getstate()).restore()
-    train(target, call)
+    job_reporter.start(is_new_interpreter=False)
+    try:
+        job()
+    finally:
+        threading._shutdown()  # type: ignore[attr-defined]
+        atexit._run_exitfuncs()
+        # This closes the files that the job left open, and ends its loaders' workers.
+        gc.collect()
 
 
-def warm_up(cold: ColdStart, own: GlobalGenerators) -> GlobalGenerators:
-    """Import what each fork would. Returns the generators that two interpreters agree on."""
-    with _variables(cold.variables):
-        for name in cold.modules:
+def warm_up(imports: Imports) -> None:
+    """Import what each fork would, with the variables that the job had set by then."""
+    with _variables(imports.variables):
+        for name in imports.modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(name)
-    pairs = zip(own, cold.generators, strict=True)
+
+
+def seeded_in_both(one: GlobalGenerators, other: GlobalGenerators) -> GlobalGenerators:
+    """The generators that two interpreters agree on, which the job's module must have seeded."""
+    pairs = zip(one, other, strict=True)
     return GlobalGenerators(*(a if _spelt(a) == _spelt(b) else None for a, b in pairs))
 
 
@@ -95,26 +121,14 @@ def _variables(variables: Mapping[str, str]) -> Iterator[None]:
         os.environ.update(before)
 
 
-def _is_library(name: str) -> bool:
-    """The job's own modules may compute, or train, as they are imported."""
-    file = str(vars(sys.modules[name]).get("__file__")) if sys.modules[name] else ""
-    folders = [sysconfig.get_path(each) for each in ("stdlib", "purelib", "platlib")]
-    return file.startswith((*folders, *overlay_folders())) and not name.endswith("__main__")
-
-
 def _in_new_interpreter(path: Path) -> None:
     sys.path[:], call = pickle.loads(path.read_bytes())
     target = load(call.address)
-    generators, modules, variables = GlobalGenerators.capture(), {*sys.modules}, {**os.environ}
-    try:
-        train(target, call)
-    finally:
-        late = [name for name in [*sys.modules] if name not in modules and _is_library(name)]
-        changed = dict(os.environ.items() - variables.items())
-        path.with_suffix(".seen").write_bytes(pickle.dumps(ColdStart(generators, late, changed)))
+    path.with_suffix(".generators").write_bytes(pickle.dumps(GlobalGenerators.capture()))
+    train(target, call)
 
 
 if __name__ == "__main__":
-    from feedcheck.suites.job import in_job  # by its real name, which pickle needs
+    from feedcheck.suites.job import in_job  # Pickle needs the module under its real name.
 
     in_job._in_new_interpreter(Path(sys.argv.pop()))

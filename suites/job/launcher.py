@@ -1,110 +1,204 @@
-"""Starting the ranks of one life: as forks, as new interpreters, or by a command."""
+"""Starting the ranks of a run: as forks, as new interpreters, or by a command."""
 
+import contextlib
 import functools
-import json
+import hashlib
 import multiprocessing
 import os
 import pickle
+import select
 import shlex
 import subprocess
 import sys
 import tempfile
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import psutil
+
+from feedcheck import watch
 from feedcheck.core import CannotJudge, calling
 from feedcheck.suites.job import in_job
-from feedcheck.suites.job.lives import Life
-from feedcheck.suites.job.watcher import Process, watch
-from feedcheck.toolkit import GlobalGenerators, free_ports, load, marked, rank_environment
-from feedcheck.training_log.kill_switch import FOLDER_VARIABLE, STOP_VARIABLE
-from feedcheck.training_log.writer import LOG_VARIABLE
-
-_START_THEIR_OWN_RANKS = {"torchrun", "torch.distributed.run", "accelerate", "deepspeed", "mpirun"}
+from feedcheck.suites.job.follower import Follower, Process, Watch
+from feedcheck.suites.job.lives import Imports, Life
+from feedcheck.toolkit import (
+    GlobalGenerators,
+    adopting_orphans,
+    free_ports,
+    keep_alive,
+    kill_processes,
+    load,
+    marked,
+    overlay_folders,
+    rank_environment,
+)
+from feedcheck.watch import job_reporter
 
 
 class Start(NamedTuple):
-    """One life to run."""
+    """One run."""
 
     folder: Path
     records: list[int] | None
     params: dict[str, Any]
     command: Sequence[str]
     ranks: int
-    # How many ranks will log, which a command may decide by itself.
-    logging_ranks: int
-    stop: dict[str, Any]
-    cold: bool
+    # Whether the command starts its ranks itself, as torchrun does.
+    is_launcher: bool
     # Tells new interpreters apart, which each hash strings in their own way.
     number: int
-    timeout: float
+    # Where `torch.compile` keeps its work from one run to the next.
+    cache: Path
+    # The glob of option `result`.
+    result: str
+    watch: Watch
 
 
 class Launcher:
-    """It lives in a process that has imported the job, and that never trains."""
+    """It lives in a process that has imported what the job imports, and that never trains."""
 
     def __init__(self, target: Any, address: str | None) -> None:
         self._target, self._address = target, address
         self._after_import = GlobalGenerators.capture()
-        self._seeded: GlobalGenerators | None = None
+        self._seeded = GlobalGenerators(None, None, None)
+        self._is_warm = False
 
-    def run(self, start: Start) -> Life:
+    def run(self, starts: Sequence[Start], imports: Imports | None) -> list[Life]:
+        """Run these side by side. Forks need the `imports` of a new interpreter's run."""
+        if imports and not self._is_warm and not all(each.watch.is_cold for each in starts):
+            with calling("importing the job's libraries", judged=False):
+                in_job.warm_up(imports)
+            self._is_warm = True
+        with adopting_orphans(), contextlib.ExitStack() as stack:
+            runs = [stack.enter_context(self._started(each, imports)) for each in starts]
+            lives: dict[Follower, Life] = {}
+            while running := [each for each in runs if each[0] not in lives]:
+                keep_alive()
+                files = [file for each, _ in running for file in (each.server, each.output)]
+                select.select(files, [], [], 0.002)
+                lives |= {follower: end() for follower, end in running if follower.step()}
+        return [lives[follower] for follower, _ in runs]
+
+    @contextlib.contextmanager
+    def _started(
+        self, start: Start, imports: Imports | None
+    ) -> Iterator[tuple[Follower, Callable[[], Life]]]:
+        """Gives the run's follower, and a function that ends its processes."""
         with tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True) as name:
-            scratch = Path(name)
-            (scratch / "log").mkdir()
-            life = watch(functools.partial(self._start, start, scratch), scratch, start)
-            if self._seeded is None and (seen := scratch / "0.seen").exists():
-                with calling("importing the job's libraries", judged=False):
-                    cold = pickle.loads(seen.read_bytes())
-                    self._seeded = in_job.warm_up(cold, self._after_import)
-        return life
+            scratch, older = Path(name), psutil.pids()
+            follower = Follower(start.watch, start.folder, scratch)
 
-    def _start(self, start: Start, scratch: Path, output: int, started: list[Process]) -> None:
-        shared = {
-            LOG_VARIABLE: str(scratch / "log"),
-            FOLDER_VARIABLE: str(start.folder),
-            STOP_VARIABLE: json.dumps(start.stop),
-            "TMPDIR": str(scratch),
-            "PYTHONUNBUFFERED": "1",
-            **marked(scratch),
-        }
-        words = {*map(os.path.basename, start.command)}
-        is_launcher = words & _START_THEIR_OWN_RANKS or any("{ranks}" in w for w in start.command)
-        size = 1 if is_launcher else start.ranks
-        shared |= {"MASTER_PORT": str(free_ports(1)[0])} if size > 1 else {}
-        for rank in range(size):
-            variables = (rank_environment(rank, size) if size > 1 else {}) | shared
-            variables["PYTHONHASHSEED"] = str(2 + 64 * start.number + rank)
-            started.append(self._start_rank(start, scratch, rank, variables, output))
+            def kill() -> None:
+                kill_processes([each.pid for each in follower.processes], scratch, older)
+                while follower.processes:
+                    follower.processes.pop().wait()
+
+            def end() -> Life:
+                kill()
+                life = follower.life()
+                life.result = _digest_of(start.folder, start.result)
+                if (path := scratch / "0.generators").exists():
+                    theirs = pickle.loads(path.read_bytes())
+                    self._seeded = in_job.seeded_in_both(self._after_import, theirs)
+                return life
+
+            try:
+                for rank, variables in enumerate(_environments(start, scratch)):
+                    output = follower.output_end
+                    process = self._start_rank(start, imports, scratch, rank, variables, output)
+                    follower.processes.append(process)
+                follower.transcript.leader = follower.processes[0].pid
+                yield follower, end
+            finally:
+                if follower.processes:
+                    kill()
+                follower.close()
 
     def _start_rank(
-        self, start: Start, scratch: Path, rank: int, variables: Mapping[str, str], output: int
+        self,
+        start: Start,
+        imports: Imports | None,
+        scratch: Path,
+        rank: int,
+        variables: Mapping[str, str],
+        output: int,
     ) -> Process:
         if start.command:
             words = [
                 word.replace("{ranks}", str(start.ranks)).replace("{folder}", str(start.folder))
                 for word in start.command
             ]
-            return _spawn(words, variables, output)
+            if start.watch.is_cold or not imports:
+                return _spawn(words, variables, output)
+            job = functools.partial(in_job.run_python, python_arguments(words, imports))
+            return _fork(in_job.in_fork, job, variables, output, self._seeded)
         given = {"records": [*(start.records or ())], "folder": start.folder}
         given |= {"rank": rank, "world_size": start.ranks}
         call = in_job.Call(self._address, given, start.params, scratch / "store")
-        if start.cold:
+        if start.watch.is_cold:
             (path := scratch / f"{rank}.call").write_bytes(pickle.dumps((sys.path, call)))
             return _spawn([sys.executable, "-P", "-m", in_job.__name__, path], variables, output)
-        seeded = self._seeded or GlobalGenerators(None, None, None)
-        return _fork(in_job.in_fork, self._target, call, variables, output, seeded)
+        job = functools.partial(in_job.train, self._target, call)
+        return _fork(in_job.in_fork, job, variables, output, self._seeded)
 
 
 @functools.cache
-def launcher_at(address: str) -> Launcher:
+def launcher_at(address: str, command: tuple[str, ...]) -> Launcher:
     return Launcher(load(address), address)
 
 
-def run_at(address: str, start: Start) -> Life:
-    return launcher_at(address).run(start)
+def run_at(address: str, command: tuple[str, ...], *arguments: Any) -> list[Life]:
+    return launcher_at(address, command).run(*arguments)
+
+
+def python_arguments(words: Sequence[str], imports: Imports) -> list[str]:
+    """What follows `python` in this command, or nothing if a fork of ours cannot run it."""
+    if imports.prefix != sys.prefix or len(imports.argv) < 2:
+        return []
+    program = os.path.basename(words[0])
+    if program == os.path.basename(imports.argv[0]):
+        arguments = [*words[2:]] if words[1:2] == ["-u"] else [*words[1:]]
+    elif program == os.path.basename(imports.argv[1]):  # The script names Python in its first line.
+        arguments = [imports.argv[1], *words[1:]]
+    else:
+        return []
+    return arguments if arguments and (arguments[0] == "-m" or arguments[0][:1] != "-") else []
+
+
+def _environments(start: Start, scratch: Path) -> Iterator[dict[str, str]]:
+    """One for each process that we start."""
+    shared = {
+        job_reporter.FOLDER_VARIABLE: str(start.folder),
+        job_reporter.SCRATCH_VARIABLE: str(scratch),
+        job_reporter.LIBRARIES_VARIABLE: os.pathsep.join(overlay_folders()),
+        "TMPDIR": str(scratch),
+        "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(start.cache)),
+        "PYTHONUNBUFFERED": "1",
+        **watch.variables(f"{job_reporter.__name__}:start"),
+        **marked(scratch),
+    }
+    size = 1 if start.is_launcher else start.ranks
+    if size > 1:
+        shared["MASTER_PORT"] = str(free_ports(1)[0])
+    for rank in range(size):
+        own = rank_environment(rank, size) if size > 1 else {}
+        yield own | shared | {"PYTHONHASHSEED": str(2 + 64 * start.number + rank)}
+
+
+def _digest_of(folder: Path, pattern: str) -> str:
+    """Of the files that match, and of all files in the folders that match."""
+    found = (
+        {each for path in folder.glob(pattern) for each in (path, *path.rglob("*"))}
+        if pattern
+        else ()
+    )
+    digests = []
+    for path in sorted(filter(Path.is_file, found)):
+        with open(path, "rb") as file:
+            digests.append(hashlib.file_digest(file, "sha1").hexdigest())
+    return " ".join(digests)
 
 
 def _spawn(words: Sequence[Any], variables: Mapping[str, str], output: int) -> Process:

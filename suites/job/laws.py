@@ -1,180 +1,248 @@
-"""The laws of `job`. The oracle is a run that nobody kills."""
+"""The laws about a job that is killed and started again. The oracle is a run that nobody kills."""
 
 import contextlib
-import math
-from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
-from feedcheck.core import Host, Law, SetAside, Skip, Violation, law
-from feedcheck.suites.job import kill_points
-from feedcheck.suites.job import lives as logs
+from msgspec.structs import replace
+
+from feedcheck.core import CannotJudge, Law, SetAside, Skip, TurnedOff
+from feedcheck.suites.job import comparisons, kill_points, weight_checks
 from feedcheck.suites.job.cases import Kills, Options
-from feedcheck.suites.job.lives import Agreement, Rows
-from feedcheck.suites.job.subject import TrainingJob, ending_of
-from feedcheck.suites.job.timeline import timeline
-from feedcheck.toolkit import (
-    Anomaly,
-    Id,
-    counted,
-    each_record_once,
-    rank_environment,
-    shortened,
+from feedcheck.suites.job.comparisons import Agreement
+from feedcheck.suites.job.epoch_laws import split_replicas
+from feedcheck.suites.job.hosts import KILLS, job_law
+from feedcheck.suites.job.lives import ids_of
+from feedcheck.suites.job.outcomes import Outcome
+from feedcheck.suites.job.required_cases import Places, cases
+from feedcheck.suites.job.subject import TrainingJob
+from feedcheck.toolkit import Anomaly, counted, shortened
+from feedcheck.training_log.rules import allowance
+
+ONCE, EXACTNESS = ["job.once"], ["job.weights", "job.order", "job.state"]
+_LOG_CAUSES = (
+    "The log alone cannot tell this from a job that logs a batch which it does not learn from (a "
+    "skipped step, an evaluation), logs after its update, or saves gradients inside a step. Call "
+    "feedcheck.log just before each update that is made, with a step that the checkpoint restores."
 )
-from feedcheck.training_log.reader import LoggedRow
-
-RUNS = kill_points.cases(kill_points.whole_run, share=0.05)
-KILLS = kill_points.cases(kill_points.single_kills, share=0.3)
-ONCE, EXACTNESS = ["job.once"], ["job.order", "job.state"]
 
 
-def _own_process(options: Options) -> list[Host]:
-    """One in which no other contract computes, since a fork of that could hang."""
-    ranks = rank_environment(0, options.ranks) if options.ranks > 1 and not options.command else {}
-    return [Host(environment={"FEEDCHECK_FORKS": "1", **ranks}, one_process=True)]
-
-
-def _law(id: str, cases: Any, **more: Any) -> Callable[[Callable[[Any, Any], None]], Law]:
-    return law(id, cases, hosts=_own_process, **more)
-
-
-def _opt_in(name: str, places: kill_points.Places) -> Callable[[Callable[[Any, Any], None]], Law]:
+def _opt_in(name: str, places: Places) -> Callable[[Callable[[Any, Any], None]], Law]:
     def off(options: Options) -> str:
         return "" if name in options.also else f"opt-in: turn it on with --set also={name}"
 
-    cases = kill_points.cases(places, share=0.2)
-    return _law(f"job.{name}", cases, needs=ONCE, after=EXACTNESS, off=off)
+    return job_law(f"job.{name}", cases(places, share=0.2), needs=ONCE, after=EXACTNESS, off=off)
 
 
-@_law("job.repeatable", RUNS)
-def repeatable(subject: TrainingJob, case: Kills) -> None:
-    """Two uninterrupted runs log the same."""
-    subject.require_repeatable(case, Agreement.STATE, for_certain=False)
-
-
-@_law("job.epochs", RUNS, off=lambda o: "" if o.epochs else "turn it on with --set epochs=N")
-def epochs(subject: TrainingJob, case: Kills) -> None:
-    """An uninterrupted run has every record once for each epoch."""
-    options, life = subject.options, subject.reference(case)
-    if not options.epochs:
-        raise SetAside("it needs the number of epochs: --set epochs=N")
-    rows = {rank: own * 2 for rank, own in life.rows.items()} if subject.sabotaged else life.rows
-    seen: list[Id] = [*dict.fromkeys(logs.ids_of(rows))]
-    records: list[Id] = [*(case.records or ())]
-    if {*seen}.isdisjoint(records):
-        subject.not_reached("a record that no epoch has, since the job has ids of its own")
-        records = seen
-    allowed = _remainder(subject, life.rows, options.epochs)
-    if anomaly := each_record_once([logs.as_take(rows)], records * options.epochs, *allowed):
-        verb, value = ("dropped", "drop") if anomaly.kind == "lost" else ("padded", "pad")
-        how = [f"If each epoch's last batch is {verb} on purpose, --set remainder={value}."]
-        details = [*_tally(anomaly, records * options.epochs, rows), *how * (not any(allowed))]
-        raise Violation(anomaly.kind, anomaly.summary, details, timeline(life, [], 0, None))
-
-
-@_law("job.restart", KILLS)
+@job_law("job.restart", KILLS)
 def restart(subject: TrainingJob, case: Kills) -> None:
     """A killed job starts again and ends."""
-    life = subject.lives(case)[-1]
-    if life.ending == "finished":
+    outcome = subject.outcome(case)
+    life = outcome.lives[-1]
+    if life.has_ended_well:
         return
+    if life.ending == "overran":
+        whole = len(outcome.reference.leading)
+        summary = f"the restart does not end: {len(life.leading):,} batches, of a job of {whole:,}"
+        raise outcome.at_restart(Anomaly("extra", summary))
     if life.ending == "silent":
-        kind, summary = "hung", "the restart went silent"
+        anomaly = Anomaly("hung", "the restart went silent", [*life.stacks])
     else:
-        kind, summary = "crashed" if life.status < 0 else "raised", ending_of(life)
-        summary = f"the restart failed: {summary}"
-    violation = _violation(subject, case, Anomaly(kind, summary))
+        kind = "crashed" if life.status < 0 else "raised"
+        anomaly = Anomaly(kind, f"the restart failed: {life.exit_text()}")
+    violation = outcome.violation(anomaly)
     violation.evidence.output = life.output
-    violation.evidence.exception = life.exception if kind == "raised" else ""
+    violation.evidence.exception = life.exception if anomaly.kind == "raised" else ""
     raise violation
 
 
-@_law("job.progress", KILLS, needs=["job.restart"])
+@job_law("job.progress", KILLS, needs=["job.restart"])
 def progress(subject: TrainingJob, case: Kills) -> None:
-    """A restart does at most checkpoint_every steps again, and never all of a whole run."""
+    """A restart goes on from a recent save, and does at most checkpoint_every steps again."""
     restart.check(subject, case)
-    (killed, *_, restarted), limit = subject.lives(case), subject.options.checkpoint_every
-    steps = {row.step for row in killed.leading}
-    redone = sum(step >= restarted.first_step for step in steps)
-    is_last = len(killed.leading) >= len(subject.reference(case).leading)
+    outcome, limit = subject.outcome(case), subject.options.checkpoint_every
+    saves, killed = subject.runs.saves(case), outcome.lives[0].leading
+    redone = len({each.step for each in killed[outcome.origin.batches :]})
     if limit and redone > limit:
         summary = f"did {counted(redone, 'step')} again, with checkpoint_every={limit}"
-    elif not limit and is_last and redone == len(steps) > 1:
+        raise outcome.at_restart(Anomaly("redone", summary))
+    is_last = case.calls[0] >= len(outcome.reference.leading)
+    has_resumed = repr(case.params) in subject.memory.resuming and not subject.sabotaged
+    if is_last and saves.calls and not (outcome.origin.batches or has_resumed):
         summary = f"did all {counted(redone, 'step')} again: it does not resume"
-    else:
-        return
-    culprit = restarted.leading[0]
-    raise _violation(subject, case, Anomaly("redone", summary), culprit, "the restart begins here")
+        raise outcome.at_restart(Anomaly("redone", summary, _how_to_resume(subject, case)))
+    # A save may take many steps to finish, so a restart is held only to an earlier restart.
+    done = [call for call in saves.calls if call < case.calls[0]]
+    if saves.are_read and len(done) > 2 and outcome.origin.batches:
+        earlier = subject.outcome(replace(case, calls=[done[-3] + 1], cold=False))
+        if earlier.origin.batches >= subject.outcome(case).origin.batches:
+            summary = f"did {counted(redone, 'step')} again: it passed over two newer checkpoints"
+            raise outcome.at_restart(Anomaly("redone", summary))
 
 
-@_law("job.once", KILLS, needs=["job.restart"])
+def _how_to_resume(subject: TrainingJob, case: Kills) -> list[str]:
+    saves, options = subject.runs.saves(case), subject.options
+    written = ", ".join(sorted(saves.changed_by(saves.calls[-1]))[:4]) or "its folder"
+    lines = [f"The restart began from nothing, though the job had written {written}."]
+    if options.command and not options.on_restart:
+        lines.append(
+            "If the script needs other words to resume, give them: --set on_restart='--resume "
+            "{checkpoint}'. Option checkpoints is a glob that says which files those are."
+        )
+    elif options.command:
+        globs = options.checkpoints or ", ".join(saves.checkpoint_globs())
+        lines.append(f"Check option on_restart, and that checkpoints are named like {globs}.")
+    return lines
+
+
+@job_law("job.weights", KILLS, needs=["job.restart"])
+def weights(subject: TrainingJob, case: Kills) -> None:
+    """A restart begins with the weights, the optimizer's state and the learning rate that the
+    killed run had at one and the same update."""
+    if not (subject.reference(case).shows_weights or subject.options.result):
+        raise subject.does_not_apply(
+            "the job's model cannot be seen, so a checkpoint with stale weights goes unnoticed. "
+            "Name the files of its final model with --set result=GLOB"
+        )
+    restart.check(subject, case)
+    if subject.reference(case).shows_weights:
+        weight_checks.require_same_start(subject, case)
+    if subject.options.result:
+        weight_checks.require_same_result(subject, case)
+
+
+@job_law("job.once", KILLS, needs=["job.restart"], main=True)
 def once(subject: TrainingJob, case: Kills) -> None:
     """After a restart, each record has been learnt from as often as in the uninterrupted run."""
-    options, expected = subject.options, subject.reference(case).rows
-    subject.require_repeatable(case, Agreement.RECORDS, for_certain=False)
     restart.check(subject, case)
-    got, wanted = subject.learnt(case), logs.ids_of(expected)
-    # In another order, or on other ranks, it is other records that an epoch's end cuts off.
-    is_free = case.ranks or options.order == "any" or subject.repeats(case) < Agreement.ORDER
-    times = max(Counter(wanted).values())
-    allowed = max(_remainder(subject, got if case.ranks > options.ranks else expected, times))
-    allowed *= bool(is_free)
-    anomaly = each_record_once([logs.as_take(got)], wanted, allowed, allowed)
-    if len(new := {*logs.ids_of(got)} - {*wanted}) > allowed:
-        kind, summary = ("changed", "content differs") if anomaly else ("extra", "records too many")
-        summary += f": {counted(len(new), 'id')} that the uninterrupted run never has"
-        anomaly = Anomaly(kind, summary, records=dict.fromkeys(new, "changed"))
-    if anomaly:
-        if Counter(wanted) != Counter(dict.fromkeys(case.records or wanted, times)):
-            subject.require_repeatable(case, Agreement.RECORDS, for_certain=True)
-        if anomaly.kind == "lost" and (
-            again := each_record_once([logs.as_take(got)], wanted, math.inf)
-        ):
-            anomaly.summary += f" and {again.summary}"
-            anomaly.records |= again.records
-        anomaly.details += _tally(anomaly, wanted, got)
-        raise _at_first_difference(subject, case, anomaly, got)
+    outcome = subject.outcome(case)
+    if outcome.has_split_replicas:
+        raise outcome.at_restart(split_replicas(subject.options.replicas))
+    if anomaly := _miscount(subject, case, outcome):
+        anomaly.details += outcome.tally(anomaly)
+        if outcome.reference.logged and not outcome.reference.shows_weights:
+            anomaly.details += [_LOG_CAUSES] if _may_be_the_logs(outcome) else []
+        elif anomaly.kind == "changed":
+            anomaly.details.append(
+                "No DataLoader names these rows, so they are known by their content. If the job "
+                "augments or samples them at random, its checkpoint lacks that generator's state."
+            )
+        raise outcome.at_first_difference(anomaly)
 
 
-@_law("job.order", KILLS, needs=ONCE, off=lambda o: "option order is any" * (o.order == "any"))
+def _miscount(subject: TrainingJob, case: Kills, outcome: Outcome) -> Anomaly | None:
+    options, expected, got = subject.options, outcome.expected, outcome.got
+    if case.ranks:
+        return _after_rescale(outcome, options)
+    if not (anomaly := comparisons.same_records(expected, got)):
+        return None
+    # The oracle is the very run that was killed, but an unseeded job promises no later order.
+    is_unseeded = subject.repeats(case, for_certain=False) < Agreement.ORDER
+    is_by_content = bool(outcome.names.descriptions)
+    is_cut_short = outcome.reference.ending == "stopped" and not is_by_content
+    if is_cut_short and not is_unseeded and (skipped := comparisons.skipped_ahead(expected, got)):
+        return skipped
+    is_free = is_unseeded or is_cut_short or options.order == "any"
+    if not is_free and subject.repeats(case, for_certain=True) >= Agreement.ORDER:
+        return anomaly
+    return _by_chance(subject, case, outcome, anomaly)
+
+
+def _after_rescale(outcome: Outcome, options: Options) -> Anomaly | None:
+    """On other ranks, it is other records that an epoch's end cuts off or repeats."""
+    expected, got = outcome.expected, outcome.got
+    ends = comparisons.epoch_starts(expected[min(expected)])
+    widest = max(map(comparisons.widest_step, (expected, got)))
+    slack = max(allowance(options.remainder, widest)) * (len(ends) + 1)
+    if options.remainder == "auto" and not comparisons.has_only_whole_steps(expected, got):
+        slack = 0
+    return comparisons.same_records(expected, got, slack)
+
+
+def _by_chance(
+    subject: TrainingJob, case: Kills, outcome: Outcome, exact: Anomaly
+) -> Anomaly | None:
+    """Judge a restart whose later epochs may have any order."""
+    expected, got = outcome.expected, outcome.got
+    wanted, came = ids_of(expected), ids_of(got)
+    if subject.repeats(case) < Agreement.COUNT:
+        raise CannotJudge(
+            "the restart learnt from other records than the uninterrupted run, but two "
+            "uninterrupted runs do not even learn from as many. Seed the job to have this judged."
+        )
+    passes = outcome.reference.passes.values()
+    if subject.options.sampling == "replacement" or any(each.with_replacement for each in passes):
+        is_same_count = len(wanted) == len(came)
+        return None if is_same_count and not comparisons.replays(got) else exact
+    restarted = ids_of(outcome.lives[-1].batches)
+    has_no_name = not any(isinstance(id, int) for id in restarted) and {*restarted}.isdisjoint(
+        wanted
+    )
+    if len(wanted) == len(came) and (has_no_name or not comparisons.has_even_epochs(expected)):
+        raise CannotJudge(
+            "the job is not seeded, and its batches form no epochs in which each record comes "
+            "once, so a lost record cannot be told from chance. Seed the job. If it samples with "
+            "replacement, --set sampling=replacement checks only the number of records."
+        )
+    return comparisons.as_good_epochs(expected, got)
+
+
+def _may_be_the_logs(outcome: Outcome) -> bool:
+    """Whether the difference is within one step of the restart, and only leaves records out."""
+    index, rank = comparisons.first_other_batch(outcome.expected, outcome.got) or (0, 0)
+    due, own = ([b.ids for b in each.get(rank, [])] for each in (outcome.expected, outcome.got))
+    steps = {each.step for each in outcome.expected.get(rank, [])[index:][: len(due) - len(own)]}
+    return (
+        len(due) > len(own)
+        and len(steps) <= 1
+        and due[index + len(due) - len(own) :] == own[index:]
+    )
+
+
+@job_law("job.order", KILLS, needs=ONCE)
 def order(subject: TrainingJob, case: Kills) -> None:
     """After a restart, records come in the batches and the order of the uninterrupted run."""
-    subject.require_repeatable(case, Agreement.ORDER, for_certain=False)
+    if subject.options.order == "any":
+        raise TurnedOff("option order is any")
     once.check(subject, case)
-    if logs.first_other_batch(subject.reference(case).rows, got := subject.learnt(case)):
+    outcome = subject.outcome(case)
+    if comparisons.first_other_batch(outcome.expected, outcome.got):
         subject.require_repeatable(case, Agreement.ORDER, for_certain=True)
-        how = "If a restart may shuffle anew, --set order=any."
-        anomaly = Anomaly("reordered", "reordered records", [how])
-        raise _at_first_difference(subject, case, anomaly, got)
+        how = (
+            "If a restart may shuffle anew, --set order=any. A run that was restarted then cannot "
+            "be reproduced by one that was not."
+        )
+        raise outcome.at_first_difference(Anomaly("reordered", "reordered records", [how]))
 
 
-@_law("job.chain", kill_points.cases(kill_points.three_kills, 0.1), needs=ONCE, after=EXACTNESS)
+@job_law("job.chain", cases(kill_points.three_kills, 0.1), needs=ONCE, after=EXACTNESS)
 def chain(subject: TrainingJob, case: Kills) -> None:
     """What holds after one kill holds after three."""
     _as_after_one_kill(subject, case)
 
 
-@_law("job.state", KILLS, needs=["job.restart"])
+@job_law("job.state", KILLS, needs=["job.restart"])
 def state(subject: TrainingJob, case: Kills) -> None:
     """Where the records agree with the uninterrupted run, so does the logged state."""
-    reference = subject.reference(case)
-    if all(row.state is None for rows in reference.rows.values() for row in rows):
+    logged = subject.reference(case).logged
+    if all(batch.state is None for own in logged.values() for batch in own):
         raise subject.does_not_apply("the job logs no state: pass state=loss to feedcheck.log")
-    subject.require_repeatable(case, Agreement.STATE, for_certain=False)
     restart.check(subject, case)
-    pairs = [*logs.agreeing_rows(reference.rows, subject.learnt(case))]
+    outcome = subject.outcome(case)
+    pairs = [*comparisons.agreeing_batches(outcome.expected, outcome.got)]
     for rank, expected, got in pairs:
-        if not logs.is_close(expected.state, got.state, subject.options.tolerance):
+        if not comparisons.is_close(expected.state, got.state, subject.options.tolerance):
             subject.require_repeatable(case, Agreement.STATE, for_certain=True)
-            shown = [shortened(repr(row.state), 300) for row in (expected, got)]
+            shown = [shortened(repr(each.state), 300) for each in (expected, got)]
             details = [f"uninterrupted:  {shown[0]}", f"restarted:      {shown[1]}"]
             anomaly = Anomaly("changed", f"the state differs in step {got.step}", details)
-            raise _violation(subject, case, anomaly, got, "its state differs", rank)
-    if all(got.step < subject.lives(case)[-1].first_step for _, _, got in pairs):
+            raise outcome.violation(anomaly, got, "its state differs", rank)
+    first = min(outcome.expected)
+    if sum(rank == first for rank, _, _ in pairs) <= outcome.origin.batches:
         raise SetAside("the restart has no batch of the uninterrupted run")
 
 
-@_opt_in("torn", kill_points.torn_saves)
+@job_law("job.torn", cases(kill_points.torn_saves, share=0.2), needs=ONCE, after=EXACTNESS)
 def torn(subject: TrainingJob, case: Kills) -> None:
     """What holds after a kill holds after one that comes while a checkpoint is being written."""
     _as_after_one_kill(subject, case)
@@ -182,64 +250,25 @@ def torn(subject: TrainingJob, case: Kills) -> None:
 
 @_opt_in("preempt", kill_points.preemptions)
 def preempt(subject: TrainingJob, case: Kills) -> None:
-    """What holds after a kill holds after SIGTERM, whatever the job's exit code."""
+    """What holds after a kill holds after SIGTERM, SIGINT or an exception in the training step."""
     _as_after_one_kill(subject, case)
 
 
 @_opt_in("rescale", kill_points.other_sizes)
 def rescale(subject: TrainingJob, case: Kills) -> None:
     """Each record is learnt from as often when the restart has another number of ranks."""
-    if len(subject.reference(case).rows) < 2:
-        raise SetAside("only one rank logs")
-    once.check(subject, case)
-    if len(subject.lives(case)[-1].rows) not in (0, case.ranks):
+    restart.check(subject, case)
+    outcome = subject.outcome(case)
+    if len(outcome.lives[-1].batches) not in (0, case.ranks):
         raise SetAside("the restart has other ranks than were asked for. A launcher needs {ranks}")
+    if outcome.origin.mismatch == "weights" and not outcome.reference.logged:
+        raise SetAside("sharded weights cannot be compared on other ranks. Call feedcheck.log")
+    once.check(subject, case)
 
 
 def _as_after_one_kill(subject: TrainingJob, case: Kills) -> None:
     once.check(subject, case)
-    for other in (order, state):
-        if other.off(subject.options) or not subject.holds(other.id, case):
-            continue
-        with contextlib.suppress(SetAside, Skip):
-            other.check(subject, case)
-
-
-def _remainder(subject: TrainingJob, rows: Rows, epochs: int) -> tuple[int, int]:
-    """How many records may be lost, and how many repeated."""
-    most, remainder = max(logs.widest_step(rows) - 1, 0) * epochs, subject.options.remainder
-    return most * (remainder == "drop"), most * (remainder == "pad")
-
-
-def _tally(anomaly: Anomaly, wanted: list[Id], got: Rows) -> list[str]:
-    due, came = Counter(wanted), Counter(logs.ids_of(got))
-    lines = [
-        f"record {id!r:.60} is learnt from {counted(came[id], 'time')}, not {due[id]}"
-        for id in [*anomaly.records][:4]
-    ]
-    return [*lines, *[f"and {len(anomaly.records) - 4:,} more"] * (len(anomaly.records) > 4)]
-
-
-def _at_first_difference(
-    subject: TrainingJob, case: Kills, anomaly: Anomaly, got: Rows
-) -> Violation:
-    expected = subject.reference(case).rows
-    index, rank = logs.first_other_batch(expected, got) or (0, 0)
-    for rows, note in ((got, "the first difference"), (expected, "this is never learnt from")):
-        if index < len(own := rows.get(rank, [])):
-            return _violation(subject, case, anomaly, own[index], note, rank)
-    return _violation(subject, case, anomaly)
-
-
-def _violation(
-    subject: TrainingJob,
-    case: Kills,
-    anomaly: Anomaly,
-    culprit: LoggedRow | None = None,
-    note: str = "",
-    rank: int | None = None,
-) -> Violation:
-    reference = subject.reference(case)
-    rank = min(reference.rows) if rank is None else rank
-    rows = timeline(reference, subject.lives(case), rank, culprit, note)
-    return Violation(anomaly.kind, anomaly.summary, anomaly.details, rows)
+    for other in (weights, order, state):
+        if subject.holds(other.id, case):
+            with contextlib.suppress(SetAside, Skip):
+                other.check(subject, case)

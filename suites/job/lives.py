@@ -1,148 +1,157 @@
-"""What the lives of a job logged, and what its model has then learnt from. Plain data."""
+"""What was seen of one run of a job, from its start to its death. This is plain data."""
 
-import enum
-import math
 import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+import signal
 from typing import Any, Literal
 
 from msgspec import Struct
 
-from feedcheck.toolkit import Digest, Event, Id
-from feedcheck.training_log.reader import LoggedRow
+from feedcheck.suites.job.folder_states import Moment
+from feedcheck.toolkit import Id
 
-Ending = Literal["finished", "killed", "failed", "silent"]
-# By rank.
-Rows = dict[int, list[LoggedRow]]
+# A run is "stopped" once it has been followed far enough, and "overran" if it should have ended.
+Ending = Literal["finished", "killed", "failed", "silent", "stopped", "overran"]
 _EXCEPTION = re.compile(
     r"^(?:\[rank\d+\]: )?(?:\w+\.)*(\w*(?:Error|Exception))(?::|$)", re.MULTILINE
 )
 
 
-class Life(Struct):
-    """A job from its start until all its processes are gone."""
+class Batch(Struct):
+    """One call of `feedcheck.log` on one rank, or one backward pass."""
 
-    rows: Rows
-    ending: Ending
-    # For one that failed: the exit status, or minus the signal.
+    step: int
+    # The logged ids, or else dataset indices, or else the rows' contents.
+    ids: list[Id]
+    epoch: int | None = None
+    state: Any = None
+    # For a watched batch, a digest of each row and its first values.
+    contents: list[Id] = []
+    previews: list[str] = []
+    # If `ids` are dataset indices: the indices that the sampler chose.
+    sampled: list[int] = []
+    # Whether the batch came from a loader.
+    is_fetched: bool = False
+    # The index of the update that applied its gradient, or that would have.
+    update: int = 0
+    # Whether its gradient was cleared and never applied, as GradScaler does after an overflow.
+    is_skipped: bool = False
+
+
+class Fingerprints(Struct, frozen=True):
+    """Of one optimizer: exact, rounded to bfloat16, and rounded to float16."""
+
+    weights: tuple[str, str, str]
+    state: tuple[str, str, str]
+
+
+class Update(Struct):
+    """One step of one optimizer on one rank."""
+
+    optimizer: int
+    rates: list[float]
+    # From before the step, if this run had not touched these parameters yet.
+    start: Fingerprints | None
+    end: Fingerprints
+    # How many batches the rank had reported when the step ended.
+    batches: int
+    # By optimizer: the exact weights when the job next did something, which may have changed them.
+    later: dict[int, str] = {}
+
+
+class Pass(Struct):
+    """One epoch of a watched loader."""
+
+    records: int | None = None
+    with_replacement: bool = False
+    # Whether the loader came to its end, and each batch that it yielded reached a gradient.
+    is_whole: bool = False
+
+
+class Imports(Struct):
+    """What the first process of a new interpreter imported, and how it was started."""
+
+    modules: list[str] = []
+    variables: dict[str, str] = {}
+    prefix: str = ""
+    argv: list[str] = []
+
+
+# By rank.
+Batches = dict[int, list[Batch]]
+
+
+class Life(Struct):
+    logged: Batches = {}
+    watched: Batches = {}
+    updates: dict[int, list[Update]] = {}
+    # By the `epoch` of the first rank's watched batches.
+    passes: dict[int, Pass] = {}
+    ending: Ending = "finished"
+    # For a run that failed: the exit status, or minus the signal.
     status: int = 0
     output: str = ""
-    # Whether the call of `log` in which it was to be stopped returned, as after SIGTERM it may.
+    stacks: list[str] = []
+    # Why its reports cannot be used, if they cannot.
+    problem: str = ""
+    has_two_of_a_rank: bool = False
+    # Whether the job went on from the batch in which it was stopped, as after SIGTERM it may.
     went_on: bool = False
-    # For each of its file operations in the folder: how many rows had come before.
-    operations: list[int] = []
-    # The sizes of the files that it left there.
-    left: list[int] = []
+    # Each state that the folder was in, if copies were kept.
+    moments: list[Moment] = []
+    # The files of the folder that it read before its first batch.
+    read: list[str] = []
+    # For each batch and rank: how many file operations followed.
+    operations: dict[tuple[int, int], int] = {}
+    # The longest that a save on another thread or process paused, in seconds.
+    background_pause: float | None = None
+    writes_outside: bool = False
+    rate_follows_loss: bool = False
+    # A digest of the files that option `result` names.
+    result: str = ""
+    imports: Imports | None = None
     versions: dict[str, str] = {}
 
     @property
-    def leading(self) -> list[LoggedRow]:
-        """The rows of the first rank."""
-        return self.rows[min(self.rows)] if self.rows else []
+    def batches(self) -> Batches:
+        """Where a job calls `log`, its ids name the records."""
+        return self.logged or self.watched
 
     @property
-    def first_step(self) -> float:
-        return min((rows[0].step for rows in self.rows.values()), default=math.inf)
+    def leading(self) -> list[Batch]:
+        """The batches of the first rank."""
+        return self.batches[min(self.batches)] if self.batches else []
+
+    @property
+    def has_ended_well(self) -> bool:
+        return self.ending in ("finished", "stopped")
+
+    @property
+    def shows_weights(self) -> bool:
+        """Whether every rank's weights were seen, and seen to change."""
+        ends = [{each.end.weights[0] for each in self.updates.get(r, ())} for r in self.batches]
+        starts = [
+            each.start.weights[0] for own in self.updates.values() for each in own if each.start
+        ]
+        return bool(ends) and all(ends) and any(each.difference(starts) for each in ends)
 
     @property
     def exception(self) -> str:
-        """The name of the last one that it printed."""
+        """The name of the last exception that it printed."""
         return "".join(_EXCEPTION.findall(self.output)[-1:])
 
+    def exit_text(self) -> str:
+        if self.status < 0:
+            return f"killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        status = f"exit status {self.status}"
+        return f"{self.exception}, and {status}" if self.exception else status
 
-def learnt(lives: Sequence[Life], *, logs_after_saving: bool = False) -> Rows:
-    """A life whose first row has step s voids the earlier lives' rows from step s on.
-
-    With no later row to go by, the step that was killed is void: its update was never made.
-    """
-    kept: Rows = {}
-    for index, life in enumerate(lives):
-        void_from = min((later.first_step for later in lives[index + 1 :]), default=math.inf)
-        is_unfinished = life.ending == "killed" and not (life.went_on or logs_after_saving)
-        if void_from == math.inf and is_unfinished and life.rows:
-            void_from = max(rows[-1].step for rows in life.rows.values())
-        for rank, rows in life.rows.items():
-            kept.setdefault(rank, []).extend(row for row in rows if row.step < void_from)
-    return kept
+    def last_lines(self) -> list[str]:
+        lines = [f"  | {line[-300:]}" for line in self.output.splitlines() if line.strip()][-8:]
+        return [*self.stacks, *(["it last printed:", *lines] if lines else ["It printed nothing."])]
 
 
-def ids_of(rows: Rows) -> list[Id]:
-    return [id for own in rows.values() for row in own for id in row.ids]
-
-
-def as_take(rows: Rows) -> Event:
-    """For the checkers."""
-    return Event("take", elements=[Digest("", (("", tuple(ids_of(rows))),))])
-
-
-def widest_step(rows: Rows) -> int:
-    """The most records in one step, on all ranks together."""
-    sizes: Counter[int] = Counter()
-    for row in (row for own in rows.values() for row in own):
-        sizes[row.step] += len(row.ids)
-    return max(sizes.values(), default=0)
-
-
-def epoch_starts(rows: Sequence[LoggedRow]) -> list[int]:
-    """The indices of the rows that begin a later epoch. Untold, that is where records recur."""
-    if all(row.epoch is not None for row in rows):
-        return [n for n in range(1, len(rows)) if rows[n].epoch != rows[n - 1].epoch]
-    starts, seen = [], set[Id]()
-    for index, row in enumerate(rows):
-        if row.ids and row.ids[0] in seen:
-            starts.append(index)
-            seen.clear()
-        seen.update(row.ids)
-    return starts
-
-
-def first_other_batch(expected: Rows, got: Rows) -> tuple[int, int] | None:
-    """The index and the rank of the first row whose records differ."""
-    places = []
-    for rank in {*expected, *got}:
-        one, other = ([row.ids for row in side.get(rank, ())] for side in (expected, got))
-        if one != other:
-            pairs = enumerate(zip([*one, None], [*other, None], strict=False))
-            places.append((next(n for n, (a, b) in pairs if a != b), rank))
-    return min(places, default=None)
-
-
-def agreeing_rows(expected: Rows, got: Rows) -> Iterator[tuple[int, LoggedRow, LoggedRow]]:
-    """With their ranks, up to the first that differs on any: the models then differ too."""
-    end = (first_other_batch(expected, got) or (None,))[0]
-    for rank, rows in expected.items():
-        yield from ((rank, a, b) for a, b in zip(rows[:end], got.get(rank, ()), strict=False))
-
-
-def is_close(a: Any, b: Any, tolerance: float) -> bool:
-    if isinstance(a, dict) and isinstance(b, dict):
-        return a.keys() == b.keys() and all(is_close(a[key], b[key], tolerance) for key in a)
-    if isinstance(a, list) and isinstance(b, list):
-        pairs = zip(a, b, strict=False)
-        return len(a) == len(b) and all(is_close(x, y, tolerance) for x, y in pairs)
-    if isinstance(a, float) and isinstance(b, float):
-        return math.isclose(a, b, rel_tol=tolerance)
-    return bool(a == b)
-
-
-class Agreement(enum.IntEnum):
-    """How far two runs agree. Each level has those below it."""
-
-    NOTHING = 0
-    FINISHED = 1
-    RECORDS = 2
-    ORDER = 3
-    STATE = 4
-
-
-def agreement(one: Life, other: Life, tolerance: float) -> Agreement:
-    if one.ending != "finished" or other.ending != "finished":
-        return Agreement.NOTHING
-    if Counter(ids_of(one.rows)) != Counter(ids_of(other.rows)):
-        return Agreement.FINISHED
-    if first_other_batch(one.rows, other.rows):
-        return Agreement.RECORDS
-    pairs = agreeing_rows(one.rows, other.rows)
-    is_same = all(is_close(a.state, b.state, tolerance) for _, a, b in pairs)
-    return Agreement.STATE if is_same else Agreement.ORDER
+def ids_of(batches: Batches) -> list[Id]:
+    """In the order of training: the first batch of each rank, then the second of each."""
+    longest = max(map(len, batches.values()), default=0)
+    rounds = (own[n] for n in range(longest) for own in batches.values() if n < len(own))
+    return [id for batch in rounds for id in batch.ids]

@@ -1,24 +1,22 @@
-"""A training job, as the laws see it. They share each run of it."""
+"""A training job, as the laws see it."""
 
-import itertools
+import math
 import shlex
-import signal
-import tempfile
-import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from msgspec.structs import replace
-
-from feedcheck.core import CannotJudge, SetAside
+from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
+from feedcheck.suites.job.comparisons import Agreement, agreement, epoch_starts
 from feedcheck.suites.job.in_job import GIVEN
-from feedcheck.suites.job.lives import Agreement, Life, Rows, agreement, epoch_starts, learnt
-from feedcheck.suites.job.watcher import last_lines
+from feedcheck.suites.job.lives import Life, ids_of
+from feedcheck.suites.job.outcomes import CONTROLS, Outcome, sabotaged
+from feedcheck.suites.job.runs import Launch, Runs
+from feedcheck.suites.job.words import story, trouble
 from feedcheck.toolkit import (
     ChildGroup,
     Factory,
@@ -31,21 +29,17 @@ from feedcheck.toolkit import (
     versions_in_ranks,
 )
 
-# Before a difference is held against a restart, so many uninterrupted runs must agree.
-_FORKS_THAT_AGREE, _COLD_RUNS_THAT_AGREE = 12, 4
+# Before a difference is held against a restart, uninterrupted runs must agree so often that an
+# unseeded shuffle of their records would do so once in 2 ** 18 tries.
+_BITS_BEYOND_LUCK = 18
+_MOST_FORKS, _MOST_COLD_RUNS = 12, 4
 _DIFFER = {
     Agreement.NOTHING: "of two uninterrupted runs, only one ends well",
-    Agreement.FINISHED: "two uninterrupted runs learn from other records",
+    Agreement.FINISHED: "two uninterrupted runs learn from different numbers of records",
+    Agreement.COUNT: "two uninterrupted runs learn from other records",
     Agreement.RECORDS: "two uninterrupted runs differ in their order",
     Agreement.ORDER: "two uninterrupted runs differ in their state",
-}
-_CONTROLS = {
-    "job.repeatable": "",
-    "job.epochs": "each batch was logged twice",
-    "job.restart": "the restart was given an exit status of 1",
-    "job.progress": "the restart was replaced by a run from the first step",
-    "job.order": "the restart's records were reversed",
-    "job.state": "the restart's state was changed",
+    Agreement.STATE: "two uninterrupted runs end with other weights",
 }
 
 
@@ -57,19 +51,16 @@ def a_command(folder: Path) -> None:
 class Memory:
     """What one law has found out for the next."""
 
-    # Whether lives are new interpreters; None until a fork has been compared with one.
-    cold: bool | None = None
-    has_run_cold: bool = False
-    runs: dict[str, list[Life]] = field(default_factory=dict)
-    versions: dict[str, str] = field(default_factory=dict)
+    runs: Runs
+    # The parameters with which a restart has gone on from a checkpoint.
+    resuming: set[str] = field(default_factory=set)
     # By kind of case: the time that those beyond the required ones have taken.
     extra_seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
-    numbers: Iterator[int] = field(default_factory=itertools.count)
 
 
 class TrainingJob(FactorySubject[Options]):
     def prepare(self) -> None:
-        command, address = self.options.command, self.trial.address
+        command, trial = self.options.command, self.trial
         if bool(command) != (self.target is a_command):
             raise CannotJudge(
                 "a job is a function, as in train.py:train, or a command after --, but not both."
@@ -78,237 +69,154 @@ class TrainingJob(FactorySubject[Options]):
         if "folder" not in self.factory.names:
             raise CannotJudge("a job takes `folder`, for its checkpoints: train(records, folder).")
         self.takes_records = "records" in self.factory.names
-        self.control = _CONTROLS.get(self.trial.law, "the restart repeated the run's first batch")
-        self.memory: Memory = self.trial.shared.setdefault("job", Memory())
+        self.control = CONTROLS.get(trial.law, CONTROLS["job.once"])
+        if "job" not in trial.shared:
+            runs = Runs(self.options, trial.timeout, trial.jobs, bool(trial.address))
+            trial.shared["job"] = Memory(runs)
+        self.memory: Memory = trial.shared["job"]
+        self.runs: Runs = self.memory.runs
+        self.runs.launch = self._launch()
         self.has_held = self.has_told = self.is_shrinking = self._is_telling = False
-        # The kind of case that is being run beyond the required ones.
-        self.extra = ""
-        self._run = self._runner()
-        if command or not address:
-            self.memory.cold = bool(command)
-        if not (command or address):
+        # One case is asked about several times, as a law relies on others.
+        self._latest: tuple[Kills, bool, Outcome] | None = None
+        if not trial.address:
             self.not_reached("a restart in a new interpreter, which cannot import a closure")
 
     def reference(self, case: Kills) -> Life:
         """An uninterrupted run."""
         if self.takes_records != (case.records is not None):
             raise Outdated("the case no longer fits the job: only one of them has records")
-        life = self._compare_fork_with_cold(case) if self.memory.cold is None else None
-        life = life or self._whole(case, 0)
-        if life.ending == "failed" and not life.rows and life.exception == "ValueError":
-            if self.takes_records or self.factory.drawn:
-                raise Refused(f"the job refused: {life.output.strip().splitlines()[-1]}")
-        elif life.ending == "finished" and not life.rows and self.takes_records:
-            raise Refused(f"the job refused: {self.trouble(life)}")
-        wrote = life.left or any(row.saved for row in life.leading)
-        if life.ending != "finished" or not life.rows or not (wrote or not self.options.command):
-            raise CannotJudge("\n".join([self.trouble(life), *last_lines(life.output)]))
+        life = self.runs.whole(case)
+        if not (life.batches or life.updates or life.problem):
+            if life.exception == "ValueError" and life.ending == "failed":
+                if self.takes_records or self.factory.drawn:
+                    raise Refused(f"the job refused: {life.output.strip().splitlines()[-1]}")
+            elif life.ending == "finished" and self.takes_records:
+                raise Refused(f"the job refused: {trouble(life, self.options)}")
+        if problem := trouble(life, self.options):
+            raise CannotJudge("\n".join([problem, *life.last_lines()]))
+        if life.ending == "stopped":
+            saves = counted(len(self.runs.saves(case).calls), "save")
+            steps = counted(len({each.step for each in life.leading}) - 1, "step")
+            self.note("length", f"the job was followed for {steps} and {saves}, and then stopped")
         return life
 
-    def trouble(self, life: Life) -> str:
-        if life.ending == "silent":
-            return "the job went silent, though nobody killed it. If it is slow, raise --timeout."
-        if life.ending == "failed":
-            return f"the job fails when nobody kills it: {ending_of(life)}."
-        if not life.rows:
-            return (
-                "it never calls feedcheck.log. Add feedcheck.log(ids, step) to its training step."
-            )
-        return (
-            "the command writes nothing to its folder. Have it keep its checkpoints in {folder}, "
-            "or in $FEEDCHECK_FOLDER."
-        )
-
-    def repeats(self, case: Kills, runs: int = 2) -> Agreement:
-        """How far so many uninterrupted runs agree."""
-        first, level = self.reference(case), Agreement.STATE
-        for number in range(1, runs):
-            level = min(level, agreement(first, self._whole(case, number), self.options.tolerance))
+    def repeats(self, case: Kills, *, for_certain: bool = False) -> Agreement:
+        """How far uninterrupted runs agree. A failure asks for more, in case that is luck."""
+        first, level = self.reference(case), Agreement.WEIGHTS
+        count = 2
+        if for_certain and not self.sabotaged:
+            orders = math.factorial(min(len({*ids_of(first.batches)}), 20))
+            count = 1 + math.ceil(_BITS_BEYOND_LUCK / math.log2(max(orders, 2)))
+            count = min(count, _MOST_COLD_RUNS if self.runs.is_cold else _MOST_FORKS)
+        for number in range(1, count):
+            other = self.runs.whole(case, number)
+            level = min(level, agreement(first, other, self.options.tolerance))
+            if level < Agreement.ORDER:
+                break
         return level
 
     def require_repeatable(self, case: Kills, level: Agreement, *, for_certain: bool) -> None:
-        """Few records may agree by luck, so a failure asks `for_certain`."""
-        many = _COLD_RUNS_THAT_AGREE if self.memory.cold else _FORKS_THAT_AGREE
-        if (found := self.repeats(case, many if for_certain and not self.sabotaged else 2)) < level:
-            reason = f"{_DIFFER[found]}. Seed the job to have this judged"
+        """Set the case aside if uninterrupted runs differ in what it is about."""
+        if self.sabotaged or (found := self.repeats(case, for_certain=for_certain)) >= level:
+            return
+        reason = f"{_DIFFER[found]}. Seed the job to have this judged"
+        if self.factory.drawn and self.trial.law != "job.repeatable":
             if not self.is_shrinking:
                 self.not_reached(f"some settings, since {_DIFFER[found]}")
-            raise SetAside(reason, skips_law=self.trial.law == "job.repeatable")
+            raise SetAside(reason)
+        # Only a restart from the oracle's own checkpoint could have been expected to match it.
+        is_from_the_oracle = self._is_telling and not case.needs_real_kill
+        is_own = self.trial.law in ("job.repeatable", "job.order", "job.state")
+        raise SetAside(reason, skips_law=is_own and is_from_the_oracle)
 
-    def lives(self, case: Kills) -> list[Life]:
-        """Those of a job that is killed as the case says, and started again each time."""
-        reference = self.reference(case)
-        first, *later = self._killed(case)
-        if first.ending == "finished":
-            raise Refused("the job ended before it was to be killed")
-        if not later:
-            raise CannotJudge("\n".join([self.trouble(first), *last_lines(first.output)]))
+    def outcome(self, case: Kills) -> Outcome:
+        """What came of killing the job as the case says, and starting it again each time."""
+        if not self._latest or self._latest[:2] != (case, self.sabotaged):
+            self._latest = case, self.sabotaged, self._outcome_of(case)
+        outcome = self._latest[2]
+        if outcome.origin.batches and not self.sabotaged:
+            self.memory.resuming.add(repr(case.params))
         # The first step, done again, shows nothing of what the checkpoint holds.
-        self._is_telling = later[-1].first_step > first.first_step
-        return [first, *later[:-1], self._sabotaged(later[-1], reference)]
+        is_torn = case.how == "torn" and repr(case.params) in self.memory.resuming
+        self._is_telling = bool(outcome.origin.batches or (is_torn and outcome.lives[-1].batches))
+        return outcome
 
-    def learnt(self, case: Kills) -> Rows:
-        lives = self.lives(case)
-        is_late = not lives[-1].rows and case.how == "kill" and self._logs_after_saving(case)
-        return learnt(lives, logs_after_saving=is_late)
-
-    def has_run(self, case: Kills) -> bool:
-        key = repr(case) if case.calls else repr((case, 0, bool(self.memory.cold)))
-        return key in self.memory.runs
+    def _outcome_of(self, case: Kills) -> Outcome:
+        reference, lives = self.reference(case), self.runs.lives(case)
+        if lives[0].has_ended_well:
+            raise Refused("the job ended before it was to be killed")
+        for life in lives:
+            if problem := life.problem or (trouble(life, self.options) if len(lives) < 2 else ""):
+                raise CannotJudge("\n".join([problem, *life.last_lines()]))
+        if self.sabotaged:
+            lives = [*lives[:-1], sabotaged(self.trial.law, lives[-1], reference)]
+        return Outcome(reference, lives, self.options.replicas)
 
     def judge(self, check: Callable[[Any, Any], None], case: Kills) -> None:
         self._is_telling = not case.calls
         try:
             check(self, case)
+        except (Violation, CannotJudge):
+            if self.sabotaged or not self.runs.forget_if_side_by_side(case):
+                raise
+            self._latest = None
+            check(self, case)
+            self.runs.stop_running_side_by_side()
         finally:
-            versions_in_ranks.update(self.memory.versions)
+            versions_in_ranks.update(self.runs.versions)
 
     def can_tell(self, case: Kills) -> bool:
-        rows, self.has_held = self.reference(case).leading, True
-        is_varied = len({tuple(row.ids) for row in rows}) > 1
+        batches, self.has_held = self.reference(case).leading, True
+        is_varied = len({tuple(each.ids) for each in batches}) > 1
         if not (is_varied and (self._is_telling or self.trial.law == "job.restart")):
             return False
         self.has_told = True
         self.note_values(case.params)
-        self.coverage.longest_stream = max(self.coverage.longest_stream, len(rows))
+        self.coverage.longest_stream = max(self.coverage.longest_stream, len(batches))
         self.coverage.epochs = sorted({*self.coverage.epochs, self.facts(case).get("epoch", 0)})
         return True
 
     def facts(self, case: Kills) -> dict[str, Any]:
-        """The `epoch` of the first kill, and the `position` of its row in that."""
-        if not (case.calls and self.has_run(case.uninterrupted())):
+        """The `epoch` of the first kill, and the `position` of its batch in that."""
+        if not (case.calls and self.runs.has_run(case.uninterrupted())):
             return {}
-        starts = [0, *epoch_starts(self._whole(case, 0).leading)]
+        starts = [0, *epoch_starts(self.runs.whole(case).leading)]
         starts = [start for start in starts if start < case.calls[0]]
         return {"epoch": len(starts) - 1, "position": case.calls[0] - 1 - starts[-1]}
 
     def describe(self, case: Kills) -> list[str]:
         lines = self.factory.describe(case.records, case.params)
-        lines += [shlex.join(self.options.command)] * bool(self.options.command)
-        rows = self._whole(case, 0).leading if self.has_run(case.uninterrupted()) else []
-        steps = [row.step for row in rows[case.calls[0] - 1 :][:1]] if case.calls else []
-        return [*lines, f"  {_story(case, ''.join(f' (step {step})' for step in steps))}"]
+        if self.options.command:
+            lines.append(shlex.join(self.options.command))
+        life = self.runs.whole(case) if self.runs.has_run(case.uninterrupted()) else Life()
+        return [*lines, f"  {story(case, life)}"]
 
     def remarks(self) -> list[str]:
-        is_slow = self.memory.cold and not self.options.command
-        slow = "each life was a new interpreter, since a fork of this job does not run like one"
-        return [*super().remarks(), *[slow] * bool(is_slow)]
+        remarks = super().remarks()
+        if self.runs.is_cold and not self.options.command:
+            remarks.append(
+                "each run was a new interpreter, since a fork of this job runs differently"
+            )
+        return remarks
 
     def script(self, law: str, case: Any) -> str:
         raise CannotJudge("a job has no standalone script. Share the job and the saved case.")
 
-    def _runner(self) -> Callable[[launcher.Start], Life]:
-        address, trial, ranks = self.trial.address, self.trial, self.options.ranks
+    def _launch(self) -> Launch:
+        address, trial, options = self.trial.address, self.trial, self.options
         if not address:
             return launcher.Launcher(self.target, None).run
-        if trial.host is not None or self.options.command:
-            return launcher.launcher_at(address).run
+        if trial.host is not None:
+            return launcher.launcher_at(address, options.command).run
         # The caller's own process may have computed, after which a fork can hang.
-        variables = [rank_environment(0, ranks) if ranks > 1 else {}]
+        has_ranks = options.ranks > 1 and not options.command
+        variables = [rank_environment(0, options.ranks) if has_ranks else {}]
 
-        def run(start: launcher.Start) -> Any:
-            group = group_for(f"job {address} {ranks}", lambda: ChildGroup(variables))
-            return group.each(trial.timeout, launcher.run_at, [(address, start)])[0]
+        def launch(*arguments: Any) -> Any:
+            purpose = f"job {address} {options.ranks} {options.command}"
+            group = group_for(purpose, lambda: ChildGroup(variables))
+            call = (address, options.command, *arguments)
+            return group.each(trial.timeout, launcher.run_at, [call])[0]
 
-        return run
-
-    def _whole(self, case: Kills, number: int, cold: bool | None = None) -> Life:
-        case, cold = case.uninterrupted(), bool(self.memory.cold if cold is None else cold)
-        if (key := repr((case, number, cold))) not in self.memory.runs:
-            self.memory.runs[key] = self._live(replace(case, cold=cold), 0)
-        return self.memory.runs[key][0]
-
-    def _killed(self, case: Kills) -> list[Life]:
-        if not self.has_run(case):
-            self.memory.runs[repr(case)] = self._live(case, len(self.reference(case).rows))
-        return self.memory.runs[repr(case)]
-
-    def _compare_fork_with_cold(self, case: Kills) -> Life | None:
-        """A job may compute, or read its rank, as it is imported. Returns a run that went wrong."""
-        memory, tolerance = self.memory, self.options.tolerance
-        if memory.has_run_cold:
-            fork = self._whole(case, 0)
-            if not fork.rows and (fork.ending == "finished" or fork.exception == "ValueError"):
-                return fork
-        memory.has_run_cold, cold = True, self._whole(case, 0, cold=True)
-        if cold.ending != "finished" or not cold.rows:
-            return cold
-        level = agreement(cold, fork := self._whole(case, 0), tolerance)
-        memory.cold = not level or level < agreement(fork, self._whole(case, 1), tolerance)
-        return None
-
-    def _live(self, case: Kills, logging_ranks: int) -> list[Life]:
-        options, memory, lives, began = self.options, self.memory, list[Life](), time.monotonic()
-        with tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True) as folder:
-            for call in [*case.calls, 0]:
-                stop = {
-                    "how": case.how,
-                    "row": call,
-                    "operation": case.operation,
-                    "size": case.size,
-                }
-                start = launcher.Start(
-                    folder=Path(folder).resolve(),
-                    records=case.records,
-                    params=case.params,
-                    command=options.command,
-                    ranks=(case.ranks if lives else 0) or options.ranks,
-                    logging_ranks=logging_ranks,
-                    stop=stop if call else {},
-                    cold=bool(memory.cold or (case.cold and not call and self.trial.address)),
-                    number=next(memory.numbers),
-                    timeout=self.trial.timeout,
-                )
-                lives.append(self._run(start))
-                memory.versions |= lives[-1].versions
-                if lives[-1].ending != "killed":
-                    break
-        memory.extra_seconds[self.extra] += time.monotonic() - began
-        return lives
-
-    def _logs_after_saving(self, case: Kills) -> bool:
-        """Whether, killed just after an earlier save, it goes on beyond the step that it logged."""
-        rows = self.reference(case).leading[:-1]
-        call = max((n for n, row in enumerate(rows, 1) if row.saved), default=1)
-        if not rows:
-            return False
-        restart = self._killed(replace(case.uninterrupted(), calls=[call]))[-1]
-        return bool(restart.rows) and restart.first_step > rows[call - 1].step
-
-    def _sabotaged(self, life: Life, reference: Life) -> Life:
-        law, first = self.trial.law, reference.leading[0].ids
-        if not self.sabotaged:
-            return life
-        if law in ("job.restart", "job.progress"):
-            return replace(life, ending="failed", status=1) if law == "job.restart" else reference
-        rows = {}
-        for rank, own in life.rows.items():
-            if law == "job.order":
-                pairs = zip(own, reversed(own), strict=True)
-                rows[rank] = [replace(row, ids=other.ids[::-1]) for row, other in pairs]
-            else:
-                change = {"state": "another"} if law == "job.state" else {"ids": first}
-                rows[rank] = [replace(row, **change) for row in own]
-        return replace(life, rows=rows)
-
-
-def ending_of(life: Life) -> str:
-    if life.status < 0:
-        return f"killed by signal {-life.status} ({signal.strsignal(-life.status)})"
-    return f"{life.exception}, and " * bool(life.exception) + f"exit status {life.status}"
-
-
-def _story(case: Kills, step: str) -> str:
-    if not case.calls:
-        return "train to the end, with no kill"
-    first, *later = case.calls
-    story = f"{'SIGTERM' if case.how == 'preempt' else 'SIGKILL'} in batch {first}{step}"
-    if case.how == "torn":
-        when = f"at its file operation {case.operation}"
-        if case.size is not None:
-            when = f"when a file grows beyond {counted(case.size, 'byte')}"
-            when += f" after file operation {case.operation}" * bool(case.operation)
-        story = f"kill it in the save that follows batch {first}{step}, {when}"
-    story += "".join(f", restart, SIGKILL in its batch {call}" for call in later)
-    story += ", restart" + " in a new interpreter" * case.cold
-    return story + f" with {counted(case.ranks, 'rank')}" * bool(case.ranks)
+        return launch

@@ -1,53 +1,203 @@
-"""The job contract on real trainers, and its rollback rule against what their models learnt."""
+"""The parts of the job contract on plain data, and its lineage against what real models learnt."""
 
 import json
+import os
 import re
+import subprocess
 from collections import Counter
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedcheck.suites.job.lives import Life, ids_of, learnt
-from feedcheck.training_log.reader import LoggedRow
+from feedcheck.suites.job import comparisons
+from feedcheck.suites.job.cases import Kills
+from feedcheck.suites.job.folder_states import FolderRecorder, restore
+from feedcheck.suites.job.lineage import trace
+from feedcheck.suites.job.lives import Batch, Fingerprints, Life, Update, ids_of
+from feedcheck.suites.job.record_names import named
+from feedcheck.suites.job.saves import Saves, newest
 
 ADAPTERS = "feedcheck.fixtures.adapters"
+KILLS = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), max_size=4)
 
 
-def life(steps, ending="killed", went_on=False):
-    rows = [LoggedRow(step, [step]) for step in steps]
-    return Life({0: rows} if rows else {}, ending, went_on=went_on)
+def logged(steps, ending="killed", went_on=False):
+    batches = [Batch(step, [step]) for step in steps]
+    return Life(logged={0: batches} if batches else {}, ending=ending, went_on=went_on)
 
 
-@given(st.integers(1, 12), st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), max_size=4))
-def test_whatever_the_kills_a_job_that_resumes_from_its_saves_learns_each_step_once(steps, kills):
+def held(step):
+    return Fingerprints(tuple(f"{p} weights {step}" for p in "abc"), (f"state {step}",) * 3)
+
+
+def watched(steps, ending="killed", weights_from=None):
+    """Each step learns from the record of its number. A killed run's last has no update."""
+    first = steps[0] if weights_from is None else weights_from
+    batches = [Batch(n, [step], update=n) for n, step in enumerate(steps)]
+    count = len(steps) - (ending == "killed")
+    updates = [
+        Update(0, [0.1], None if n else held(first), held(first + n + 1), n + 1)
+        for n in range(count)
+    ]
+    return Life(watched={0: batches}, updates={0: updates} if updates else {}, ending=ending)
+
+
+def learnt(lives, reference=None):
+    return ids_of(trace(lives, reference or lives[0]).batches)
+
+
+@pytest.mark.parametrize("life", [logged, watched])
+@given(st.integers(1, 12), KILLS)
+def test_whatever_the_kills_a_job_that_resumes_from_its_saves_learns_each_step_once(
+    life, steps, kills
+):
     lives, saved = [], 0
     for done, redone in kills:
         killed_in = min(saved + done, steps - 1)
         lives.append(life(range(saved, killed_in + 1)))
         saved = max(killed_in - redone, saved)
-    assert ids_of(learnt([*lives, life(range(saved, steps), "finished")])) == [*range(steps)]
+    lives.append(life(range(saved, steps), "finished"))
+    assert learnt(lives, life(range(steps), "finished")) == [*range(steps)]
 
 
-def test_a_killed_step_is_void_though_the_restart_logs_nothing():
-    nothing = life([], "finished")
-    assert ids_of(learnt([life([0, 1]), nothing])) == [0]
-    assert ids_of(learnt([life([0, 1], went_on=True), nothing])) == [0, 1]
-    assert ids_of(learnt([life([0, 1]), nothing], logs_after_saving=True)) == [0, 1]
+def test_a_killed_step_is_void_wherever_the_restart_begins():
+    assert learnt([logged([0, 1]), logged([], "finished")]) == [0]
+    assert learnt([logged([0, 1]), logged([2], "finished")]) == [0, 2]
+    assert learnt([logged([0, 1], went_on=True), logged([2], "finished")]) == [0, 1, 2]
 
 
-def test_a_job_that_is_not_repeatable_is_told_so_and_still_judged(judge):
-    results = judge("job", "feedcheck.fixtures.correct.job:UnseededShuffle", profile="required")
-    statuses = {law[4:]: each.status for law, each in results.items()}
-    assert [statuses[law] for law in ("repeatable", "order", "state")] == ["skipped"] * 3
-    assert [statuses[law] for law in ("restart", "once", "chain")] == ["pass"] * 3
-    assert "differ in their order" in results["job.repeatable"].reason
+def test_the_weights_say_where_a_restart_came_from_whatever_its_data():
+    whole, killed = watched(range(5), "finished"), watched(range(4))
+    assert learnt([killed, watched([3, 4], "finished", weights_from=1)], whole) == [0, 3, 4]
+    strange = trace([killed, watched([3, 4], "finished", weights_from=99)], whole)
+    assert strange.origins[-1].mismatch == "weights"
+
+
+def fetched(*rows):
+    """A run whose batches each have one row, given as its index and its content."""
+    batches = [
+        Batch(n, [index], contents=[content], previews=[""], sampled=[index])
+        for n, (index, content) in enumerate(rows)
+    ]
+    return Life(watched={0: batches})
+
+
+def test_a_record_keeps_its_name_under_augmentation_and_in_a_dataset_of_what_is_left():
+    whole = fetched((0, "a"), (1, "b"), (2, "c"))
+    for restart in (fetched((1, "b+noise"), (2, "c+noise")), fetched((0, "b"), (1, "c"))):
+        first, second = (ids_of(each.watched) for each in named([whole, restart]).lives)
+        assert second == first[1:] and len({*first}) == 3
+
+
+@given(st.permutations(range(6)), st.permutations(range(6)), st.integers(1, 5))
+def test_a_restart_may_shuffle_an_unfinished_epoch_anew_but_not_repeat_in_it(one, other, length):
+    def run(second_epoch):
+        ids = [(0, id) for id in range(6)] + [(1, id) for id in second_epoch]
+        return {0: [Batch(n, [id], epoch) for n, (epoch, id) in enumerate(ids)]}
+
+    expected = run(one[: length + 1])
+    assert comparisons.as_good_epochs(expected, run(other[: length + 1])) is None
+    assert comparisons.as_good_epochs(expected, run([*other[:length], other[0]])).kind == "lost"
+    assert comparisons.as_good_epochs(expected, run(other[:length])).kind == "lost"
+
+
+@pytest.fixture
+def record(tmp_path):
+    """Run each shell command after a batch, and give the saves and a way to list a state."""
+    folder, store = tmp_path / "folder", tmp_path / "store"
+
+    def record(*commands):
+        folder.mkdir(), store.mkdir()
+        recorder = FolderRecorder(folder, store)
+        for command in commands:
+            recorder.look("log")
+            subprocess.run(command, shell=True, cwd=folder, check=True)
+        recorder.look("end")
+        recorder.close()
+        return Saves(Life(logged={0: [Batch(0, [0])]}, moments=recorder.moments))
+
+    def torn_states(saves, call):
+        found = []
+        for case in saves.tears(Kills(records=None, params={}, calls=[call], how="torn")):
+            (copy := tmp_path / f"copy-{call}-{len(found)}").mkdir()
+            restore(saves.files_at(case), store, copy)
+            found.append({name: (copy / name).read_text() for name in os.listdir(copy)})
+        return found
+
+    record.torn_states, record.folder = torn_states, folder
+    return record
+
+
+def test_native_writes_are_torn_in_their_order_and_a_rename_is_whole(record):
+    saves = record(
+        "printf old > b; printf old > a",
+        "printf 1234 > b; printf 5678 > a",
+        "printf new > part; mv part a; ln a b2",
+    )
+    assert record.torn_states(saves, 2) == [
+        {"a": "old", "b": ""},
+        {"a": "old", "b": "12"},
+        {"a": "old", "b": "1234"},
+        {"a": "", "b": "1234"},
+        {"a": "56", "b": "1234"},
+    ]
+    states = record.torn_states(saves, 3)
+    assert {(each["a"], each.get("b2")) for each in states} == {("5678", None), ("new", None)}
+
+
+def test_a_growing_log_is_no_save(record):
+    step = "mkdir -p logs; echo loss >> logs/train"
+    saves = record(step, step, f"{step}; echo 3 > last", step, step)
+    assert (saves.calls, saves.logs) == ([3], {"logs/train"})
+
+
+@pytest.mark.parametrize(
+    ("save", "latest"),
+    [
+        ("echo weights$n > last.pt; echo $n > step", "last.pt"),
+        ("echo weights$n > tmp; mv tmp ckpt-$n.pt", "ckpt-10.pt"),
+        (
+            "mkdir -p all/step-$n; echo $n > all/step-$n/model; echo o > all/step-$n/state",
+            "all/step-10",
+        ),
+        (
+            "mkdir -p run/last; echo $n > run/last/model; echo $n$n > run/last/state; "
+            "echo . > run/$n.txt; echo . > run/args",
+            "run/last",
+        ),
+        ("mkdir -p run; echo weights$n > run/ckpt-$n.pt", "run/ckpt-10.pt"),
+    ],
+)
+def test_a_checkpoint_is_named_like_what_finished_saves_left(record, save, latest):
+    commands = [f"n={n}; {save}; echo step $n of a long and wordy log >> log" for n in (8, 9, 10)]
+    globs = record(*commands, "touch ckpt-11.pt.tmp tmp; echo final > model.pt").checkpoint_globs()
+    assert newest(record.folder, globs, are_learnt=True) == record.folder / latest
 
 
 def test_a_job_that_never_resumes_passes_no_law_about_its_restart(judge):
     results = judge("job", "feedcheck.fixtures.mutants.job:NeverResumes", profile="required")
-    passed = [law for law, each in results.items() if each.status == "pass"]
-    assert passed == ["job.repeatable", "job.restart"]
+    passed = [law[4:] for law, each in results.items() if each.status == "pass"]
+    assert passed == ["repeatable", "epochs", "reshuffle", "restart"]
+
+
+def test_a_dropped_last_batch_is_told_of(judge):
+    subject = "feedcheck.fixtures.correct.job:DropsItsLastBatch"
+    (result,) = judge("job", subject, laws=["job.epochs"], profile="required").values()
+    assert result.status == "pass" and "last step is dropped" in result.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("name", "law", "option"),
+    [
+        ("SamplesWithReplacement", "job.epochs", "sampling=replacement"),
+        ("ShufflesOnce", "job.reshuffle", "shuffle=fixed"),
+    ],
+)
+def test_a_failure_names_the_option_that_would_excuse_it(judge, name, law, option):
+    subject = f"feedcheck.fixtures.correct.job:{name}"
+    (result,) = judge("job", subject, laws=[law], profile="required").values()
+    assert option in " ".join(result.violation.details)
 
 
 @pytest.mark.needs("torch")
@@ -59,7 +209,8 @@ def test_the_reference_survives_a_change_in_its_number_of_ranks(judge):
 
 
 WITNESS = """
-import json, sys
+import json, os, sys
+os.environ["KERAS_BACKEND"] = sys.argv[3]
 from feedcheck.core.addresses import load
 from feedcheck.core.subject import Trial
 from feedcheck.suites.job.cases import Kills, Options
@@ -68,39 +219,40 @@ from feedcheck.suites.job.subject import TrainingJob
 
 address, settings = sys.argv[1], json.loads(sys.argv[2])
 job = TrainingJob(load(address), Options(), Trial(address=address, host="", timeout=300))
-job.memory.cold = False
 for params in settings:
     for call in (2, 4, 5, 8):
-        case = Kills(records=[0, 1, 2, 3], params=params, calls=[call])
-        print(json.dumps([ids_of(job.learnt(case)), job.lives(case)[-1].output]))
+        outcome = job.outcome(Kills(records=[0, 1, 2, 3], params=params, calls=[call]))
+        print(json.dumps([ids_of(outcome.got), outcome.lives[-1].output]))
 """
 COMMON = {"batch": 1, "accumulate": 2}
 LIGHTNING = COMMON | {"shuffle": False, "until": "epochs", "loader": "stateful"}
 HF = COMMON | {"until": "epochs", "loader": "shuffled"}
 ACCELERATE = COMMON | {"shuffle": True, "save": "step"}
 KERAS = COMMON | {"shuffle": False, "loader": "array", "double": False}
+KERAS_SETTINGS = [KERAS | {"save": s} for s in ("epoch", "2 steps")]
 TRAINERS = [
     ("lightning", "pytorch_lightning", [LIGHTNING | {"save": s} for s in ("step", "timer")]),
     ("trainer", "transformers", [HF | {"save": s} for s in ("step", "epoch")]),
     ("accelerate", "accelerate", [ACCELERATE | {"loader": k} for k in ("skipping", "stateful")]),
-    ("keras", "keras", [KERAS | {"save": s} for s in ("epoch", "2 steps")]),
+    *(("keras", backend, KERAS_SETTINGS) for backend in ("torch", "jax", "tensorflow")),
 ]
 
 
 @pytest.mark.parametrize(
-    ("name", "settings"),
+    ("name", "needs", "settings"),
     [
         pytest.param(
             name,
+            needs,
             settings,
-            id=name,
+            id=f"{name}-{needs}",
             marks=[pytest.mark.needs("torch", needs), pytest.mark.slow],
         )
         for name, needs, settings in TRAINERS
     ],
 )
-def test_the_rollback_rule_agrees_with_the_weights(python, name, settings):
-    printed = python("-c", WITNESS, f"{ADAPTERS}.{name}_jobs:train", json.dumps(settings))
+def test_the_lineage_agrees_with_a_model_that_counts_its_records(python, name, needs, settings):
+    printed = python("-c", WITNESS, f"{ADAPTERS}.{name}_jobs:train", json.dumps(settings), needs)
     runs = [json.loads(line) for line in printed.splitlines()]
     assert len(runs) == 8
     for ids, output in runs:

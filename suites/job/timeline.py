@@ -1,74 +1,91 @@
-"""The lives of a job as rows of a timeline, with a column for each batch."""
+"""The runs of a job as rows of a timeline, with a column for each batch."""
 
 from collections import Counter
 from collections.abc import Sequence
 
-from feedcheck.suites.job.lives import Life
+from feedcheck.suites.job.lives import Batch, Life
 from feedcheck.toolkit import Cell, Row, shortened
-from feedcheck.training_log.reader import LoggedRow
 
 _WIDTH = 72
 _ENDS = {
     "finished": Cell("(end)", "gap"),
+    "stopped": Cell("(and so on)", "gap"),
+    "overran": Cell("(and so on)", "gap"),
     "killed": Cell("| killed", "cut"),
     "failed": Cell("| failed", "cut"),
     "silent": Cell("| hung", "cut"),
 }
 _GAP = Cell("...", "gap")
-# A row's step, and its place among those of that step.
+# A batch's step, and its place among the batches of that step.
 _Place = tuple[int, int]
 
 
 def timeline(
-    reference: Life, lives: Sequence[Life], rank: int, culprit: LoggedRow | None, note: str = ""
+    lives: Sequence[Life],
+    batches: Sequence[Sequence[Batch]],
+    rank: int,
+    culprit: Batch | None,
+    note: str = "",
 ) -> list[Row]:
-    """Of one rank, around the `culprit` row or else the last kill."""
-    labels = ["first run", *(f"restart {n}" for n in range(1, len(lives)))]
-    labels = ["first run", "restarted"] if len(lives) == 2 else labels
-    runs = [("uninterrupted", reference), *zip(labels, lives, strict=False)]
-    placed = [_placed(life.rows.get(rank, [])) for _, life in runs]
+    """One rank's `batches` of each run, around the culprit or else the last kill.
+
+    The first run is the uninterrupted one.
+    """
+    restarts = ["restarted"] if len(lives) == 3 else [f"restart {n}" for n in range(1, len(lives))]
+    labels = ["uninterrupted", "first run", *restarts]
+    placed = [_placed(each) for each in batches]
     places = sorted({place for each in placed for place in each})
-    marked = [place for each in placed for place, row in each.items() if row is culprit]
-    last_killed = [*placed[-2]][-1:] if lives else []
+    marked = [place for each in placed for place, batch in each.items() if batch is culprit]
+    last_killed = [*placed[-2]][-1:] if len(lives) > 1 else []
     focus = next(map(places.index, [*marked, *last_killed]), 0)
-    widest = max((len(_text(row)) for each in placed for row in each.values()), default=1)
+    widest = max((len(_text(batch)) for each in placed for batch in each.values()), default=1)
     room = max(_WIDTH // (widest + 1), 4)
     first = max(min(focus - room // 2, len(places) - room), 0)
-    shown, margin = places[first : first + room], [_GAP] * bool(first)
-    heading = "step" + f" of rank {rank}" * (len(reference.rows) > 1)
+    shown, margin = places[first : first + room], [_GAP] if first else []
+    heading = "step" if lives[0].logged else "update"
+    if len(lives[0].batches) > 1:
+        heading += f" of rank {rank}"
     rows = [Row(heading, [*margin, *(Cell(str(step), "gap") for step, _ in shown)])]
     last = 0
-    for (label, life), own in zip(runs, placed, strict=True):
+    for label, life, own in zip(labels, lives, placed, strict=False):
         columns = [index for index, place in enumerate(shown) if place in own]
         is_over = not own or max(own) <= shown[-1]
-        # A life with no row here stands where the one before it ended, or else beyond the edge.
+        # A run with no batch here stands where the one before it ended, or else beyond the edge.
         start = columns[0] if columns else last if is_over else len(shown)
         last = columns[-1] if columns else start
-        cells = [
-            _cell(own.get(place), culprit, note) for place in shown[start : last + 1] if columns
-        ]
+        cells = [_cell(own.get(each), culprit, note) for each in shown[start : last + 1] if columns]
+        if label.startswith("restart") and life.read and own and min(own) in shown:
+            save = Cell(f"| {shortened(_checkpoint(life.read), 40)}", "cut")
+            rows.append(Row("checkpoint", [save], start + len(margin)))
         ending = _ENDS[life.ending] if is_over else _GAP
         rows.append(Row(label, [*cells, ending], start + len(margin)))
     return rows
 
 
-def _placed(rows: Sequence[LoggedRow]) -> dict[_Place, LoggedRow]:
+def _checkpoint(read: Sequence[str]) -> str:
+    """The last file that a restart read, or its folder if it read several there."""
+    folder = read[-1].rpartition("/")[0]
+    siblings = {each for each in read if each.rpartition("/")[0] == folder}
+    return folder if folder and len(siblings) > 1 else read[-1]
+
+
+def _placed(batches: Sequence[Batch]) -> dict[_Place, Batch]:
     seen: Counter[int] = Counter()
     placed = {}
-    for row in rows:
-        placed[row.step, seen[row.step]] = row
-        seen[row.step] += 1
+    for batch in (each for each in batches if each.ids):
+        placed[batch.step, seen[batch.step]] = batch
+        seen[batch.step] += 1
     return placed
 
 
-def _cell(row: LoggedRow | None, culprit: LoggedRow | None, note: str) -> Cell:
-    if row is None:
+def _cell(batch: Batch | None, culprit: Batch | None, note: str) -> Cell:
+    if batch is None:
         return Cell("-", "gap")
-    return Cell(_text(row), "changed", note) if row is culprit else Cell(_text(row))
+    return Cell(_text(batch), "changed", note) if batch is culprit else Cell(_text(batch))
 
 
-def _text(row: LoggedRow) -> str:
-    ids = [shortened(str(id), 10) for id in row.ids[:4]]
+def _text(batch: Batch) -> str:
+    ids = [shortened(str(id), 10) for id in batch.ids[:4]]
     if len(ids) == 1:
         return ids[0]
-    return f"[{' '.join(ids)}]" if len(row.ids) <= 4 else f"[{ids[0]} {ids[1]} ...]"
+    return f"[{' '.join(ids)}]" if len(batch.ids) <= 4 else f"[{ids[0]} {ids[1]} ...]"

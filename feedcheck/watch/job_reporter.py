@@ -1,0 +1,236 @@
+"""Inside a job that `certify job` runs: telling the check of each batch, update and save.
+
+Each message is JSON, on a connection of its own to a Unix socket. The job then stands still until
+the check hangs up, so the check can copy the folder or kill the job at exactly that point.
+"""
+
+import atexit
+import contextlib
+import errno
+import faulthandler
+import functools
+import json
+import os
+import shutil
+import signal
+import socket
+import sys
+import sysconfig
+import threading
+from typing import Any
+
+from feedcheck import watch
+from feedcheck.training_log import writer
+from feedcheck.training_log.ranks import rank_and_size
+from feedcheck.watch.fingerprints import Precision
+from feedcheck.watch.hooks import InjectedError
+from feedcheck.watch.listener import Batch, Epoch, Listener, Model
+from feedcheck.watch.row_names import Namer
+
+FOLDER_VARIABLE, SCRATCH_VARIABLE = "FEEDCHECK_FOLDER", "FEEDCHECK_SCRATCH"
+# Folders of installed packages beyond the interpreter's own.
+LIBRARIES_VARIABLE = "FEEDCHECK_LIBRARIES"
+SOCKET, STACKS = "socket", "stacks"
+# Other programs ignore this signal, so it can be sent to any process.
+STACK_SIGNAL = signal.SIGURG
+# The check may answer that the job is to raise, or to report that it has survived a signal.
+RAISE, REPORT = b"!", b"?"
+PRECISIONS: tuple[Precision, ...] = ("", "bfloat16", "float16")
+# For each audit event, which of its arguments are paths that it changes.
+_CHANGES = {
+    "open": [0],
+    "os.rename": [0, 1],
+    "os.remove": [0],
+    "os.rmdir": [0],
+    "os.mkdir": [0],
+    "os.symlink": [1],
+    "os.link": [1],
+    "sqlite3.connect": [0],
+}
+
+
+class JobReporter(Listener):
+    follows_transforms = True
+
+    def __init__(self, is_new_interpreter: bool) -> None:
+        self._folder = os.environ[FOLDER_VARIABLE]
+        self._scratch = os.environ[SCRATCH_VARIABLE]
+        self._namer = Namer()
+        self._models: dict[int, Model] = {}
+        self._has_updated = self._has_written_outside = False
+        # The process and the thread that train, once they are known.
+        self._trainer = (0, 0)
+        self._is_new_interpreter = is_new_interpreter
+        self._modules, self._variables = {*sys.modules}, {**os.environ}
+
+    def send(self, kind: str, **fields: Any) -> None:
+        rank, size = rank_and_size()
+        message = {"kind": kind, "pid": os.getpid(), "rank": rank, "world_size": size, **fields}
+        with socket.socket(socket.AF_UNIX) as connection:
+            connection.settimeout(None)
+            try:
+                connection.connect(os.path.join(self._scratch, SOCKET))
+                connection.sendall(json.dumps(message).encode() + b"\n")
+                answer = connection.recv(len(RAISE))
+            except (ConnectionError, FileNotFoundError):  # The check is about to end the job.
+                return
+        if answer == RAISE:
+            raise InjectedError("feedcheck stops the job here, to see what its handlers save")
+        if answer == REPORT:
+            self.send("went on")
+
+    def logged(self, row: dict[str, Any]) -> None:
+        if "error" in row:
+            self.send("refused", cause=row["error"])
+        else:
+            self._send_row(
+                "log", {k: row[k] for k in ("step", "ids", "epoch", "state") if k in row}
+            )
+
+    def batch(self, batch: Batch) -> None:
+        names = self._namer.names(batch)
+        row: dict[str, Any] = {"step": 0, "contents": [each.content for each in names]}
+        row |= {"ids": row["contents"], "previews": [each.preview for each in names]}
+        if names and all(each.in_dataset is not None for each in names):
+            row["ids"] = [each.in_dataset for each in names]
+            row["sampled"] = [each.sampled for each in names]
+        epochs = {fetch.epoch for fetch in batch.fetches}
+        row["is_fetched"] = bool(epochs)
+        if len(epochs) == 1:
+            self._send_row("batch", row, epoch=vars(epochs.pop()), fetch=batch.fetches[-1].serial)
+        else:
+            self._send_row("batch", row)
+
+    def _send_row(self, kind: str, row: dict[str, Any], **more: Any) -> None:
+        self._trainer = os.getpid(), threading.get_ident()
+        self.send_imports()
+        self._send_weights()
+        self.send(kind, row=row, **more)
+
+    def discarded(self) -> None:
+        self.send("discarded")
+
+    def before_update(self, model: Model) -> None:
+        start = _fingerprints(model) if model.is_untouched else None
+        self.send("stepping", optimizer=model.number, rates=model.learning_rates(), start=start)
+
+    def after_update(self, model: Model) -> None:
+        self._models[model.number], self._has_updated = model, True
+        self.send("stepped", end=_fingerprints(model))
+
+    def _send_weights(self) -> None:
+        """A job may clip or normalise its weights after an update, and save them only then."""
+        if self._has_updated:
+            self._has_updated, weights = False, {}
+            for number, model in self._models.items():
+                with contextlib.suppress(ReferenceError):  # The job has dropped that optimizer.
+                    weights[number] = model.weights()
+            self.send("weights", weights=weights)
+
+    def exhausted(self, epoch: Epoch) -> None:
+        self.send("exhausted", epoch=vars(epoch))
+
+    def compiling(self) -> None:
+        self.send("compiling")
+
+    def rate_follows_loss(self) -> None:
+        self.send("plateau")
+
+    def failed(self, cause: str) -> None:
+        self.send("failed", cause=cause)
+
+    def send_imports(self) -> None:
+        """Tell what a process must import, so that its forks can stand for this interpreter."""
+        if self._is_new_interpreter and len(sys.modules) != len(self._modules):
+            new = [name for name in [*sys.modules] if name not in self._modules]
+            self._modules = {*sys.modules}
+            self.send(
+                "imports",
+                modules=[*filter(_is_library, new)],
+                variables=dict(os.environ.items() - self._variables.items()),
+                prefix=sys.prefix,
+                argv=sys.orig_argv,
+                versions=writer.versions(),
+            )
+
+    def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
+        if event not in _CHANGES:
+            return
+        given = (arguments[place] for place in _CHANGES[event])
+        paths = [os.fsdecode(each) for each in given if isinstance(each, str | bytes | os.PathLike)]
+        paths = [*map(os.path.abspath, paths)]
+        inside = [each for each in paths if each.startswith(self._folder + os.sep)]
+        # rmtree names files by their folder's descriptor, so their paths are not known.
+        is_relative = event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1)
+        flags = arguments[2] if event == "open" else os.O_RDWR
+        if not flags & (os.O_WRONLY | os.O_RDWR):
+            if inside and self._trainer == (0, 0):
+                self.send("read", path=os.path.relpath(inside[0], self._folder))
+        elif inside or is_relative or paths == [self._folder]:
+            self._refuse_move_between_filesystems(event, paths)
+            self._send_operation(event, inside, flags)
+        elif event == "open" and paths and not self._has_written_outside:
+            harmless = (self._scratch, "/dev/", "/proc/", os.environ.get("TORCHINDUCTOR_CACHE_DIR"))
+            if not (paths[0].startswith((*filter(None, harmless),)) or "__pycache__" in paths[0]):
+                self._has_written_outside = True
+                self.send("outside")
+
+    def _send_operation(self, event: str, inside: list[str], flags: int) -> None:
+        is_trainer = self._trainer == (os.getpid(), threading.get_ident())
+        if is_trainer:
+            self._send_weights()
+        opening = ""
+        if event in ("open", "sqlite3.connect"):
+            opening = "rewrite" if flags & (os.O_TRUNC | os.O_EXCL) else "update"
+            opening = "append" if flags & os.O_APPEND else opening
+        path = os.path.relpath(inside[-1], self._folder) if inside else ""
+        self.send("operation", path=path, opening=opening, is_trainer=is_trainer)
+
+    def _refuse_move_between_filesystems(self, event: str, paths: list[str]) -> None:
+        """On a cluster TMPDIR is not on the checkpoints' filesystem, so `shutil.move` copies."""
+        is_from_temporary = event == "os.rename" and paths[0].startswith(self._scratch + os.sep)
+        if is_from_temporary and sys._getframe(2).f_code is shutil.move.__code__:
+            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+    def watch_new_folders(self) -> None:
+        """The check must see a new folder before native code, which we do not hear, fills it."""
+        make = os.mkdir
+
+        @functools.wraps(make)
+        def mkdir(path: Any, *arguments: Any, **named: Any) -> None:
+            make(path, *arguments, **named)
+            if os.path.abspath(os.fsdecode(path)).startswith(self._folder + os.sep):
+                self.send("look")
+
+        os.mkdir = mkdir
+
+
+def _fingerprints(model: Model) -> dict[str, list[str]]:
+    return {
+        "weights": [model.weights(each) for each in PRECISIONS],
+        "state": [model.state(each) for each in PRECISIONS],
+    }
+
+
+def _is_library(name: str) -> bool:
+    """The job's own modules may compute, or train, as they are imported."""
+    file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
+    return file.startswith(_library_folders()) and not name.endswith("__main__")
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    overlays = os.environ.get(LIBRARIES_VARIABLE, "").split(os.pathsep)
+    return (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *filter(None, overlays))
+
+
+def start(is_new_interpreter: bool = True) -> None:
+    reporter = JobReporter(is_new_interpreter)
+    stacks = os.path.join(os.environ[SCRATCH_VARIABLE], STACKS)
+    faulthandler.register(STACK_SIGNAL, os.open(stacks, os.O_WRONLY | os.O_APPEND | os.O_CREAT))
+    writer.divert(reporter.logged)
+    reporter.watch_new_folders()
+    sys.addaudithook(reporter.on_audit_event)
+    atexit.register(reporter.send_imports)
+    watch.start(reporter)
+    reporter.send("started")

@@ -1,0 +1,178 @@
+"""The epochs of an uninterrupted run, and what is wrong with them. These functions are pure."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from msgspec.structs import replace
+
+from feedcheck.suites.job.comparisons import has_epochs, widest_step
+from feedcheck.suites.job.lives import Batch, Batches, Life, ids_of
+from feedcheck.toolkit import Anomaly, Id, counted
+from feedcheck.training_log.rules import Allowance, Remainder, allowance
+
+
+@dataclass
+class Epoch:
+    number: int
+    batches: Batches
+    # The records that it must have, if they are known, or else how many.
+    records: set[Id] | None
+    size: int | None
+    is_finished: bool
+    # Whether its ids are digests of rows, of which a dataset may hold some twice.
+    is_by_content: bool = False
+
+    @property
+    def ids(self) -> list[Id]:
+        """A negative id is padding."""
+        return [id for id in ids_of(self.batches) if not (isinstance(id, int) and id < 0)]
+
+
+def trained(life: Life, batches: Batches) -> Batches:
+    """The batches that an update applied, and those of steps that the job skipped on purpose."""
+    if not life.shows_weights:
+        return batches
+    kept = {}
+    for rank, own in batches.items():
+        applied = [b for b in own if b.ids and b.update < len(life.updates.get(rank, ()))]
+        windows = Counter((b.update, b.is_skipped) for b in applied)
+        usual = max((n for (_, is_skipped), n in windows.items() if not is_skipped), default=0)
+        # A job that clears half of its gradients, or a short window's, is losing them.
+        is_rare = 2 * sum(b.is_skipped for b in applied) < len(applied)
+        kept[rank] = [
+            b for b in applied if not b.is_skipped or (is_rare and windows[b.update, True] >= usual)
+        ]
+    return kept
+
+
+def epochs_of(life: Life, given: Sequence[int] | None, ranks: Sequence[int]) -> list[Epoch]:
+    """Empty if the run does not tell its epochs. `ranks` has one rank of each group of replicas."""
+    is_logged = bool(life.logged) and has_epochs(life.leading)
+    source = life.logged if is_logged else life.watched
+    if not source or not has_epochs(source[min(source)]):
+        return []
+    batches = trained(life, {rank: source[rank] for rank in ranks if rank in source})
+    by_number: dict[int, Batches] = {}
+    for rank, own in batches.items():
+        for batch in own:
+            if batch.epoch is not None:
+                by_number.setdefault(batch.epoch, {}).setdefault(rank, []).append(batch)
+    epochs = [Epoch(number, own, None, None, True) for number, own in by_number.items()]
+    if is_logged:
+        _complete_logged(epochs, given)
+    else:
+        _complete_watched(epochs, life, given)
+    return epochs
+
+
+def known_records(ids: Sequence[Id], given: Sequence[int] | None) -> set[Id] | None:
+    """The records that feedcheck gave the job, unless the job has ids of its own."""
+    seen = {id for id in ids if not (isinstance(id, int) and id < 0)}
+    return {*given} if given and seen <= {*given} else None
+
+
+def _complete_logged(epochs: list[Epoch], given: Sequence[int] | None) -> None:
+    seen = [id for epoch in epochs for id in epoch.ids]
+    # Digests of augmented content are new in every epoch, and so are not a set of records.
+    recurs = len({*seen}) < len(seen)
+    for epoch in epochs:
+        epoch.records = known_records(seen, given) or ({*seen} if recurs else None)
+    # A job may end inside its last epoch on purpose, after a number of steps.
+    if epochs:
+        epochs[-1].is_finished = any(len(epochs[-1].ids) >= len(e.ids) for e in epochs[:-1])
+
+
+def _complete_watched(epochs: list[Epoch], life: Life, given: Sequence[int] | None) -> None:
+    everything = [batch for each in epochs for own in each.batches.values() for batch in own]
+    records = known_records([content for batch in everything for content in batch.contents], given)
+    for index, epoch in enumerate(epochs):
+        seen = life.passes.get(epoch.number)
+        later = (life.passes.get(each.number) for each in epochs[index + 1 :])
+        is_replaced = any(each and seen and each.records == seen.records for each in later)
+        epoch.is_finished = is_replaced or bool(seen and seen.is_whole)
+        own = [batch for batches in epoch.batches.values() for batch in batches]
+        if records:
+            epoch.records = records
+            epoch.batches = {r: [*map(_by_content, own)] for r, own in epoch.batches.items()}
+        elif not all(batch.sampled for batch in own):
+            epoch.is_by_content = True
+        elif seen and seen.records is not None:
+            epoch.size = seen.records
+            if _has_a_dataset_on_each_rank(epoch.batches):
+                epoch.size *= len(epoch.batches)
+                epoch.batches = {
+                    rank: [replace(b, ids=[f"{rank}:{id!r}" for id in b.ids]) for b in batches]
+                    for rank, batches in epoch.batches.items()
+                }
+
+
+def _by_content(batch: Batch) -> Batch:
+    return replace(batch, ids=batch.contents)
+
+
+def _has_a_dataset_on_each_rank(batches: Batches) -> bool:
+    """The ranks then share most of their indices, and none of their content."""
+    indices = Counter(id for own in batches.values() for id in {i for b in own for i in b.ids})
+    contents = Counter(c for own in batches.values() for c in {i for b in own for i in b.contents})
+    shared = sum(times > 1 for times in indices.values())
+    return 2 * shared > len(indices) and max(contents.values()) == 1
+
+
+@dataclass
+class Count:
+    """How an epoch, or a number of them, differs from having each record once."""
+
+    lost: int
+    repeated: int
+    anomaly: Anomaly | None
+
+
+def count_epoch(epoch: Epoch, remainder: Remainder) -> Count:
+    ids = epoch.ids
+    repeats = Counter(ids) - Counter({*ids})
+    # Equal rows are common in real data, and an endless loader has many laps in one pass.
+    if epoch.is_by_content and not (epoch.is_finished and 2 * repeats.total() >= len(ids)):
+        repeats = Counter()
+    missing = Counter(sorted((epoch.records or set()) - {*ids}, key=repr))
+    lost = missing.total() if epoch.size is None else epoch.size - len({*ids})
+    if lost and epoch.size is not None and {*ids} <= {*range(epoch.size)}:
+        missing = Counter(id for id in range(epoch.size) if id not in {*ids})
+    if not epoch.is_finished:
+        lost, missing = 0, Counter()
+    allowed = allowance(remainder, widest_step(epoch.batches))
+    return _count(missing, max(lost, 0), repeats, allowed, f" in epoch {epoch.number}")
+
+
+def count_run(
+    batches: Batches, given: Sequence[int] | None, epochs: int, remainder: Remainder
+) -> Count:
+    """For a run that is known to have this many epochs, wherever each may end."""
+    ids = Epoch(0, batches, None, None, True).ids
+    wanted = Counter(dict.fromkeys(known_records(ids, given) or ids, epochs))
+    allowed = Allowance(*(each * epochs for each in allowance(remainder, widest_step(batches))))
+    missing = wanted - Counter(ids)
+    return _count(missing, missing.total(), Counter(ids) - wanted, allowed, "")
+
+
+def _count(
+    missing: Counter[Id], lost: int, repeats: Counter[Id], allowed: Allowance, where: str
+) -> Count:
+    repeated = repeats.total()
+    if allowed.covers(lost, repeated):
+        return Count(lost, repeated, None)
+    counts = {"lost": lost, "repeated": repeated}
+    parts = [f"{verb} {counted(count, 'record')}" for verb, count in counts.items() if count]
+    kind = "repeated" if repeated > allowed.repeated and lost <= allowed.lost else "lost"
+    anomaly = Anomaly(kind, " and ".join(parts) + where)
+    anomaly.records |= dict.fromkeys(missing, "lost")
+    anomaly.records |= dict.fromkeys(repeats, "repeated")
+    return Count(lost, repeated, anomaly)
+
+
+def order_of(epoch: Epoch) -> list[Id]:
+    """As the sampler chose it: a Subset's own order is fixed, however random it looks."""
+    chosen = {
+        r: [replace(b, ids=[*b.sampled] or b.ids) for b in own] for r, own in epoch.batches.items()
+    }
+    return ids_of(chosen)

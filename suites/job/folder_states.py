@@ -1,0 +1,173 @@
+"""The states that a job's folder goes through, each of which a SIGKILL could leave behind.
+
+The folder is copied while the job stands still: in each batch, and before each file operation
+that Python makes. Native code writes between two copies, and inotify tells in which order.
+"""
+
+import contextlib
+import hashlib
+import os
+import shutil
+import stat
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from feedcheck.suites.job import inotify
+
+
+class Entry(Struct, frozen=True):
+    kind: Literal["file", "folder", "link"]
+    # The name of a file's copy in the store, or a link's target.
+    content: str = ""
+    # A file that is cut short has less than its copy.
+    size: int = 0
+    mode: int = 0o644
+    modified_ns: int = 0
+    inode: int = 0
+
+
+# By the path within the folder.
+Files = dict[str, Entry]
+
+
+class Moment(Struct):
+    files: Files
+    # What the job was about to do, or "between" for a state between two copies.
+    mark: Literal["log", "batch", "operation", "between", "end"]
+    # The file that is being written, of which the entry has the size that it will reach.
+    writing: str = ""
+    # The files that have only grown since the copy before.
+    appended: list[str] = []
+
+
+class FolderRecorder:
+    def __init__(self, folder: Path, store: Path) -> None:
+        self._folder, self._store = folder, store
+        self._inotify = inotify.Inotify()
+        self._inotify.watch(str(folder), "")
+        self._files: Files = {}
+        # How Python last opened each file: to "rewrite", "update" or "append" to it.
+        self.openings: dict[str, str] = {}
+        self.moments: list[Moment] = []
+        self.stored_bytes = 0
+
+    def look(self, mark: Literal["log", "batch", "operation", "between", "end"]) -> bool:
+        """Copy what has changed. Returns whether that is more than the growth of a log."""
+        changes, old = self._inotify.changes(), self._files
+        new = self._scan({change.path for change in changes})
+        appended = [path for path in new if path in old and self._has_grown(path, old, new)]
+        self.moments += self._between(old, new, changes, appended)
+        self._files = old if new == old else new
+        self.moments.append(Moment(self._files, mark, appended=appended))
+        changed = {path for path, _ in new.items() ^ old.items()}
+        return any((new.get(p) or old[p]).kind != "folder" for p in changed.difference(appended))
+
+    def close(self) -> None:
+        self._inotify.close()
+
+    def _scan(self, changed: set[str]) -> Files:
+        found = {}
+        for at, folders, names in os.walk(self._folder):
+            for path in (os.path.join(at, name) for name in [*folders, *names]):
+                name = os.path.relpath(path, self._folder)
+                # Another thread of the job may remove a file at any time.
+                with contextlib.suppress(FileNotFoundError):
+                    if entry := self._entry(path, name, name in changed):
+                        found[name] = entry
+        return found
+
+    def _entry(self, path: str, name: str, has_changed: bool) -> Entry | None:
+        status = os.lstat(path)
+        facts = {"mode": stat.S_IMODE(status.st_mode), "modified_ns": status.st_mtime_ns}
+        entry = replace(Entry("file", size=status.st_size, inode=status.st_ino), **facts)
+        if stat.S_ISDIR(status.st_mode):
+            self._inotify.watch(path, name)
+            return replace(entry, kind="folder", size=0)
+        if stat.S_ISLNK(status.st_mode):
+            return replace(entry, kind="link", content=os.readlink(path))
+        if not stat.S_ISREG(status.st_mode):
+            return None
+        old = self._files.get(name)
+        if old and not has_changed and replace(old, content="") == entry:
+            return old
+        copy = Path(shutil.copyfile(path, self._store / f"copy-{os.getpid()}"))
+        with open(copy, "rb") as file:
+            digest = hashlib.file_digest(file, "sha1").hexdigest()
+        size = copy.stat().st_size
+        if not (self._store / digest).exists():
+            self.stored_bytes += size
+        copy.replace(self._store / digest)
+        return replace(entry, content=digest, size=size)
+
+    def _has_grown(self, path: str, old: Files, new: Files) -> bool:
+        before, after = old[path], new[path]
+        if before.kind != "file" or before.inode != after.inode or before.size >= after.size:
+            return False
+        with open(self._store / after.content, "rb") as file:
+            is_prefix = hashlib.sha1(file.read(before.size)).hexdigest() == before.content
+        return is_prefix and self.openings.get(path) != "rewrite"
+
+    def _between(
+        self, old: Files, new: Files, changes: list[inotify.Change], appended: list[str]
+    ) -> Iterator[Moment]:
+        """Replay the changes. A file gets its final content at the last change that gave it any."""
+        files = dict(old)
+        last = {change.path: index for index, change in enumerate(changes)}
+        # A hard link is created whole, and never written to.
+        written = {path for mask, path in changes if mask & inotify.MODIFIED}
+        for index, (mask, path) in enumerate(changes):
+            if path not in new and mask & (inotify.DELETED | inotify.MOVED_FROM):
+                files = {p: each for p, each in files.items() if not _is_within(p, path)}
+            elif path not in new:
+                files.setdefault(path, Entry("file"))
+            elif index == last[path]:
+                is_moved = bool(mask & inotify.MOVED_TO)
+                is_written = path in written and not is_moved and new[path].size
+                if is_written and self._starts_empty(path, new, appended):
+                    yield Moment(files | {path: new[path]}, "between", writing=path)
+                # A folder that is new has its files only later, and one that is moved has them.
+                arriving = (p for p in new if _is_within(p, path)) if is_moved else [path]
+                files |= {each: new[each] for each in arriving}
+            else:
+                continue
+            # A rename is reported as two changes, and nothing can come between them.
+            if not mask & inotify.MOVED_FROM and files != new:
+                yield Moment(dict(files), "between")
+        for path in new:
+            if self.openings.get(path) == "rewrite" and path in last:
+                del self.openings[path]
+
+    def _starts_empty(self, path: str, new: Files, appended: list[str]) -> bool:
+        """Native writers such as `torch.save` truncate. A database and its journal do not."""
+        updated = (name for name, how in self.openings.items() if how in ("update", "append"))
+        return (
+            new[path].kind == "file" and path not in appended and not path.startswith((*updated,))
+        )
+
+
+def _is_within(path: str, folder: str) -> bool:
+    return path == folder or path.startswith(folder + os.sep)
+
+
+def restore(files: Files, store: Path, folder: Path) -> None:
+    """Fill an empty folder. Jobs pick the newest checkpoint by its time, so times are kept."""
+    for name, entry in sorted(files.items(), key=lambda item: item[1].modified_ns):
+        path = folder / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        if entry.kind == "folder":
+            path.mkdir(exist_ok=True)
+        elif entry.kind == "link":
+            path.symlink_to(entry.content)
+        elif entry.size:
+            os.truncate(shutil.copyfile(store / entry.content, path), entry.size)
+        else:
+            path.touch()
+    for name, entry in files.items():
+        if entry.kind == "file":
+            (folder / name).chmod(entry.mode)
+        if entry.modified_ns:
+            os.utime(folder / name, ns=(entry.modified_ns,) * 2, follow_symlinks=False)

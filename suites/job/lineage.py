@@ -1,0 +1,215 @@
+"""What the final model has learnt from, given the runs that led to it. These functions are pure.
+
+Where weights are seen, a restart's first weights name the update that it came from. Elsewhere
+its first logged step does.
+"""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from feedcheck.suites.job.lives import Batch, Batches, Fingerprints, Life, Update
+from feedcheck.training_log.rules import void_from
+
+_PRECISIONS = ("", "bfloat16", "float16")
+
+
+@dataclass
+class Origin:
+    """Where a restart went on from."""
+
+    # How many updates, and how many of the first rank's batches, the model kept.
+    updates: int = 0
+    batches: int = 0
+    # What it began with that the killed run did not have at that update.
+    mismatch: Literal["", "weights", "other weights", "state", "ranks"] = ""
+    # The lower precision in which the checkpoint held the weights or the optimizer's state.
+    precision: str = ""
+
+
+@dataclass
+class Lineage:
+    # The batches that the model has learnt from, and the updates that applied them.
+    batches: Batches = field(default_factory=dict)
+    updates: dict[int, list[Update]] = field(default_factory=dict)
+    # For each run: all its batches, with their steps counted from the start of the job.
+    runs: list[Batches] = field(default_factory=list)
+    # For each run, the first one too.
+    origins: list[Origin] = field(default_factory=list)
+
+
+def killed_in(life: Life, call: int, *, went_on: bool) -> Life:
+    """The part of an uninterrupted run that a kill in this batch, or in its save, leaves."""
+    done = call if went_on else call - 1
+    updates = {r: [u for u in own if u.batches <= done] for r, own in life.updates.items()}
+
+    def kept(batches: Batches) -> Batches:
+        return {
+            rank: [
+                b for n, b in enumerate(own) if n < call or b.update < len(updates.get(rank, ()))
+            ]
+            for rank, own in batches.items()
+        }
+
+    cut = {"logged": kept(life.logged), "watched": kept(life.watched), "updates": updates}
+    return replace(life, **cut, ending="killed", went_on=went_on)
+
+
+def trace(lives: Sequence[Life], reference: Life) -> Lineage:
+    """`reference` is an uninterrupted run of the same job."""
+    if not reference.shows_weights:
+        return _by_steps(lives)
+    lineage = Lineage()
+    for life in lives:
+        origin = _origin(lineage, life, reference)
+        batches = {
+            rank: [each for each in own if each.update < origin.updates]
+            for rank, own in lineage.batches.items()
+        }
+        updates = {rank: own[: origin.updates] for rank, own in lineage.updates.items()}
+        leading = batches[min(batches)] if batches else []
+        origin.batches = len(leading)
+        first_step = leading[-1].step + 1 if leading and not life.logged else 0
+        placed = {
+            rank: [
+                replace(b, step=b.step + first_step, update=b.update + origin.updates) for b in own
+            ]
+            for rank, own in life.batches.items()
+        }
+        for rank, own in life.updates.items():
+            # A rank that is new after a rescale has the history of the first.
+            updates[rank] = [*updates.get(rank, updates.get(0, []))[: origin.updates], *own]
+            applied = (b for b in placed.get(rank, ()) if b.update < len(updates[rank]))
+            if rank in placed:
+                batches.setdefault(rank, []).extend(
+                    b for b in applied if b.ids and not b.is_skipped
+                )
+        lineage = Lineage(batches, updates, [*lineage.runs, placed], [*lineage.origins, origin])
+    return lineage
+
+
+def _by_steps(lives: Sequence[Life]) -> Lineage:
+    """The step in which a run was killed is void too, since `log` comes before the update."""
+    lineage = Lineage(runs=[life.batches for life in lives], origins=[Origin() for _ in lives])
+    ranks = sorted({rank for life in lives for rank in life.batches})
+    for rank in ranks:
+        bounds = void_from([_first_step(life, rank, len(ranks)) for life in lives])
+        kept = lineage.batches.setdefault(rank, [])
+        for life, origin, bound in zip(lives, lineage.origins, bounds, strict=True):
+            own = life.batches.get(rank, [])
+            if rank == ranks[0]:
+                origin.batches = len(kept)
+            if own and life.ending == "killed" and not life.went_on:
+                bound = min(bound, own[-1].step)
+            kept += [each for each in own if each.step < bound]
+    return lineage
+
+
+def _first_step(life: Life, rank: int, ranks: int) -> float:
+    """A run on another number of ranks takes over from all of the old ones."""
+    if len(life.batches) == ranks:
+        return life.batches[rank][0].step
+    return min((own[0].step for own in life.batches.values()), default=math.inf)
+
+
+class _Held(NamedTuple):
+    """What one optimizer held after some number of updates."""
+
+    fingerprints: Fingerprints
+    # The exact weights once the job had gone on to its next batch or its save.
+    later: str = ""
+
+    def weights_precision(self, start: Fingerprints) -> str | None:
+        if start.weights[0] == self.later:
+            return ""
+        return _precision(self.fingerprints.weights, start.weights)
+
+
+def _precision(saved: Sequence[str], loaded: Sequence[str]) -> str | None:
+    """The precision in which the two agree: empty if exactly, and None if in none."""
+    return next((p for p, a, b in zip(_PRECISIONS, saved, loaded, strict=True) if a == b), None)
+
+
+def _history(updates: Sequence[Update]) -> Iterator[dict[int, _Held]]:
+    """What each optimizer held after 0 updates, after 1, and so on."""
+    held = {u.optimizer: _Held(u.start) for u in reversed(updates) if u.start}
+    yield dict(held)
+    for update in updates:
+        held[update.optimizer] = _Held(update.end)
+        held |= {
+            number: held[number]._replace(later=w)
+            for number, w in update.later.items()
+            if number in held
+        }
+        yield dict(held)
+
+
+def _candidates(before: Sequence[Update], after: Sequence[Update]) -> dict[int, Origin]:
+    """Each number of updates at which one rank had the weights that its restart began with."""
+    starts, found = [each.start for each in after if each.start], {}
+    for done, held in enumerate(_history(before)):
+        origin = Origin(done)
+        for index, start in enumerate(starts[: len(held)]):
+            precisions = ((each.weights_precision(start), each) for each in held.values())
+            matches = [(precision, each) for precision, each in precisions if precision is not None]
+            if not matches:
+                origin.mismatch = "other weights" if index else "weights"
+                break
+            precision, match = min(matches, key=lambda pair: pair[0])
+            of_state = _precision(match.fingerprints.state, start.state)
+            origin.precision = origin.precision or precision or of_state or ""
+            if of_state is None:
+                origin.mismatch = "state"
+        if held and origin.mismatch != "weights":
+            found[done] = origin
+    return found
+
+
+def _origin(lineage: Lineage, life: Life, reference: Life) -> Origin:
+    if not lineage.updates or not any(lineage.updates.values()):
+        return Origin()
+    first = min(lineage.updates)
+    if first not in life.updates:  # It has changed nothing, so the model is as it was left.
+        return Origin(len(lineage.updates[first]))
+    is_same_size = life.updates.keys() == lineage.updates.keys()
+    by_rank = [
+        _candidates(lineage.updates[rank], life.updates[rank])
+        for rank in (life.updates if is_same_size else [first])
+    ]
+    if not all(by_rank):
+        return _without_match(lineage, life, reference)
+    common = [done for done in by_rank[0] if all(done in each for each in by_rank)]
+    if not common:
+        return Origin(max(by_rank[0]), mismatch="ranks")
+    # An update can leave the weights as they were, as at a learning rate of 0.
+    worst = [max((each[done] for each in by_rank), key=lambda o: o.mismatch) for done in common]
+    expected = _first_ids(reference.leading)
+
+    def likelihood(origin: Origin) -> tuple[bool, bool, bool, int]:
+        goes_on = bool(life.leading) and expected.get(origin.updates) == life.leading[0].ids
+        return not origin.precision, not origin.mismatch, goes_on, origin.updates
+
+    return max(worst, key=likelihood)
+
+
+def _first_ids(batches: Sequence[Batch]) -> dict[int, object]:
+    """By update: the records of its first batch."""
+    return {each.update: each.ids for each in reversed(batches)}
+
+
+def _without_match(lineage: Lineage, life: Life, reference: Life) -> Origin:
+    """Either an unseeded job has started over, or it has loaded other weights than were saved."""
+    first = min(lineage.updates)
+    earlier = lineage.batches.get(min(lineage.batches), [])
+    if life.logged:
+        step = life.leading[0].step
+        done = next((b.update for b in earlier if b.step >= step), len(lineage.updates[first]))
+    elif life.ending == "finished" and reference.ending == "finished":
+        done = len(reference.updates[first]) - len(life.updates[first])
+    else:
+        done = len(lineage.updates[first]) if life.read else 0
+    done = min(max(done, 0), len(lineage.updates[first]))
+    return Origin(done, mismatch="weights" if done else "")

@@ -1,0 +1,219 @@
+"""What a job's processes report, and the `Life` that their reports add up to."""
+
+from collections import Counter, defaultdict
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from feedcheck.suites.job.lives import Batch, Fingerprints, Imports, Life, Pass, Update
+
+
+class LoaderEpoch(Struct):
+    serial: int
+    records: int | None
+    with_replacement: bool
+    batches_fetched: int
+
+
+class Message(Struct):
+    """`watch/job_reporter.py` sends these. Each kind has some of the optional fields."""
+
+    kind: Literal[
+        "started",
+        "imports",
+        "log",
+        "refused",
+        "batch",
+        "discarded",
+        "stepping",
+        "stepped",
+        "weights",
+        "exhausted",
+        "compiling",
+        "plateau",
+        "failed",
+        "operation",
+        "look",
+        "read",
+        "outside",
+        "went on",
+    ]
+    pid: int
+    rank: int
+    world_size: int
+    row: dict[str, Any] = {}
+    epoch: LoaderEpoch | None = None
+    fetch: int = 0
+    optimizer: int = 0
+    rates: list[float] = []
+    start: Fingerprints | None = None
+    end: Fingerprints | None = None
+    weights: dict[int, str] = {}
+    cause: str = ""
+    path: str = ""
+    opening: str = ""
+    is_trainer: bool = True
+    modules: list[str] = []
+    variables: dict[str, str] = {}
+    prefix: str = ""
+    argv: list[str] = []
+    versions: dict[str, str] = {}
+
+
+class _Rank:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self.logged: list[Batch] = []
+        self.watched: list[Batch] = []
+        self.updates: list[Update] = []
+        # For each update, how many watched batches had come when it ended.
+        self.watched_by_update: list[int] = []
+        self.stepping: Message | None = None
+        # By a pass's serial number, in the order of training: the loader's batches that were used.
+        self.fetches: dict[int, set[int]] = {}
+        self.step = 0
+
+
+class Transcript:
+    """Takes the messages of one run in the order in which they came."""
+
+    def __init__(self, leader: int = 0) -> None:
+        # The process that was started, whose imports a fork needs.
+        self.leader = leader
+        self.life = Life()
+        self.ranks: dict[int, _Rank] = {}
+        self._passes: dict[tuple[int, int], LoaderEpoch] = {}
+        self._exhausted: set[tuple[int, int]] = set()
+        self._operations: Counter[tuple[int, int]] = Counter()
+
+    @property
+    def unit(self) -> str:
+        """The kind of message that counts as a batch."""
+        return "log" if any(each.logged for each in self.ranks.values()) else "batch"
+
+    def count(self, rank: int, unit: str = "") -> int:
+        own = self.ranks.get(rank) or _Rank(0)
+        return len(own.logged if (unit or self.unit) == "log" else own.watched)
+
+    def operations_since_batch(self, rank: int) -> int:
+        return self._operations[self.count(rank), rank]
+
+    def add(self, message: Message) -> None:
+        life = self.life
+        life.versions |= message.versions
+        match message.kind:
+            case "log" | "batch" | "discarded" | "stepping" | "stepped" | "weights":
+                own = self.ranks.setdefault(message.rank, _Rank(message.pid))
+                if own.pid != message.pid:
+                    life.has_two_of_a_rank = True
+                    life.problem = (
+                        f"two processes train as rank {message.rank}. Give each rank its own RANK, "
+                        "and call feedcheck.log in the training step, not in a loader's workers."
+                    )
+                else:
+                    self._add_training(own, message)
+            case "exhausted" if message.epoch:
+                self._passes[message.rank, message.epoch.serial] = message.epoch
+                self._exhausted.add((message.rank, message.epoch.serial))
+            case "imports" if message.pid == self.leader:
+                life.imports = life.imports or Imports(prefix=message.prefix, argv=message.argv)
+                life.imports.modules += message.modules
+                life.imports.variables = message.variables
+            case "refused":
+                life.problem = (
+                    f"feedcheck.log was given something that it cannot log: {message.cause}"
+                )
+            case "failed":
+                life.problem = (
+                    "feedcheck's watcher failed inside the job. That is a fault to report to us, "
+                    f"and not one of the job:\n{message.cause}"
+                )
+            case "operation":
+                self._operations[self.count(message.rank), message.rank] += 1
+            case "read":
+                life.read.append(message.path)
+            case "outside":
+                life.writes_outside = True
+            case "went on":
+                life.went_on = True
+            case "plateau":
+                life.rate_follows_loss = True
+
+    def _add_training(self, own: _Rank, message: Message) -> None:
+        batch = Batch(**message.row) if message.row else None
+        if batch and message.kind == "log":
+            if own.logged and batch.step < own.logged[-1].step:
+                self.life.problem = (
+                    f"the step falls from {own.logged[-1].step} to {batch.step}. Log the global "
+                    "step, which does not start over with each epoch."
+                )
+            batch.update = len(own.updates)
+            own.logged.append(batch)
+        elif batch:
+            if own.watched and own.watched[-1].update < len(own.updates):
+                own.step += 1
+            batch.step, batch.update = own.step, len(own.updates)
+            if epoch := message.epoch:
+                own.fetches.setdefault(epoch.serial, set()).add(message.fetch)
+                self._passes.setdefault((message.rank, epoch.serial), epoch)
+                batch.epoch = [*own.fetches].index(epoch.serial)
+            own.watched.append(batch)
+        elif message.kind == "discarded":
+            for each in reversed(own.watched):
+                if each.update < len(own.updates):
+                    break
+                each.is_skipped = True
+        elif message.kind == "stepping":
+            own.stepping = message
+        elif message.end and (before := own.stepping):
+            update = Update(
+                before.optimizer, before.rates, before.start, message.end, len(own.logged)
+            )
+            own.updates.append(update)
+            own.watched_by_update.append(len(own.watched))
+        elif own.updates:
+            own.updates[-1].later = message.weights
+
+    def finished(self) -> Life:
+        life, ranks = self.life, dict(sorted(self.ranks.items()))
+        life.logged = {rank: own.logged for rank, own in ranks.items() if own.logged}
+        life.watched = {rank: own.watched for rank, own in ranks.items() if own.watched}
+        life.updates = {rank: own.updates for rank, own in ranks.items() if own.updates}
+        life.operations = dict(self._operations)
+        for own in ranks.values():
+            if own.logged:
+                _pair_logged_with_updates(own)
+            else:
+                for update, count in zip(own.updates, own.watched_by_update, strict=True):
+                    update.batches = count
+                _ignore_noise(own.watched)
+        if life.watched:
+            first = min(life.watched)
+            for number, (serial, used) in enumerate(ranks[first].fetches.items()):
+                epoch = self._passes[first, serial]
+                is_whole = (first, serial) in self._exhausted and len(used) >= epoch.batches_fetched
+                life.passes[number] = Pass(epoch.records, epoch.with_replacement, is_whole)
+        return life
+
+
+def _pair_logged_with_updates(own: _Rank) -> None:
+    """A logged batch belongs to the next update, unless the job logs after its updates."""
+    if own.logged[0].update:
+        applied = sorted({each.update for each in own.watched})
+        for batch in own.logged:
+            batch.update = max((n for n in applied if n < batch.update), default=batch.update - 1)
+    by_update: dict[int, tuple[list[Batch], list[Batch]]] = defaultdict(lambda: ([], []))
+    for side, batches in enumerate((own.logged, own.watched)):
+        for batch in batches:
+            by_update[batch.update][side].append(batch)
+    for logged, watched in by_update.values():
+        if len(logged) == len(watched):
+            for one, other in zip(logged, watched, strict=True):
+                one.is_skipped = other.is_skipped
+
+
+def _ignore_noise(batches: list[Batch]) -> None:
+    """Beside a loader's batches, other inputs are no records: a GAN's noise, for one."""
+    if any(each.is_fetched for each in batches):
+        for batch in (each for each in batches if not each.is_fetched):
+            batch.ids = batch.contents = []

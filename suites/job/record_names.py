@@ -1,0 +1,78 @@
+"""One name for each record of a watched job, in all its runs.
+
+An index stays the same under random augmentation, and content stays the same when a job builds
+its dataset anew from the records that are left. The runs themselves show which of the two holds.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from feedcheck.suites.job.lives import Batch, Life
+from feedcheck.toolkit import Id
+
+
+class Named(NamedTuple):
+    lives: list[Life]
+    # For each record that is named by its content: the words by which a reader can find it.
+    descriptions: dict[Id, str]
+
+    def describe(self, id: Id) -> str:
+        return self.descriptions.get(id) or f"record {id!r:.60}"
+
+
+def named(lives: Sequence[Life]) -> Named:
+    """The first of `lives` is the uninterrupted run, whose updates give rows their names."""
+    if _has_stable_indices(lives):
+        return Named([*lives], {})
+    names: dict[Id, Id] = {}
+    descriptions: dict[Id, str] = {}
+    for index, life in enumerate(lives):
+        for rank, batches in life.watched.items():
+            places: dict[int, int] = defaultdict(int)
+            of_rank = f" of rank {rank}" if len(life.watched) > 1 else ""
+            for batch, content, preview in _rows(batches):
+                place, places[batch.step] = places[batch.step], places[batch.step] + 1
+                if content in names or isinstance(content, int):
+                    continue
+                name = f"u{batch.step}r{place}" + (f"@{rank}" if of_rank else "")
+                words = f"row {place} of update {batch.step}{of_rank}"
+                if index:
+                    name, words = f"new{len(names)}", "a row that only the restart has"
+                names[content], descriptions[name] = name, f"{words} ({preview} ...)"
+
+    def renamed(life: Life) -> Life:
+        watched = {
+            rank: [replace(b, ids=[names.get(c, c) for c in b.contents], sampled=[]) for b in own]
+            for rank, own in life.watched.items()
+        }
+        return replace(life, watched=watched)
+
+    return Named([*map(renamed, lives)], {} if lives[0].logged else descriptions)
+
+
+def _rows(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Id, str]]:
+    for batch in batches:
+        for content, preview in zip(batch.contents, batch.previews, strict=False):
+            yield batch, content, preview
+
+
+def _has_stable_indices(lives: Sequence[Life]) -> bool:
+    by_life = [[b for own in life.watched.values() for b in own if b.ids] for life in lives]
+    if not all(batch.sampled for batches in by_life for batch in batches):
+        return False
+    indices_of, contents_of = defaultdict(set), defaultdict(set)
+    for batch in (batch for batches in by_life for batch in batches):
+        for index, content in zip(batch.ids, batch.contents, strict=True):
+            if content != "":
+                indices_of[content].add(index)
+                contents_of[index].add(content)
+    # Two equal records are no conflict, and nor are two augmentations of one record.
+    shared = (indices for indices in indices_of.values() if len(indices) > 1)
+    if not any(len(contents_of[index]) > 1 for indices in shared for index in indices):
+        return True
+    known = {content for batch in by_life[0] for content in batch.contents}
+    later = [content for batches in by_life[1:] for batch in batches for content in batch.contents]
+    return 2 * sum(content in known for content in later) < len(later)

@@ -1,0 +1,283 @@
+"""The runs of one job. Each is made once, and all laws share it."""
+
+import itertools
+import os
+import shutil
+import tempfile
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+from feedcheck.suites.job import launcher
+from feedcheck.suites.job.cases import Kills, Options
+from feedcheck.suites.job.comparisons import Agreement, agreement
+from feedcheck.suites.job.folder_states import Files, restore
+from feedcheck.suites.job.follower import MOST_BATCHES, Watch
+from feedcheck.suites.job.launcher import Start
+from feedcheck.suites.job.lineage import killed_in
+from feedcheck.suites.job.lives import Imports, Life
+from feedcheck.suites.job.saves import Content, Saves, newest
+from feedcheck.toolkit import Refused
+
+Launch = Callable[[Sequence[Start], Imports | None], list[Life]]
+_LAUNCHERS = {"torchrun", "torch.distributed.run", "accelerate", "deepspeed"}
+_LAUNCHERS |= {"mpirun", "mpiexec", "srun"}
+_LONGEST_PACE_SECONDS = 1.0
+
+
+class Runs:
+    def __init__(self, options: Options, timeout: float, cores: int, can_be_cold: bool) -> None:
+        self._options, self._timeout, self._cores = options, timeout, cores
+        self._root = tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True)
+        root = Path(self._root.name).resolve()
+        # A checkpoint may hold its own path, so a run that is alone always has this folder.
+        self._home, self._store, self._cache = root / "folder", root / "copies", root / "compiled"
+        self._store.mkdir()
+        self.launch: Launch
+        # Whether runs are new interpreters. It is None until a fork has been compared with one.
+        self.is_cold: bool | None = None if can_be_cold else False
+        self.can_be_cold = can_be_cold
+        self._imports: Imports | None = None
+        command = options.command
+        program = command[2:3] if command[1:2] == ("-m",) else map(os.path.basename, command[:1])
+        self._is_launcher = not _LAUNCHERS.isdisjoint(program) or "{ranks}" in "".join(command)
+        self._pace = 0.0
+        self._numbers = itertools.count()
+        self._whole: dict[str, Life] = {}
+        self._saves: dict[str, Saves] = {}
+        self._restarts: dict[tuple[str, Content | None], list[Life]] = {}
+        # The restarts that ran beside others, in another folder than their checkpoint came from.
+        self._side_by_side: set[tuple[str, Content | None]] = set()
+        self.versions: dict[str, str] = {}
+        self.seconds = 0.0
+
+    def has_run(self, case: Kills) -> bool:
+        if repr((case.uninterrupted(), 0)) not in self._whole:
+            return False
+        return not case.calls or self._key(case) in self._restarts
+
+    def whole(self, case: Kills, number: int = 0) -> Life:
+        """An uninterrupted run. The folder of number 0 is copied, and is the oracle."""
+        job = case.uninterrupted()
+        if (key := repr((job, number))) not in self._whole:
+            if number:
+                self._whole[key] = self._run_alone(job, self._watch_like(job))
+            else:
+                self._whole[key] = self._copied_run(job)
+        return self._whole[key]
+
+    def saves(self, case: Kills) -> Saves:
+        job = case.uninterrupted()
+        if repr(job) not in self._saves:
+            life = self.whole(job)
+            self._saves[repr(job)] = saves = Saves(life)
+            if saves.calls or saves.logs:
+                # A restart from the last batch shows which of the files are the checkpoint.
+                last = Kills(records=job.records, params=job.params, calls=[len(life.leading)])
+                restarts = self._run_case(last)
+                self._saves[repr(job)] = Saves(life, restarts[-1].read)
+                self._restarts[self._key(last)] = restarts
+        return self._saves[repr(job)]
+
+    def lives(self, case: Kills) -> list[Life]:
+        """The runs of a job that is killed as the case says, and started again each time."""
+        if (key := self._key(case)) not in self._restarts:
+            self._restarts[key] = self._run_case(case)
+        if case.needs_real_kill:
+            return self._restarts[key]
+        killed = killed_in(self.whole(case), case.calls[0], went_on=case.how == "torn")
+        return [killed, *self._restarts[key]]
+
+    def width(self, job: Kills) -> int:
+        """How many restarts of this job may run side by side."""
+        life = self.whole(job)
+        # They would race for the user's own file, or for a launcher's port.
+        if life.writes_outside or (len(life.batches) > 1 and self._options.command):
+            return 1
+        return max(self._cores // max(len(life.batches), 1), 1)
+
+    def run_side_by_side(self, cases: Iterable[Kills]) -> None:
+        """Make ready the restarts of some of these cases, which are all of one job."""
+        due: dict[tuple[str, Content | None], Kills] = {}
+        for case in cases:
+            if len(case.calls) == 1 and not (
+                case.needs_real_kill or case.ranks or self.has_run(case)
+            ):
+                due.setdefault(self._key(case), case)
+                if len(due) == self.width(case):
+                    break
+        if len(due) < 2:
+            return
+        folders = [self._home.with_name(f"folder-{n}") for n in range(len(due))]
+        starts = []
+        for folder, case in zip(folders, due.values(), strict=True):
+            self._fill(folder, self._files(case))
+            starts.append(self._restart(case, folder, 1))
+        shutil.rmtree(self._home, ignore_errors=True)
+        for (key, case), life in zip(due.items(), self._run(starts), strict=True):
+            # A restart that starts over may have looked for its checkpoint in the first folder.
+            if not key[1] or len(life.leading) < len(self.whole(case).leading):
+                self._restarts[key] = [life]
+                self._side_by_side.add(key)
+
+    def forget_if_side_by_side(self, case: Kills) -> bool:
+        """Have the case's restart run again alone. Returns whether it was not alone before."""
+        if not (case.calls and self.has_run(case)) or self._key(case) not in self._side_by_side:
+            return False
+        self._side_by_side.remove(self._key(case))
+        del self._restarts[self._key(case)]
+        return True
+
+    def stop_running_side_by_side(self) -> None:
+        self._cores = 1
+        while self._side_by_side:
+            del self._restarts[self._side_by_side.pop()]
+
+    def _key(self, case: Kills) -> tuple[str, Content | None]:
+        """Kills that leave the same folder share their restart."""
+        if case.needs_real_kill:
+            return repr(case), None
+        rest = (case.records, case.params, case.calls[1:], case.ranks)
+        return repr(rest), self.saves(case).content(self._files(case))
+
+    def _files(self, case: Kills) -> Files:
+        if (files := self.saves(case).files_at(case)) is None:
+            raise Refused("the job ends, or finishes that save, before it is to be killed")
+        return files
+
+    def _run_case(self, case: Kills) -> list[Life]:
+        lives = []
+        if case.needs_real_kill:
+            watch = self._watch_like(case)._replace(kill=case, call=case.calls[0])
+            lives.append(self._run_alone(case, watch))
+        else:
+            self._fill(self._home, self._files(case))
+        for done in range(1, len(case.calls) + 1):
+            if not lives or lives[-1].ending == "killed":
+                lives += self._run([self._restart(case, self._home, done)])
+        return lives
+
+    def _restart(self, case: Kills, folder: Path, kills_done: int) -> Start:
+        reference, watch = self.whole(case), self._watch_like(case)
+        if kills_done < len(case.calls):
+            watch = watch._replace(kill=case, call=case.calls[kills_done])
+        elif reference.ending == "stopped":
+            # It has to go only as far as the uninterrupted run went, from one of the last saves.
+            earlier = [0, 0, *(n for n in self.saves(case).calls if n < case.calls[0])]
+            watch = watch._replace(most_batches=watch.most_batches - earlier[-2])
+        if case.cold and self.can_be_cold:
+            watch = watch._replace(is_cold=True)
+        if case.ranks:
+            watch = watch._replace(ranks=0, most_batches=watch.most_batches * self._options.ranks)
+        start = self._start(case, folder, watch)._replace(ranks=case.ranks or self._options.ranks)
+        return start._replace(command=[*start.command, *self._restart_words(case, folder)])
+
+    def _restart_words(self, case: Kills, folder: Path) -> list[str]:
+        if not (words := self._options.restart_words()):
+            return []
+        given = self._options.checkpoints
+        globs = [given] if given else self.saves(case).checkpoint_globs()
+        checkpoint = newest(folder, globs, are_learnt=not given)
+        return (
+            [word.replace("{checkpoint}", str(checkpoint)) for word in words] if checkpoint else []
+        )
+
+    def _watch_like(self, case: Kills) -> Watch:
+        """For a later run, from what the uninterrupted one has shown."""
+        life = self.whole(case)
+        watch = self._first_watch()._replace(ranks=len(life.batches), store=None)
+        watch = watch._replace(unit="log" if life.logged else "batch")
+        if life.ending == "stopped":
+            return watch._replace(most_batches=len(life.leading) - 1)
+        return watch._replace(most_batches=2 * len(life.leading) + 16, beyond="overran", pace=0.0)
+
+    def _first_watch(self) -> Watch:
+        is_cold = self.is_cold is not False
+        return Watch(
+            self._timeout, is_cold, most_batches=MOST_BATCHES, store=self._store, pace=self._pace
+        )
+
+    def _copied_run(self, job: Kills) -> Life:
+        life = (
+            self._first_run(job)
+            if self.is_cold is None
+            else self._run_alone(job, self._first_watch())
+        )
+        if life.background_pause is not None and not self._pace and life.has_ended_well:
+            # Its saves may all end after its last batch, unless its batches wait for them.
+            self._pace = min(2 * life.background_pause + 0.02, _LONGEST_PACE_SECONDS)
+            life = self._run_alone(job, self._first_watch())
+        return life
+
+    def _first_run(self, job: Kills) -> Life:
+        """A new interpreter's run, which shows what to import and whether a fork runs alike."""
+        watch = self._first_watch()
+        if self._imports and not self._options.command:
+            # An earlier case was refused. A fork tells more quickly whether this one is too.
+            fork = self._run_alone(job, watch._replace(is_cold=False))
+            if not fork.batches and (fork.ending == "finished" or fork.exception == "ValueError"):
+                return fork
+        life = self._run_alone(job, watch)
+        if self._may_start_its_own_ranks(life):
+            self._is_launcher = True
+            once = self._run_alone(job, watch)
+            self._is_launcher = len(once.batches) == self._options.ranks
+            life = once if self._is_launcher else life
+        self._imports = life.imports or Imports()
+        if life.has_ended_well and life.batches and not life.problem:
+            self._whole[repr((job, 0))], self.is_cold = life, False
+            self.is_cold = not self._runs_alike_in_a_fork(job, life)
+        return life
+
+    def _may_start_its_own_ranks(self, life: Life) -> bool:
+        """A wrapper script that is started once for each rank starts too many, or clashes."""
+        is_amiss = life.has_two_of_a_rank or not life.has_ended_well
+        options = self._options
+        return is_amiss and bool(options.command) and options.ranks > 1 and not self._is_launcher
+
+    def _runs_alike_in_a_fork(self, job: Kills, cold: Life) -> bool:
+        """A job may compute, or read its rank, as it is imported."""
+        command, tolerance = self._options.command, self._options.tolerance
+        if command:
+            has_ranks = self._is_launcher or len(cold.batches) > self._options.ranks
+            if has_ranks or not (cold.imports and launcher.python_arguments(command, cold.imports)):
+                return False
+        level = agreement(cold, self.whole(job, 1), tolerance)
+        if level == Agreement.WEIGHTS:
+            return True
+        if level and level >= agreement(self.whole(job, 1), self.whole(job, 2), tolerance):
+            return True
+        for number in (1, 2):
+            self._whole.pop(repr((job, number)), None)
+        return False
+
+    def _run_alone(self, case: Kills, watch: Watch) -> Life:
+        self._fill(self._home, {})
+        return self._run([self._start(case, self._home, watch)])[0]
+
+    def _start(self, case: Kills, folder: Path, watch: Watch) -> Start:
+        return Start(
+            folder=folder,
+            records=case.records,
+            params=case.params,
+            command=self._options.command,
+            ranks=self._options.ranks,
+            is_launcher=self._is_launcher,
+            number=next(self._numbers),
+            cache=self._cache,
+            result=self._options.result,
+            watch=watch,
+        )
+
+    def _fill(self, folder: Path, files: Files) -> None:
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir()
+        restore(files, self._store, folder)
+
+    def _run(self, starts: Sequence[Start]) -> list[Life]:
+        began = time.monotonic()
+        lives = self.launch(starts, self._imports)
+        self.seconds += time.monotonic() - began
+        for life in lives:
+            self.versions |= life.versions
+        return lives
