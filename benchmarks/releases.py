@@ -1,5 +1,6 @@
 """Today's code beside the first release, and where today's time goes."""
 
+import contextlib
 import json
 import os
 import signal
@@ -9,6 +10,7 @@ import tempfile
 import time
 import warnings
 from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from types import FrameType
 
@@ -28,14 +30,21 @@ _WORK = {
 }
 
 
-def side_by_side() -> None:
-    print(f"| `certify resume` on | {RELEASE} | today | times faster |\n|---|---|---|---|")
+@contextlib.contextmanager
+def checked_out(commit: str) -> Iterator[str]:
+    """A folder with that commit's tree, compiled as an installer would leave it."""
     with tempfile.TemporaryDirectory() as old:
         archive = subprocess.run(
-            ["git", "archive", RELEASE], cwd=ROOT, capture_output=True, check=True
+            ["git", "archive", commit], cwd=ROOT, capture_output=True, check=True
         )
         subprocess.run(["tar", "-x", "-C", old], input=archive.stdout, check=True)
         subprocess.run([sys.executable, "-m", "compileall", "-q", old], check=True)
+        yield old
+
+
+def side_by_side() -> None:
+    print(f"| `certify resume` on | {RELEASE} | today | times faster |\n|---|---|---|---|")
+    with checked_out(RELEASE) as old:
         for name, arguments in _WORK.items():
             runs = [_certify(tree, arguments) for tree in (old, str(ROOT))]
             cells = " | ".join(f"{seconds:.1f} s, {cases:,} cases" for seconds, cases in runs)
