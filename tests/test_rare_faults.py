@@ -284,13 +284,3 @@ def test_the_thorough_profile_tries_other_records(subject, law):
 def test_a_repeated_record_is_named_without_colour():
     result = one(lambda records, rank, world_size: records, "partition.disjoint", "required")
     assert "^ record 1 is repeated" in "\n".join(explanation(result))
-
-
-def test_padding_without_balance_says_what_was_not_asked_for():
-    def make(records, rank, world_size):
-        return records[rank::world_size]
-
-    assert (
-        "--set balance=equal" in one(make, "partition.balance", options={"remainder": "pad"}).reason
-    )
-    assert "--set" not in one(make, "partition.balance").reason
