@@ -228,6 +228,7 @@ def test_a_job_that_would_train_for_hours_is_stopped_and_judged(habit):
 
 
 def test_ranks_are_started_once_whoever_starts_them(project, habit):
+    assert habit("correct", flags=["--set", "ranks=2", "--law", "job.torn"]).code == 0
     flags = ["--set", "ranks=2", "--law", "job.once"]
     assert habit("forgets", "--strategy", "deepspeed", flags=flags).code == 1
     slurm = "env -u RANK -u WORLD_SIZE SLURM_NTASKS=2 SLURM_PROCID=$n"

@@ -7,7 +7,7 @@ import socket
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import msgspec
 import psutil
@@ -193,13 +193,19 @@ class Follower:
         """Ranks go through their batches together, so that a copy is of one batch on all."""
         now, known = time.monotonic(), self.transcript.ranks
         message = next(iter(self._held.values()))[1]
-        gone = sum(not _is_alive(own.pid) for rank, own in known.items() if rank not in self._held)
-        if len(self._held) + gone < (self._ranks or message.world_size):
+        missing = (self._ranks or message.world_size) - len(self._held)
+        if missing > 0 and missing > self._ranks_gone():
             if now < self._held_since + _RANKS_GRACE_SECONDS:
                 return False
             self._ranks = sum(bool(self.transcript.count(rank)) for rank in known)
         waits_from = self._held_since if self._batches < _PACED_BATCHES else 0.0
         return now >= max(waits_from, self._last_background) + self._watch.pace
+
+    def _ranks_gone(self) -> int:
+        """A rank may find its part done, and end with no batch."""
+        pids = self._pids | {own.pid: rank for rank, own in self.transcript.ranks.items()}
+        alive = {rank for pid, rank in pids.items() if _is_alive(pid)}
+        return len({*pids.values()} - alive)
 
     def _end_batch(self) -> None:
         watch, (_, message) = self._watch, self._held[min(self._held)]
@@ -283,7 +289,7 @@ class Follower:
         return lines
 
 
-def _is_alive(pid: int) -> Any:
+def _is_alive(pid: int) -> bool:
     try:
         return psutil.Process(pid).status() != psutil.STATUS_ZOMBIE
     except psutil.Error:

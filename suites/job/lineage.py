@@ -96,7 +96,7 @@ def _by_steps(lives: Sequence[Life]) -> Lineage:
     lineage = Lineage(runs=[life.batches for life in lives], origins=[Origin() for _ in lives])
     ranks = sorted({rank for life in lives for rank in life.batches})
     for rank in ranks:
-        bounds = void_from([_first_step(life, rank, len(ranks)) for life in lives])
+        bounds = void_from([_first_step(life, rank, lives[0].world_size) for life in lives])
         kept = lineage.batches.setdefault(rank, [])
         for life, origin, bound in zip(lives, lineage.origins, bounds, strict=True):
             own = life.batches.get(rank, [])
@@ -108,10 +108,10 @@ def _by_steps(lives: Sequence[Life]) -> Lineage:
     return lineage
 
 
-def _first_step(life: Life, rank: int, ranks: int) -> float:
+def _first_step(life: Life, rank: int, world_size: int) -> float:
     """A run on another number of ranks takes over from all of the old ones."""
-    if len(life.batches) == ranks:
-        return life.batches[rank][0].step
+    if life.world_size == world_size:
+        return life.batches[rank][0].step if rank in life.batches else math.inf
     return min((own[0].step for own in life.batches.values()), default=math.inf)
 
 

@@ -86,6 +86,8 @@ class Life(Struct):
     updates: dict[int, list[Update]] = {}
     # By the `epoch` of the first rank's watched batches.
     passes: dict[int, Pass] = {}
+    # As its ranks were told it, or 0 if they were not.
+    world_size: int = 0
     ending: Ending = "finished"
     # For a run that failed: the exit status, or minus the signal.
     status: int = 0

@@ -103,6 +103,7 @@ class Transcript:
         life.versions |= message.versions
         match message.kind:
             case "log" | "batch" | "discarded" | "stepping" | "stepped" | "weights":
+                life.world_size = message.world_size
                 own = self.ranks.setdefault(message.rank, _Rank(message.pid))
                 if own.pid != message.pid:
                     life.has_two_of_a_rank = True
