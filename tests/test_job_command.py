@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import uuid
+import venv
 
 import psutil
 import pytest
@@ -207,6 +208,17 @@ def test_a_file_outside_the_folder_is_never_damaged(project, habit):
     run = habit("history", flags=["--jobs", 4])
     assert (run.code, run.statuses["torn"]) == (0, "pass"), run
     assert json.loads(history.read_text())[:2] == ["mine", 0]
+
+
+def test_a_long_tmpdir_and_an_interpreter_that_lacks_feedcheck(project, habit, tmp_path):
+    (long := tmp_path / ("long" * 25)).mkdir()
+    project.environment["TMPDIR"] = str(long)
+    venv.create(tmp_path / "bare")
+    run = habit(
+        "correct", flags=["--law", "job.once"], before=[tmp_path / "bare/bin/python", "habits.py"]
+    )
+    assert run.code == 0, run
+    assert not [*long.iterdir()]
 
 
 def test_a_process_with_a_clean_environment_does_not_outlive_the_run(habit):

@@ -17,20 +17,22 @@ import socket
 import sys
 import sysconfig
 import threading
+from collections.abc import Iterator
 from typing import Any
 
 from feedcheck import watch
 from feedcheck.training_log import writer
 from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.watch.fingerprints import Precision
-from feedcheck.watch.hooks import InjectedError
+from feedcheck.watch.hooks import InjectedError, guarded
 from feedcheck.watch.listener import Batch, Epoch, Listener, Model
 from feedcheck.watch.row_names import Namer
 
 FOLDER_VARIABLE, SCRATCH_VARIABLE = "FEEDCHECK_FOLDER", "FEEDCHECK_SCRATCH"
 # Folders of installed packages beyond the interpreter's own.
 LIBRARIES_VARIABLE = "FEEDCHECK_LIBRARIES"
-SOCKET, STACKS = "socket", "stacks"
+STACKS = "stacks"
+_LONGEST_ADDRESS = 100
 # Other programs ignore this signal, so it can be sent to any process.
 STACK_SIGNAL = signal.SIGURG
 # The check may answer that the job is to raise, or to report that it has survived a signal.
@@ -47,6 +49,20 @@ _CHANGES = {
     "os.link": [1],
     "sqlite3.connect": [0],
 }
+
+
+@contextlib.contextmanager
+def socket_in(folder: str) -> Iterator[str]:
+    """The address of the check's socket. One that is too long goes by the folder's descriptor."""
+    address = os.path.join(folder, "socket")
+    if len(os.fsencode(address)) <= _LONGEST_ADDRESS:
+        yield address
+        return
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield f"/proc/self/fd/{descriptor}/socket"
+    finally:
+        os.close(descriptor)
 
 
 class JobReporter(Listener):
@@ -69,7 +85,8 @@ class JobReporter(Listener):
         with socket.socket(socket.AF_UNIX) as connection:
             connection.settimeout(None)
             try:
-                connection.connect(os.path.join(self._scratch, SOCKET))
+                with socket_in(self._scratch) as address:
+                    connection.connect(address)
                 connection.sendall(json.dumps(message).encode() + b"\n")
                 answer = connection.recv(len(RAISE))
             except (ConnectionError, FileNotFoundError):  # The check is about to end the job.
@@ -79,6 +96,7 @@ class JobReporter(Listener):
         if answer == REPORT:
             self.send("went on")
 
+    @guarded
     def logged(self, row: dict[str, Any]) -> None:
         if "error" in row:
             self.send("refused", cause=row["error"])
@@ -154,12 +172,19 @@ class JobReporter(Listener):
             )
 
     def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if event not in _CHANGES:
-            return
+        if event in _CHANGES and self._report_file_event(event, arguments):
+            # On a cluster TMPDIR is not on the checkpoints' filesystem, so `shutil.move` copies.
+            is_from_temporary = event == "os.rename" and _is_within(arguments[0], self._scratch)
+            if is_from_temporary and sys._getframe(1).f_code is shutil.move.__code__:
+                raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
+
+    @guarded
+    def _report_file_event(self, event: str, arguments: tuple[Any, ...]) -> bool:
+        """Returns whether the event is about to change the job's folder."""
         given = (arguments[place] for place in _CHANGES[event])
         paths = [os.fsdecode(each) for each in given if isinstance(each, str | bytes | os.PathLike)]
         paths = [*map(os.path.abspath, paths)]
-        inside = [each for each in paths if each.startswith(self._folder + os.sep)]
+        inside = [each for each in paths if _is_within(each, self._folder)]
         # rmtree names files by their folder's descriptor, so their paths are not known.
         is_relative = event in ("os.remove", "os.rmdir") and arguments[1] not in (None, -1)
         flags = arguments[2] if event == "open" else os.O_RDWR
@@ -167,13 +192,14 @@ class JobReporter(Listener):
             if inside and self._trainer == (0, 0):
                 self.send("read", path=os.path.relpath(inside[0], self._folder))
         elif inside or is_relative or paths == [self._folder]:
-            self._refuse_move_between_filesystems(event, paths)
             self._send_operation(event, inside, flags)
+            return True
         elif event == "open" and paths and not self._has_written_outside:
             harmless = (self._scratch, "/dev/", "/proc/", os.environ.get("TORCHINDUCTOR_CACHE_DIR"))
             if not (paths[0].startswith((*filter(None, harmless),)) or "__pycache__" in paths[0]):
                 self._has_written_outside = True
                 self.send("outside")
+        return False
 
     def _send_operation(self, event: str, inside: list[str], flags: int) -> None:
         is_trainer = self._trainer == (os.getpid(), threading.get_ident())
@@ -186,12 +212,6 @@ class JobReporter(Listener):
         path = os.path.relpath(inside[-1], self._folder) if inside else ""
         self.send("operation", path=path, opening=opening, is_trainer=is_trainer)
 
-    def _refuse_move_between_filesystems(self, event: str, paths: list[str]) -> None:
-        """On a cluster TMPDIR is not on the checkpoints' filesystem, so `shutil.move` copies."""
-        is_from_temporary = event == "os.rename" and paths[0].startswith(self._scratch + os.sep)
-        if is_from_temporary and sys._getframe(2).f_code is shutil.move.__code__:
-            raise OSError(errno.EXDEV, os.strerror(errno.EXDEV))
-
     def watch_new_folders(self) -> None:
         """The check must see a new folder before native code, which we do not hear, fills it."""
         make = os.mkdir
@@ -199,10 +219,14 @@ class JobReporter(Listener):
         @functools.wraps(make)
         def mkdir(path: Any, *arguments: Any, **named: Any) -> None:
             make(path, *arguments, **named)
-            if os.path.abspath(os.fsdecode(path)).startswith(self._folder + os.sep):
+            if _is_within(path, self._folder):
                 self.send("look")
 
         os.mkdir = mkdir
+
+
+def _is_within(path: Any, folder: str) -> bool:
+    return os.path.abspath(os.fsdecode(path)).startswith(folder + os.sep)
 
 
 def _fingerprints(model: Model) -> dict[str, list[str]]:

@@ -104,8 +104,8 @@ def _excuses(subject: TrainingJob, outcome: Outcome, count: Count) -> list[str]:
         lines.append("If evaluation calls feedcheck.log too, call it only in the training step.")
     return [
         *lines,
-        "If records are drawn at random on purpose, --set sampling=replacement. A record that "
-        "an epoch leaves out or repeats then goes unnoticed.",
+        "If records are drawn at random, or epochs are cut short on purpose, --set "
+        "sampling=replacement. A record that an epoch leaves out or repeats then goes unnoticed.",
     ]
 
 

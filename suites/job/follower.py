@@ -17,7 +17,7 @@ from feedcheck.suites.job.folder_states import FolderRecorder
 from feedcheck.suites.job.lives import Ending, Life
 from feedcheck.suites.job.messages import Message, Transcript
 from feedcheck.toolkit import MINIMUM_SETUP_SECONDS, shortened
-from feedcheck.watch.job_reporter import RAISE, REPORT, SOCKET, STACK_SIGNAL, STACKS
+from feedcheck.watch.job_reporter import RAISE, REPORT, STACK_SIGNAL, STACKS, socket_in
 
 _TAIL_BYTES = 8_192
 # How long the ranks that have reached a batch wait for the others.
@@ -31,7 +31,7 @@ _ENOUGH_SAVES, _ENOUGH_BATCHES = 3, 128
 # It goes on into its third epoch if it gets there within this many batches.
 _BATCHES_FOR_EPOCHS = 1_024
 # It is stopped in any case at the first of these.
-_MOST_SAVES, MOST_BATCHES, MOST_SECONDS, _MOST_STORED_BYTES = 256, 4_096, 900, 8 << 30
+_MOST_SAVES, _MOST_BATCHES, _MOST_SECONDS, _MOST_STORED_BYTES = 128, 4_096, 900, 8 << 30
 # Each of this many batches waits for a background save that may be about to begin.
 _PACED_BATCHES = 32
 
@@ -55,8 +55,10 @@ class Watch(NamedTuple):
     kill: Kills | None = None
     call: int = 0
     # It is ended when it has more batches than this, with this ending.
-    most_batches: int = MOST_BATCHES
+    most_batches: int = _MOST_BATCHES
     beyond: Ending = "stopped"
+    # Whether an option is about the run's end, so that only a hard limit may stop it.
+    should_end: bool = False
     # Where to keep copies of its folder.
     store: Path | None = None
     # A batch waits until the folder has been still for this many seconds.
@@ -67,7 +69,8 @@ class Follower:
     def __init__(self, watch: Watch, folder: Path, scratch: Path) -> None:
         self._watch, self._scratch = watch, scratch
         self.server = socket.socket(socket.AF_UNIX)
-        self.server.bind(str(scratch / SOCKET))
+        with socket_in(str(scratch)) as address:
+            self.server.bind(address)
         self.server.listen(128)
         self.server.setblocking(False)
         self.output, self.output_end = os.pipe()
@@ -240,9 +243,9 @@ class Follower:
             return False
         if self._saves >= _MOST_SAVES or self._recorder.stored_bytes > _MOST_STORED_BYTES:
             return True
-        if time.monotonic() > self._began + MOST_SECONDS:
+        if time.monotonic() > self._began + _MOST_SECONDS:
             return True
-        if self._saves < _ENOUGH_SAVES or self._batches < _ENOUGH_BATCHES:
+        if self._watch.should_end or self._saves < _ENOUGH_SAVES or self._batches < _ENOUGH_BATCHES:
             return False
         own = self.transcript.ranks[min(self.transcript.ranks)]
         told = (each for each in (own.logged, own.watched) if each and each[-1].epoch is not None)

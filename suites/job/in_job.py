@@ -49,7 +49,7 @@ def train(target: Any, call: Call) -> None:
 def run_python(arguments: Sequence[str]) -> None:
     """Do what `python script.py ...` or `python -m module ...` does."""
     inherited = os.environ["PYTHONPATH"].split(os.pathsep)[1:]
-    # The entries after site-packages are those that feedcheck has added for its subjects.
+    # A script does not have the working directory on its path, as feedcheck's subjects do.
     others = [each for each in sys.path if each not in (os.getcwd(), "", *inherited)]
     if arguments[0] == "-m":
         sys.path[:], sys.argv[:] = [os.getcwd(), *inherited, *others], arguments[1:]
@@ -57,7 +57,7 @@ def run_python(arguments: Sequence[str]) -> None:
     else:
         first = os.path.dirname(os.path.realpath(arguments[0]))
         sys.path[:], sys.argv[:] = [first, *inherited, *others], arguments
-        runpy.run_path(arguments[0], run_name="__main__")
+        runpy.run_path(os.path.abspath(arguments[0]), run_name="__main__")
 
 
 def in_fork(

@@ -90,7 +90,7 @@ def _how_to_resume(subject: TrainingJob, case: Kills) -> list[str]:
             "{checkpoint}'. Option checkpoints is a glob that says which files those are."
         )
     elif options.command:
-        globs = options.checkpoints or ", ".join(saves.checkpoint_globs())
+        globs = options.checkpoints or ", ".join(saves.checkpoint_globs)
         lines.append(f"Check option on_restart, and that checkpoints are named like {globs}.")
     return lines
 

@@ -5,6 +5,7 @@ import os
 import shutil
 import tempfile
 import time
+import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement, agreement
 from feedcheck.suites.job.folder_states import Files, restore
-from feedcheck.suites.job.follower import MOST_BATCHES, Watch
+from feedcheck.suites.job.follower import Watch
 from feedcheck.suites.job.launcher import Start
 from feedcheck.suites.job.lineage import killed_in
 from feedcheck.suites.job.lives import Imports, Life
@@ -28,8 +29,8 @@ _LONGEST_PACE_SECONDS = 1.0
 class Runs:
     def __init__(self, options: Options, timeout: float, cores: int, can_be_cold: bool) -> None:
         self._options, self._timeout, self._cores = options, timeout, cores
-        self._root = tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True)
-        root = Path(self._root.name).resolve()
+        root = Path(tempfile.mkdtemp(prefix="fc")).resolve()
+        weakref.finalize(self, shutil.rmtree, root, ignore_errors=True)
         # A checkpoint may hold its own path, so a run that is alone always has this folder.
         self._home, self._store, self._cache = root / "folder", root / "copies", root / "compiled"
         self._store.mkdir()
@@ -176,7 +177,7 @@ class Runs:
         if not (words := self._options.restart_words()):
             return []
         given = self._options.checkpoints
-        globs = [given] if given else self.saves(case).checkpoint_globs()
+        globs = [given] if given else self.saves(case).checkpoint_globs
         checkpoint = newest(folder, globs, are_learnt=not given)
         return (
             [word.replace("{checkpoint}", str(checkpoint)) for word in words] if checkpoint else []
@@ -192,9 +193,12 @@ class Runs:
         return watch._replace(most_batches=2 * len(life.leading) + 16, beyond="overran", pace=0.0)
 
     def _first_watch(self) -> Watch:
-        is_cold = self.is_cold is not False
         return Watch(
-            self._timeout, is_cold, most_batches=MOST_BATCHES, store=self._store, pace=self._pace
+            self._timeout,
+            is_cold=self.is_cold is not False,
+            should_end=bool(self._options.result or self._options.epochs),
+            store=self._store,
+            pace=self._pace,
         )
 
     def _copied_run(self, job: Kills) -> Life:

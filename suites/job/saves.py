@@ -1,6 +1,6 @@
 """When a job saves, and what: worked out from the states that its folder went through."""
 
-import fnmatch
+import functools
 import glob
 import re
 from collections import defaultdict
@@ -108,22 +108,28 @@ class Saves:
     def _calls_that_write(self, pattern: str) -> list[int]:
         return [n for n in self._changes if pattern in map(_like, self.changed_by(n))]
 
+    @functools.cached_property
     def checkpoint_globs(self) -> list[str]:
         """Names like those that finished saves left. Small files beside them are bookkeeping."""
-        sizes: dict[str, int] = defaultdict(int)
+        alike: dict[frozenset[str], list[int]] = defaultdict(list)
         for call in self._changes:
+            alike[frozenset(map(_like, self.changed_by(call)))].append(call)
+        # A few saves of each sort stand for all, since a folder may hold thousands of files.
+        calls = sorted(call for each in alike.values() for call in each[:3])
+        sizes: dict[str, int] = defaultdict(int)
+        for call in calls:
             own: dict[str, int] = defaultdict(int)
             for name, entry in self.changed_by(call).items():
-                own[_like(self._checkpoint_of(name))] += entry.size
+                own[_like(self._checkpoint_of(name, calls))] += entry.size
             sizes |= {name: max(size, sizes[name]) for name, size in own.items()}
         return sorted(name for name, size in sizes.items() if 2 * size >= max(sizes.values()))
 
-    def _checkpoint_of(self, name: str) -> str:
+    def _checkpoint_of(self, name: str, calls: list[int]) -> str:
         """The outermost folder that every save which touches it writes as a whole, or the file."""
         for parent in [*map(str, PurePath(name).parents)][-2::-1]:
             touched = [
                 (inside, _within(self.in_batch(call + 1), parent).keys() - self.logs)
-                for call in self._changes
+                for call in calls
                 if (inside := _within(self.changed_by(call), parent))
             ]
             # A file such as config.json is written again with the same content.
@@ -169,7 +175,7 @@ def newest(folder: Path, globs: Collection[str], *, are_learnt: bool) -> Path | 
     for pattern in globs:
         for path in folder.glob(pattern):
             name = str(path.relative_to(folder))
-            if not are_learnt or (_like(name) == pattern and fnmatch.fnmatchcase(name, pattern)):
+            if not are_learnt or (_like(name) == pattern):
                 found.append(path)
 
     def age(path: Path) -> tuple[int, list[int]]:

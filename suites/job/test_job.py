@@ -171,7 +171,7 @@ def test_a_growing_log_is_no_save(record):
 )
 def test_a_checkpoint_is_named_like_what_finished_saves_left(record, save, latest):
     commands = [f"n={n}; {save}; echo step $n of a long and wordy log >> log" for n in (8, 9, 10)]
-    globs = record(*commands, "touch ckpt-11.pt.tmp tmp; echo final > model.pt").checkpoint_globs()
+    globs = record(*commands, "touch ckpt-11.pt.tmp tmp; echo final > model.pt").checkpoint_globs
     assert newest(record.folder, globs, are_learnt=True) == record.folder / latest
 
 

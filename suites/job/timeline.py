@@ -54,6 +54,9 @@ def timeline(
         start = columns[0] if columns else last if is_over else len(shown)
         last = columns[-1] if columns else start
         cells = [_cell(own.get(each), culprit, note) for each in shown[start : last + 1] if columns]
+        # The first run shares its batches with the uninterrupted one.
+        if any(batch is culprit for batch in own.values()):
+            culprit = None
         if label.startswith("restart") and life.read and own and min(own) in shown:
             save = Cell(f"| {shortened(_checkpoint(life.read), 40)}", "cut")
             rows.append(Row("checkpoint", [save], start + len(margin)))
