@@ -24,25 +24,6 @@ def marks(entry, slow=False):
     return [*found, pytest.mark.slow] if slow else found
 
 
-# The contracts whose fixtures state their skips and kinds, and set only the options they are about.
-STATED = [
-    "count",
-    "resume",
-    "detect",
-    "partition",
-    #
-    "epoch",
-    #
-    "job",
-    #
-    "pack",
-    "deshard",
-    "exhaust",
-    "deliver",
-    "tensorflow",
-]
-
-
 # Each takes a good part of a minute. CI still runs their catalogued bugs.
 SLOW = {
     "accelerate_shards:padding",
@@ -112,16 +93,15 @@ def test_a_correct_subject_fails_no_law(judge, pytestconfig, seeds, contract, fi
     for seed in seeds:
         results = judge(contract, fixture.subject, seed=seed, **asked)
         assert_conforms(results)
-        if contract in STATED:
-            skipped = skips_in(results)
-            # That law runs on a machine with a GPU.
-            assert {*skipped} ^ {*fixture.skips} <= {"tensorflow.gpu-details"}, skipped
+        skipped = skips_in(results)
+        # That law runs on a machine with a GPU.
+        assert {*skipped} ^ {*fixture.skips} <= {"tensorflow.gpu-details"}, skipped
 
 
 @pytest.mark.parametrize(("contract", "fixture"), each("mutants"))
 def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
     assert fixture.caught_by
-    assert fixture.kind or contract not in STATED
+    assert fixture.kind
     for seed in seeds:
         asked = {"laws": fixture.caught_by, "options": fixture.options}
         for result in judge(
@@ -139,7 +119,7 @@ def each_option(group):
         pytest.param(
             contract, one, name, id=f"{contract}-{one.name}-{name}", marks=marks(one, slow=True)
         )
-        for contract in STATED
+        for contract in CONTRACTS
         for one in fixtures(group, contract)
         for name in one.options
         if not turns_a_law_on(contract, one, name)

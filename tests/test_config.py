@@ -77,7 +77,7 @@ def test_a_known_failure_counts_as_judged_and_goes_stale_once_fixed(configured):
     run = configured.run("certify")
     assert (run.code, run.result["status"]) == (0, "pass")
     assert [known["kind"] for known in run.result["stale"]] == ["lost"]
-    assert "stale" in run.output
+    assert "Stale entry" in run.output
 
 
 def test_a_known_failure_that_never_showed_is_not_called_stale(configured):
