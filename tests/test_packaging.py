@@ -3,6 +3,7 @@
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -52,6 +53,12 @@ def wheel(source, tmp_path_factory):
 def installed(wheel, checkout, tmp_path_factory):
     pins = ["--constraint", checkout / "constraints.txt"]
     return environment_with(tmp_path_factory.mktemp("venv"), *pins, wheel, "pytest-xdist")
+
+
+def test_the_lowest_constraints_are_the_lower_bounds_of_the_base_install(checkout):
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())["project"]
+    pins = (checkout / "constraints-lowest.txt").read_text().splitlines()[1:]
+    assert pins == [each.replace(">=", "==") for each in project["dependencies"]]
 
 
 def test_the_wheel_holds_the_whole_tree_under_one_name(wheel, source):

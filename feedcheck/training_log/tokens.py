@@ -28,7 +28,7 @@ class Hashed(NamedTuple):
 def hash_rows(rows: Any) -> Hashed:
     """`rows` is an array or a tensor of any shape, whose last axis is a row, or lists of tokens."""
     if hasattr(rows, "detach") and "numpy" in sys.modules:
-        rows = rows.detach().cpu().numpy()
+        rows = rows.numpy(force=True)
     if hasattr(rows, "__array__") and "numpy" in sys.modules:
         array = sys.modules["numpy"].asarray(rows)
         if array.dtype.kind in "iu" and array.ndim and array.size:
@@ -45,10 +45,10 @@ def _hash_array(rows: Any) -> Hashed:
     """The same sums as in `_hash_lists`. Unsigned integers wrap around, as the mask does there."""
     length, every = rows.shape[1], _every(len(rows) * max(rows.shape[1] - WINDOW + 1, 0))
     forward, back = _power_arrays(length.bit_length())
-    sums = sys.modules["numpy"].zeros((len(rows), length + 1), "uint64")
+    numpy = sys.modules["numpy"]
+    sums = numpy.zeros((len(rows), length + 1), "uint64")
     terms = sums[:, 1:]
-    terms[...] = rows
-    terms += 1
+    numpy.add(rows, 1, out=terms, dtype="uint64", casting="unsafe")
     terms *= forward[:length]
     terms.cumsum(axis=1, out=terms)
     hashes = sums[:, WINDOW:] - sums[:, :-WINDOW]

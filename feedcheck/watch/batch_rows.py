@@ -46,25 +46,25 @@ class BatchRows:
     """The first batch decides how a process names its records."""
 
     def __init__(self) -> None:
-        self._kind: Literal["", "tokens", "indices", "content"] = ""
+        self.kind: Literal["", "tokens", "indices", "content"] = ""
         self._last: list[Fetch] = []
         # The size of the dataset, where a loader tells it.
         self.records = 0
 
     def pending(self, batch: Batch) -> PendingRow:
         tokens = [rows for rows in map(_tokens_in, batch.inputs) if rows is not None]
-        if not self._kind:
+        if not self.kind:
             has_indices = any(fetch.indices is not None for fetch in batch.fetches)
-            self._kind = "tokens" if tokens else "indices" if has_indices else "content"
+            self.kind = "tokens" if tokens else "indices" if has_indices else "content"
             self.records = sum(fetch.epoch.records or 0 for fetch in batch.fetches[:1])
-        if self._kind == "indices":
+        if self.kind == "indices":
             # A batch that is cut into micro-batches counts once.
             new = [fetch for fetch in batch.fetches if fetch not in self._last]
             self._last = batch.fetches or self._last
             return PendingRow([index for fetch in new for index in fetch.indices or ()])
-        if self._kind == "content":
+        if self.kind == "content":
             tokens = [_bits_of(next(iter(each.values()))) for each in batch.inputs if each]
-        return _on_the_way(tokens, are_tokens=self._kind == "tokens")
+        return _on_the_way(tokens, are_tokens=self.kind == "tokens")
 
 
 def _tokens_in(inputs: Arrays) -> Any:
@@ -90,7 +90,7 @@ def _bits_of(array: Any) -> Any:
     rows = array.reshape(len(array), -1)
     sample = rows[:, :: rows.shape[1] // _VALUES_HASHED + 1]
     if _is_tensor(sample):
-        return sample.float().contiguous().view(sys.modules["torch"].int32)
+        return sample.detach().float().contiguous().view(sys.modules["torch"].int32)
     return sample.astype("float32", order="C").view("int32")
 
 
@@ -101,7 +101,7 @@ def _is_tensor(value: Any) -> bool:
 def _local(array: Any) -> Any:
     if not _is_tensor(array):
         return sys.modules["numpy"].asarray(array)
-    return (array.to_local() if hasattr(array, "to_local") else array).detach()
+    return array.to_local() if hasattr(array, "to_local") else array
 
 
 def _on_the_way(arrays: list[Any], *, are_tokens: bool) -> PendingRow:

@@ -49,9 +49,12 @@ class Recorder(Listener):
 
     def batch(self, batch: Batch) -> None:
         self._has_batch = True
-        if self._writer.last_step is None:
+        has_own_log = self._writer.last_step is not None
+        if not has_own_log:
             self._waiting.append((self._updates, self._rows.pending(batch)))
             self._write_rows(wait=False)
+        # Following costs time, and only indices need it.
+        self.follows_transforms = not has_own_log and self._rows.kind == "indices"
 
     def before_update(self, model: Model) -> None:
         self._trainer = os.getpid(), threading.get_ident()
@@ -66,10 +69,10 @@ class Recorder(Listener):
         """Optimizers that step together make one step. A rank may never see a batch."""
         if not self._has_batch and model.number:
             return
-        if not self._has_batch and self._writer.last_step is None:
+        own_step = self._writer.last_step
+        if not self._has_batch and own_step is None:
             self._waiting.append((self._updates, PendingRow()))
         self._write_rows(wait=False)
-        own_step = self._writer.last_step
         self._done = self._updates if own_step is None else own_step
         self._updates, self._has_batch = self._updates + 1, False
 

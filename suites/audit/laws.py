@@ -30,6 +30,8 @@ def log(subject: AuditSubject, case: None) -> None:
             "Copy every node's files into the folder. A rank that reads no data, as in a "
             "pipeline's middle, must log an empty list in each step."
         )
+        if run.log.unwritten or any(file.stopped for file in run.log.files):
+            advice = "Mend the cause before the next restart. The other laws judge what was logged."
         lines = [f"  {line}" for line in missing[:_SHOWN] + more]
         raise CannotJudge("\n".join(["the log is incomplete. It lacks:", *lines, advice]))
     if not run.has_its_start:

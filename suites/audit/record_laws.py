@@ -12,6 +12,10 @@ _REPLACEMENT = (
     "If records are drawn with replacement, --set sampling=replacement. Then no repeated or "
     "missing record is a fault."
 )
+_NOT_RECORDS = (
+    "Evaluation must not call feedcheck.log. Pass an id of several parts as a tuple, and use "
+    "log_tokens where packing spreads a document over several rows."
+)
 # A corpus may hold a row twice, but not this share of all its different rows.
 _TOO_MANY_TWICE = 0.4
 _SAME_BATCH = """
@@ -159,12 +163,9 @@ def _about_repeats(subject: AuditSubject, epoch: Epoch) -> list[str]:
             "If the last batch is padded on purpose, --set remainder=pad. Then less than a step "
             "of each epoch may repeat, for any reason."
         )
+        details.append(_NOT_RECORDS)
     else:
-        details.append(_REPLACEMENT)
-        details.append(
-            "Evaluation must not call feedcheck.log. Pass an id of several parts as a tuple, and "
-            "use log_tokens where one document spans several rows."
-        )
+        details += [_REPLACEMENT, _NOT_RECORDS]
     return details
 
 

@@ -108,6 +108,18 @@ def test_a_stage_that_reads_no_data_logs_empty_steps(log):
     assert log.audit().outcome == (0, [])
 
 
+@pytest.mark.needs("trl")
+def test_trls_wrapped_packing_passes_though_documents_span_rows(log):
+    from feedcheck.fixtures.adapters.hf_packers import packed
+
+    rows = [row["input_ids"] for row in packed(corpus(60), 128, "wrapped")]
+    steps = [(n, 0, rows[4 * n : 4 * n + 4]) for n in range(-(-len(rows) // 4))]
+    log.life(steps[:9], tokens=True)
+    log.life(steps[9:], tokens=True)
+    audited = log.audit(f"records={len(rows)}", "finished=true")
+    assert (audited.code, audited.verdicts) == (0, ["confirmed"])
+
+
 def mixed(first, last, web, by_batch=False):
     draw, rows = random.Random(first), []
     for step in range(first, last):
