@@ -7,7 +7,7 @@ validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }
 nav:
   - index.md
   - Tutorial: [tutorial.md]
-  - Guides: [adapters.md, files.md, ranks.md, trainers.md, ci.md, regressions.md, troubleshooting.md]
+  - Guides: [adapters.md, files.md, ranks.md, trainers.md, pretraining.md, ci.md, regressions.md, troubleshooting.md]
   - Reference:
       - reference.md
       - contracts/epoch.md

@@ -10,7 +10,7 @@ import pytest
 
 from feedcheck import core, toolkit
 from feedcheck.runner.settings import find_contract
-from feedcheck.suites import CONTRACTS
+from feedcheck.suites import BUNDLED
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = {
@@ -24,6 +24,7 @@ SLOW = {"docs/trainers.md", "docs/files.md"}
 NEEDS = {
     "README.md": ["torchdata"],
     "docs/trainers.md": ["torch"],
+    "docs/pretraining.md": ["torch"],
     "docs/files.md": ["litdata"],
     "docs/contracts/epoch.md": ["torch"],
     "docs/contracts/deshard.md": ["jax"],
@@ -31,9 +32,10 @@ NEEDS = {
 }
 
 
-@pytest.mark.parametrize("name", CONTRACTS)
+@pytest.mark.parametrize("name", BUNDLED)
 def test_a_contracts_page_has_its_laws_word_for_word_and_its_options(name):
-    contract, page = find_contract(name), PAGES[f"docs/contracts/{name}.md"].read_text()
+    path = PAGES.get(f"docs/contracts/{name}.md") or PAGES[f"docs/{name}.md"]
+    contract, page = find_contract(name), path.read_text()
     laws = page.partition("## Laws")[2].partition("\n## ")[0]
     rows = re.findall(rf"^\| `({name}\.[\w-]+)` \| (.*?) \|", laws, re.MULTILINE)
     assert rows == [(law.id, law.statement) for law in contract.laws]

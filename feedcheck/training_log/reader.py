@@ -7,7 +7,7 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import msgspec
 from msgspec import Meta, Struct
@@ -18,7 +18,7 @@ from feedcheck.training_log.writer import FORMAT, STOPPED, SUFFIX
 MAX_LINE_BYTES = 16 << 20
 _Whole = Annotated[int, Meta(gt=-(2**62), lt=2**62)]
 _Id = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
-# Before 0.21, msgspec's DecodeError is not a ValueError.
+# In msgspec 0.19 and 0.20, DecodeError is not a ValueError.
 _BAD_JSON = (msgspec.DecodeError, ValueError, RecursionError)
 
 
@@ -47,9 +47,6 @@ class LoggedRow(Struct, gc=False):
     ids: list[_Id | str]
     time: float = 0.0
     epoch: _Whole | None = None
-    state: Any = None
-    # While a job is checked: the sizes of the files that it has written since the last row.
-    saved: list[int] = []
     source: str | list[str] | None = None
     # If `every` is not 0, the ids are digests of content. See `tokens.Hashed`.
     windows: list[_Id] = []
@@ -102,18 +99,6 @@ class LogFile:
                 )
             last = row.step
             yield row
-
-    def rows(self, name: str) -> Iterator[tuple[int, bytes, LoggedRow]]:
-        for entry in self.entries():
-            if isinstance(entry, GaveUp):
-                raise CannotJudge(f"{name}: feedcheck.log had to stop writing: {entry.error}")
-            if isinstance(entry, LoggedRow):
-                yield 0, b"", entry
-
-
-def log_files(folder: Path) -> list[LogFile]:
-    files = filter(None, map(open_log, log_paths(folder)))
-    return sorted(files, key=lambda file: (file.header.started, file.path))
 
 
 def log_paths(folder: Path) -> list[Path]:

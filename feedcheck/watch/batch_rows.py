@@ -63,7 +63,9 @@ class BatchRows:
             self._last = batch.fetches or self._last
             return PendingRow([index for fetch in new for index in fetch.indices or ()])
         if self.kind == "content":
-            tokens = [_bits_of(next(iter(each.values()))) for each in batch.inputs if each]
+            firsts = [next(iter(each.values())) for each in batch.inputs if each]
+            # A later stage of a pipeline is given activations, which ask for their gradient.
+            tokens = [_bits_of(a) for a in firsts if not getattr(a, "requires_grad", False)]
         return _on_the_way(tokens, are_tokens=self.kind == "tokens")
 
 
@@ -90,7 +92,7 @@ def _bits_of(array: Any) -> Any:
     rows = array.reshape(len(array), -1)
     sample = rows[:, :: rows.shape[1] // _VALUES_HASHED + 1]
     if _is_tensor(sample):
-        return sample.detach().float().contiguous().view(sys.modules["torch"].int32)
+        return sample.float().contiguous().view(sys.modules["torch"].int32)
     return sample.astype("float32", order="C").view("int32")
 
 
@@ -110,6 +112,10 @@ def _on_the_way(arrays: list[Any], *, are_tokens: bool) -> PendingRow:
     if not on_gpu:
         return PendingRow(arrays=arrays, are_tokens=are_tokens)
     cuda = sys.modules["torch"].cuda
+    if cuda.is_current_stream_capturing():
+        raise RuntimeError(
+            "record cannot see the steps of a CUDA graph. Call feedcheck.log instead"
+        )
     copies = [each.to("cpu", non_blocking=True) for each in on_gpu]
     copied = cuda.current_stream(on_gpu[0].device).record_event()
     return PendingRow(arrays=copies, are_tokens=are_tokens, copied=copied)

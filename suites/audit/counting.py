@@ -48,10 +48,13 @@ def _by_hashing(db: Database, table: str, epochs: list[int]) -> tuple[dict[int, 
     """One pass serves a block of 64 epochs: each id gets a bit for each epoch that has it."""
     bits = sorted({epoch % 64 for epoch in epochs})
     counts = "".join(f", sum((mask >> {bit}) & 1)" for bit in bits)
+    # A key that is a constant costs DuckDB nothing.
+    only = epochs[0] // 64
+    block = f"{only}::BIGINT" if epochs[-1] // 64 == only else "epoch >> 6"
     blocks = db.run(
         f"""SELECT block, count(*){counts} FROM (
-            SELECT epoch >> 6 AS block, bit_or(1::UBIGINT << (epoch & 63)::UBIGINT) mask
-            FROM {table} GROUP BY block, id) GROUP BY block"""
+            SELECT {block} AS block, id, bit_or(1::UBIGINT << (epoch & 63)::UBIGINT) mask
+            FROM {table} GROUP BY ALL) GROUP BY block"""
     )
     different = {
         64 * block + bit: number

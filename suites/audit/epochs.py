@@ -199,6 +199,11 @@ class Epochs:
                 epoch.repeated = max(epoch.size - records, 0) if has_epochs else 0
             elif not self.are_repacked and epoch.size <= usual:
                 epoch.lost = fullest - epoch.different
+            elif not self.are_repacked and usual and has_epochs:
+                # An epoch has repeated rows if it is longer than another, with no new row to show.
+                extra = epoch.size - usual - (epoch.different - min(fullest, usual))
+                is_longer = min(extra, epoch.size - usual) >= epoch.widest_step
+                epoch.repeated = epoch.size - usual if is_longer else 0
 
     def _infer(self) -> None:
         """Any corpus repeats some rows, so laps of tokens count only if one has each row once."""

@@ -146,7 +146,8 @@ def _same_batches(subject: AuditSubject) -> list[str]:
 def _about_repeats(subject: AuditSubject, epoch: Epoch) -> list[str]:
     run, epochs = subject.run, subject.epochs
     if run.log.has_tokens:
-        return [f"It has {epoch.size:,} rows, and option records is {subject.options.records:,}."]
+        expected = "option records is" if subject.options.records else "another epoch has"
+        return [f"It has {epoch.size:,} rows, and {expected} {epoch.size - epoch.repeated:,}."]
     found = epochs.repeats(epoch, _SHOWN)
     details = [f"record {_shown(id)} came in step {a} and in step {b}" for id, a, b in found]
     if restart := run.restart_before(found[0][2], found[0][1] + 1):
