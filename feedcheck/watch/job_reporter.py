@@ -26,7 +26,7 @@ from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.watch.fingerprints import Precision
 from feedcheck.watch.hooks import InjectedError, guarded
 from feedcheck.watch.listener import Batch, Epoch, Listener, Model
-from feedcheck.watch.row_names import Namer
+from feedcheck.watch.row_names import Namer, sliced_contents
 
 FOLDER_VARIABLE, SCRATCH_VARIABLE = "FEEDCHECK_FOLDER", "FEEDCHECK_SCRATCH"
 # Folders of installed packages beyond the interpreter's own.
@@ -66,14 +66,16 @@ def socket_in(folder: str) -> Iterator[str]:
 
 
 class JobReporter(Listener):
-    follows_transforms = True
+    follows_transforms = follows_slices = True
 
     def __init__(self, is_new_interpreter: bool) -> None:
         self._folder = os.environ[FOLDER_VARIABLE]
         self._scratch = os.environ[SCRATCH_VARIABLE]
         self._namer = Namer()
         self._models: dict[int, Model] = {}
-        self._has_updated = self._has_written_outside = False
+        self._has_written_outside = False
+        # Which of the next batch and the next save have yet to report the weights.
+        self._weights_due: set[str] = set()
         # The process and the thread that train, once they are known.
         self._trainer = (0, 0)
         self._is_new_interpreter = is_new_interpreter
@@ -112,6 +114,8 @@ class JobReporter(Listener):
         if names and all(each.in_dataset is not None for each in names):
             row["ids"] = [each.in_dataset for each in names]
             row["sampled"] = [each.sampled for each in names]
+        if len(sliced := sliced_contents(batch)) == len(names):
+            row["sliced"] = sliced
         epochs = {fetch.epoch for fetch in batch.fetches}
         row["is_fetched"] = bool(epochs)
         if len(epochs) == 1:
@@ -122,10 +126,11 @@ class JobReporter(Listener):
     def _send_row(self, kind: str, row: dict[str, Any], **more: Any) -> None:
         self._trainer = os.getpid(), threading.get_ident()
         self.send_imports()
-        self._send_weights()
+        self._send_weights("batch")
         self.send(kind, row=row, **more)
 
     def discarded(self) -> None:
+        self._namer.forget()
         self.send("discarded")
 
     def before_update(self, model: Model) -> None:
@@ -133,13 +138,17 @@ class JobReporter(Listener):
         self.send("stepping", optimizer=model.number, rates=model.learning_rates(), start=start)
 
     def after_update(self, model: Model) -> None:
-        self._models[model.number], self._has_updated = model, True
+        self._models[model.number], self._weights_due = model, {"batch", "save"}
         self.send("stepped", end=_fingerprints(model))
 
-    def _send_weights(self) -> None:
-        """A job may clip or normalise its weights after an update, and save them only then."""
-        if self._has_updated:
-            self._has_updated, weights = False, {}
+    def _send_weights(self, occasion: str) -> None:
+        """A job may clip or normalise its weights after an update, and save them only then.
+
+        The next batch has the last word, since a save may hold weights that were swapped in.
+        """
+        if occasion in self._weights_due:
+            self._weights_due -= {occasion, "save"}
+            weights = {}
             for number, model in self._models.items():
                 with contextlib.suppress(ReferenceError):  # The job has dropped that optimizer.
                     weights[number] = model.weights()
@@ -204,7 +213,7 @@ class JobReporter(Listener):
     def _send_operation(self, event: str, inside: list[str], flags: int) -> None:
         is_trainer = self._trainer == (os.getpid(), threading.get_ident())
         if is_trainer:
-            self._send_weights()
+            self._send_weights("save")
         opening = ""
         if event in ("open", "sqlite3.connect"):
             opening = "rewrite" if flags & (os.O_TRUNC | os.O_EXCL) else "update"

@@ -33,6 +33,8 @@ class Fetch:
     indices: list[int] | None = None
     # The same before a Subset translates them, which is how the sampler chose them.
     sampled: list[int] | None = None
+    # For rows that the job cut out of a larger tensor, with no loader: the values in each row.
+    slice_width: int = 0
     serial: int = field(default_factory=_serials.__next__)
 
 
@@ -44,6 +46,8 @@ class Batch:
     inputs: list[Arrays]
     # The loaders' batches that those inputs were made from, oldest first.
     fetches: list[Fetch]
+    # Without a loader: the rows of a larger tensor that they were made from, if that was followed.
+    slices: list[Fetch] = field(default_factory=list)
 
 
 @dataclass
@@ -72,6 +76,8 @@ class Listener:
     # Whether to follow a loader's batch through every torch operation to the model. That costs
     # microseconds for each. Without it, the model must get the loader's tensors or views of them.
     follows_transforms = False
+    # Whether rows that the job cuts out of a tensor are followed too, as in `images[indices]`.
+    follows_slices = False
     # Whether to go on following between a backward pass and the loader's next batch. The
     # optimizer's operations come then, and following them costs milliseconds.
     follows_past_backward = True

@@ -26,6 +26,10 @@ class Namer:
     def __init__(self) -> None:
         self._used: weakref.WeakKeyDictionary[Fetch, set[int]] = weakref.WeakKeyDictionary()
 
+    def forget(self) -> None:
+        """The gradient was cleared, so the same rows may come again, as they do in a closure."""
+        self._used.clear()
+
     def names(self, batch: Batch) -> list[Name]:
         if not batch.fetches:
             return [name for inputs in batch.inputs for name in _contents(inputs)]
@@ -38,6 +42,11 @@ class Namer:
             found += [names[place] for place in places if place not in self._used[fetch]]
             self._used[fetch].update(places)
         return found
+
+
+def sliced_contents(batch: Batch) -> list[int | str]:
+    """The rows as they were cut out of the job's data, before any augmentation."""
+    return [name.content for each in batch.slices for name in _contents(each.arrays)]
 
 
 def _fetched(fetch: Fetch) -> list[Name]:

@@ -43,13 +43,16 @@ def take_batch(loss: Any) -> tuple[Batch, Any] | None:
     if _thread.call and not calls:
         calls = [_thread.call]
     # The first call that a loader fed is the model's. Later ones, such as the loss, get labels.
-    first = next((call for call in calls if call.fetches), calls[0] if calls else None)
+    fed = (call for call in calls if call.fetches and not call.fetches[-1].slice_width)
+    first = next(fed, calls[0] if calls else None)
     calls = [call for call in calls if first and call.callee is first.callee]
-    fetches = torch_loaders.oldest_first(fetch for call in calls for fetch in call.fetches)
-    fetches = fetches or torch_loaders.sources_of(torch_loaders.tensors_in(loss))
-    if not (calls or fetches):
-        return None
-    return Batch([call.inputs for call in calls], [*fetches]), first and first.callee
+    sources = torch_loaders.oldest_first(fetch for call in calls for fetch in call.fetches)
+    of_loss = torch_loaders.sources_of(torch_loaders.tensors_in(loss))
+    fetches = [each for each in sources if not each.slice_width]
+    fetches = fetches or [each for each in of_loss if not each.slice_width]
+    slices = [] if fetches else [*(sources if calls else of_loss)]
+    inputs = [call.inputs for call in calls] or [each.arrays for each in slices]
+    return (Batch(inputs, fetches, slices), first and first.callee) if inputs or fetches else None
 
 
 def forget_reached() -> None:

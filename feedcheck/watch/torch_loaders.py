@@ -1,6 +1,7 @@
 """Which batch of a DataLoader a tensor was made from."""
 
 import functools
+import math
 import operator
 import threading
 import weakref
@@ -18,18 +19,27 @@ from feedcheck.watch.listener import Arrays, Epoch, Fetch
 _sources: dict[int, tuple[Any, tuple[Fetch, ...]]] = {}
 _passes: "weakref.WeakKeyDictionary[Any, _Pass]" = weakref.WeakKeyDictionary()
 _JOINS = (torch.cat, torch.concat, torch.concatenate, torch.stack, torch.vstack)
+_CUTS = {"__getitem__", "index_select", "narrow", "split", "chunk", "tensor_split"}
 
 
 def sources_of(tensors: Iterable[Any], *, joined: bool = False) -> tuple[Fetch, ...]:
-    """The newest batch wins, since a hidden state or a running mean carries older ones along."""
+    """The newest batch wins, since a hidden state or a running mean carries older ones along.
+
+    A loader's batch wins over a slice, and a wide slice over a narrow one, such as its indices.
+    """
     found = []
     for tensor in tensors:
         entry = _sources.get(id(tensor)) or _sources.get(id(tensor._base))
         if entry:
             found.append(entry[1])
+    best = max(found, key=lambda each: (_weight(each), each[-1].serial, len(each)), default=())
     if joined:
-        return oldest_first(fetch for fetches in found for fetch in fetches)
-    return max(found, key=lambda fetches: (fetches[-1].serial, len(fetches)), default=())
+        return oldest_first(f for each in found if _weight(each) == _weight(best) for f in each)
+    return best
+
+
+def _weight(fetches: tuple[Fetch, ...]) -> float:
+    return fetches[-1].slice_width or math.inf
 
 
 def oldest_first(fetches: Iterable[Fetch]) -> tuple[Fetch, ...]:
@@ -56,14 +66,27 @@ class Follower(overrides.TorchFunctionMode):  # type: ignore[misc]
     ) -> Any:
         result = function(*arguments, **(named or {}))
         if not torch.compiler.is_compiling():
-            _pass_on((arguments, named), result, any(function is each for each in _JOINS))
+            _pass_on(function, arguments, named, result)
         return result
 
 
 @guarded
-def _pass_on(arguments: Any, result: Any, joined: bool) -> None:
-    if isinstance(result, torch.Tensor | tuple | list):
-        mark(result, sources_of(tensors_in(arguments), joined=joined))
+def _pass_on(function: Any, arguments: Any, named: Any, result: Any) -> None:
+    if not isinstance(result, torch.Tensor | tuple | list):
+        return
+    joined = any(function is each for each in _JOINS)
+    sources = sources_of(tensors_in((arguments, named)), joined=joined)
+    mark(result, sources)
+    is_cut = listeners[0].follows_slices and getattr(function, "__name__", "") in _CUTS
+    if is_cut and arguments and not (sources and not sources[-1].slice_width):
+        for part in tensors_in(result):
+            _mark_slice(arguments[0], part)
+
+
+def _mark_slice(whole: Any, part: Any) -> None:
+    has_whole_rows = part.ndim and part.ndim == whole.ndim and part.shape[1:] == whole.shape[1:]
+    if has_whole_rows and part.numel() and len(part) < len(whole) and not whole.requires_grad:
+        mark(part, (Fetch(Epoch(), {"": part.detach()}, slice_width=part[0].numel()),))
 
 
 def pause_following() -> Any:
@@ -78,10 +101,11 @@ def resume_following(mode: Any) -> None:
         overrides._push_mode(mode)
 
 
-def _start_following() -> None:
+def start_following() -> None:
     """Another mode would pop ours when its block ends. A device's mode puts ours back."""
     stack = overrides._get_current_function_mode_stack()
-    if all(type(mode).__name__ == "DeviceContext" for mode in stack):
+    is_main = threading.current_thread() is threading.main_thread()
+    if is_main and all(type(mode).__name__ == "DeviceContext" for mode in stack):
         overrides._push_mode(Follower())
 
 
@@ -163,8 +187,8 @@ def _fetched(iterator: Any, batch: Any) -> None:
     # The Fetch holds aliases, so that it does not keep alive the tensors that refer to it.
     arrays = {name: each.detach() for name, each in arrays_in(batch, torch.Tensor).items()}
     mark(batch, (_passes[iterator].fetch(task, arrays),))
-    if listeners[0].follows_transforms and threading.current_thread() is threading.main_thread():
-        _start_following()
+    if listeners[0].follows_transforms:
+        start_following()
 
 
 @guarded

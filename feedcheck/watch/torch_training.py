@@ -144,6 +144,8 @@ def install() -> None:
     def watched_create(self: Any, *arguments: Any, **named: Any) -> None:
         training.has_optimizer = True
         create(self, *arguments, **named)
+        if listeners and listeners[0].follows_slices:
+            torch_loaders.start_following()
 
     torch.autograd.backward, torch.optim.Optimizer.__init__ = watched_backward, watched_create
     register_optimizer_step_pre_hook(_hook(training.before_step))

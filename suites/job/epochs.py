@@ -36,6 +36,9 @@ def trained(life: Life, batches: Batches) -> Batches:
     kept = {}
     for rank, own in batches.items():
         applied = [b for b in own if b.ids and b.update < len(life.updates.get(rank, ()))]
+        # A closure, or sharpness-aware minimisation, clears a batch's gradient and takes it again.
+        used = {(b.update, *b.ids) for b in applied if not b.is_skipped}
+        applied = [b for b in applied if not (b.is_skipped and (b.update, *b.ids) in used)]
         windows = Counter((b.update, b.is_skipped) for b in applied)
         usual = max((n for (_, is_skipped), n in windows.items() if not is_skipped), default=0)
         # A job that clears half of its gradients, or a short window's, is losing them.

@@ -121,7 +121,12 @@ def _sabotaged_batches(law: str, batches: list[Batch]) -> list[Batch]:
         return [replace(each, state="another") for each in batches]
     if law == "job.order":
         return [
-            replace(own, ids=other.ids[::-1], contents=other.contents[::-1], sampled=other.sampled)
-            for own, other in zip(batches, reversed(batches), strict=True)
+            replace(other, step=own.step, update=own.update, is_skipped=own.is_skipped)
+            for own, other in zip(batches, map(_backwards, batches[::-1]), strict=True)
         ]
-    return [batches[0], *batches]
+    return [replace(batches[0], is_skipped=False), *batches]
+
+
+def _backwards(batch: Batch) -> Batch:
+    names = {name: getattr(batch, name)[::-1] for name in ("ids", "contents", "sliced")}
+    return replace(batch, **names)

@@ -27,6 +27,8 @@ def named(lives: Sequence[Life]) -> Named:
     """The first of `lives` is the uninterrupted run, whose updates give rows their names."""
     if _has_stable_indices(lives):
         return Named([*lives], {})
+    if _is_augmented_after_slicing(lives):
+        lives = [*map(_as_sliced, lives)]
     names: dict[Id, Id] = {}
     descriptions: dict[Id, str] = {}
     for index, life in enumerate(lives):
@@ -51,6 +53,21 @@ def named(lives: Sequence[Life]) -> Named:
         return replace(life, watched=watched)
 
     return Named([*map(renamed, lives)], {} if lives[0].logged else descriptions)
+
+
+def _is_augmented_after_slicing(lives: Sequence[Life]) -> bool:
+    """A slice may be a mask or a table, so it names rows only where their content cannot."""
+    first, *later = ([b for own in each.watched.values() for b in own if b.ids] for each in lives)
+    known = {content for batch in first for content in batch.contents}
+    if all(content in known for own in later for batch in own for content in batch.contents):
+        return False
+    is_varied = len({tuple(batch.sliced) for batch in first}) > 1
+    return is_varied and all(batch.sliced for own in (first, *later) for batch in own)
+
+
+def _as_sliced(life: Life) -> Life:
+    watched = {r: [replace(b, contents=b.sliced) for b in own] for r, own in life.watched.items()}
+    return replace(life, watched=watched)
 
 
 def _rows(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Id, str]]:
