@@ -26,7 +26,7 @@ from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.watch.fingerprints import Precision
 from feedcheck.watch.hooks import InjectedError, guarded
 from feedcheck.watch.listener import Batch, Epoch, Listener, Model
-from feedcheck.watch.row_names import Namer, sliced_contents
+from feedcheck.watch.row_names import Namer, sliced_names
 
 FOLDER_VARIABLE, SCRATCH_VARIABLE = "FEEDCHECK_FOLDER", "FEEDCHECK_SCRATCH"
 # Folders of installed packages beyond the interpreter's own.
@@ -114,8 +114,7 @@ class JobReporter(Listener):
         if names and all(each.in_dataset is not None for each in names):
             row["ids"] = [each.in_dataset for each in names]
             row["sampled"] = [each.sampled for each in names]
-        if len(sliced := sliced_contents(batch)) == len(names):
-            row["sliced"] = sliced
+        row["sliced"] = [(each.content, each.preview) for each in sliced_names(batch)]
         epochs = {fetch.epoch for fetch in batch.fetches}
         row["is_fetched"] = bool(epochs)
         if len(epochs) == 1:

@@ -44,9 +44,9 @@ class Namer:
         return found
 
 
-def sliced_contents(batch: Batch) -> list[int | str]:
+def sliced_names(batch: Batch) -> list[Name]:
     """The rows as they were cut out of the job's data, before any augmentation."""
-    return [name.content for each in batch.slices for name in _contents(each.arrays)]
+    return [name for each in batch.slices for name in _contents(each.arrays)]
 
 
 def _fetched(fetch: Fetch) -> list[Name]:

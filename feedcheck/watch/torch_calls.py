@@ -50,9 +50,16 @@ def take_batch(loss: Any) -> tuple[Batch, Any] | None:
     of_loss = torch_loaders.sources_of(torch_loaders.tensors_in(loss))
     fetches = [each for each in sources if not each.slice_width]
     fetches = fetches or [each for each in of_loss if not each.slice_width]
-    slices = [] if fetches else [*(sources if calls else of_loss)]
+    slices = [each for call in calls for each in _slices_of(call)] if calls else [*of_loss]
+    slices = [] if fetches else slices
     inputs = [call.inputs for call in calls] or [each.arrays for each in slices]
     return (Batch(inputs, fetches, slices), first and first.callee) if inputs or fetches else None
+
+
+def _slices_of(call: Call) -> tuple[Fetch, ...]:
+    """Slices are the call's rows only if they have as many. A window of tokens is one row."""
+    rows = sum(len(array) for each in call.fetches for array in each.arrays.values())
+    return call.fetches if rows == len(next(iter(call.inputs.values()))) else ()
 
 
 def forget_reached() -> None:

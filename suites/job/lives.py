@@ -27,8 +27,8 @@ class Batch(Struct):
     # For a watched batch, a digest of each row and its first values.
     contents: list[Id] = []
     previews: list[str] = []
-    # Without a loader: digests of the rows as the job cut them out of its data.
-    sliced: list[Id] = []
+    # Without a loader: the digest and first values of each row as the job cut it out of its data.
+    sliced: list[tuple[Id, str]] = []
     # If `ids` are dataset indices: the indices that the sampler chose.
     sampled: list[int] = []
     # Whether the batch came from a loader.

@@ -61,13 +61,17 @@ def _is_augmented_after_slicing(lives: Sequence[Life]) -> bool:
     known = {content for batch in first for content in batch.contents}
     if all(content in known for own in later for batch in own for content in batch.contents):
         return False
-    is_varied = len({tuple(batch.sliced) for batch in first}) > 1
-    return is_varied and all(batch.sliced for own in (first, *later) for batch in own)
+    return len({repr(batch.sliced) for batch in first if batch.sliced}) > 1
 
 
 def _as_sliced(life: Life) -> Life:
-    watched = {r: [replace(b, contents=b.sliced) for b in own] for r, own in life.watched.items()}
-    return replace(life, watched=watched)
+    """Inputs that are no slice, such as a GAN's noise and its samples, are then no records."""
+
+    def as_sliced(batch: Batch) -> Batch:
+        contents, previews = ([row[n] for row in batch.sliced] for n in (0, 1))
+        return replace(batch, contents=contents, previews=previews)
+
+    return replace(life, watched={r: [*map(as_sliced, own)] for r, own in life.watched.items()})
 
 
 def _rows(batches: Iterable[Batch]) -> Iterator[tuple[Batch, Id, str]]:
