@@ -353,27 +353,38 @@ def test_two_ranks_are_killed_and_audit_agrees(project, tmp_path, name, code):
 
 @pytest.mark.slow
 @pytest.mark.needs("torch")
-def test_a_command_that_starts_its_own_ranks(project):
+@pytest.mark.parametrize(
+    "launcher",
+    [
+        "torch.distributed.run --nproc-per-node 2 --master-addr 127.0.0.1",
+        pytest.param(
+            "accelerate.commands.launch --multi_gpu --num_processes 2 --main_process_ip 127.0.0.1",
+            marks=pytest.mark.needs("accelerate"),
+        ),
+    ],
+)
+def test_an_unedited_script_is_watched_through_its_launcher(project, launcher):
     # torchrun's store listens on every interface.
     isolated = ["unshare", "--map-root-user", "--net"]
     if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
         pytest.skip("no network namespace can be made here")
-    project.write("ranks.py", RANKS)
+    script = """
+        import pathlib, sys
+        import torch.distributed as dist
+        from feedcheck.fixtures.mutants.job_torch import ForgetsTheOptimizer
+
+        dist.init_process_group("gloo")
+        ForgetsTheOptimizer(pathlib.Path(sys.argv[1]), dist.get_rank(), 2)
+    """
+    project.write("train.py", script)
     main = "import feedcheck.core.child_main as m, feedcheck.cli as c; m.raise_loopback(); c.main()"
-    torchrun = [
-        "-m",
-        "torch.distributed.run",
-        "--nproc-per-node",
-        "2",
-        "--master-addr",
-        "127.0.0.1",
-    ]
-    words = ["certify", "job", "--law", "job.once", "--", sys.executable, *torchrun]
+    words = ["certify", "job", "--law", "job.epochs", "--law", "job.weights", "--", sys.executable]
     done = subprocess.run(
-        [*isolated, sys.executable, "-c", main, *words, "ranks.py", "{folder}", "faulty"],
+        [*isolated, sys.executable, "-c", main, *words, "-m", *launcher.split(), *COMMAND[1:]],
         cwd=project.folder,
         env=project.environment | {"GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,
         text=True,
     )
-    assert "repeated 2 records" in done.stdout or "lost 2 records" in done.stdout, done
+    assert "optimizer's state is not that of the weights" in done.stdout, done
+    assert "update of rank 0" in done.stdout and "1 failed, 1 passed" in done.stdout

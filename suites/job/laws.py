@@ -246,12 +246,14 @@ def state(subject: TrainingJob, case: Kills) -> None:
 def torn(subject: TrainingJob, case: Kills) -> None:
     """What holds after a kill holds after one that comes while a checkpoint is being written."""
     _as_after_one_kill(subject, case)
+    _require_the_earlier_checkpoint(subject, case)
 
 
 @_opt_in("preempt", kill_points.preemptions)
 def preempt(subject: TrainingJob, case: Kills) -> None:
     """What holds after a kill holds after SIGTERM, SIGINT or an exception in the training step."""
     _as_after_one_kill(subject, case)
+    _require_the_earlier_checkpoint(subject, case)
 
 
 @_opt_in("rescale", kill_points.other_sizes)
@@ -272,3 +274,17 @@ def _as_after_one_kill(subject: TrainingJob, case: Kills) -> None:
         if subject.holds(other.id, case):
             with contextlib.suppress(SetAside, Skip):
                 other.check(subject, case)
+
+
+def _require_the_earlier_checkpoint(subject: TrainingJob, case: Kills) -> None:
+    """A job that starts over loses no record, but it loses all its work in silence."""
+    outcome = subject.outcome(case)
+    # A job may remove its checkpoints once it has finished.
+    if outcome.origin.batches or case.calls[0] >= len(outcome.reference.leading):
+        return
+    before = subject.outcome(replace(case.uninterrupted(), calls=case.calls))
+    subject.outcome(case)
+    if before.origin.batches:
+        details = ["After SIGKILL in that batch, the job goes on from its earlier checkpoint."]
+        summary = "the restart began from nothing: the earlier checkpoint is lost"
+        raise outcome.at_restart(Anomaly("redone", summary, details))

@@ -209,7 +209,7 @@ def test_the_reference_survives_a_change_in_its_number_of_ranks(judge):
 
 
 WITNESS = """
-import json, os, sys
+import contextlib, io, json, os, pathlib, sys, tempfile
 os.environ["KERAS_BACKEND"] = sys.argv[3]
 from feedcheck.core.addresses import load
 from feedcheck.core.subject import Trial
@@ -223,6 +223,9 @@ for params in settings:
     for call in (2, 4, 5, 8):
         outcome = job.outcome(Kills(records=[0, 1, 2, 3], params=params, calls=[call]))
         print(json.dumps([ids_of(outcome.got), outcome.lives[-1].output]))
+with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as output:
+    load(address)([0, 1, 2, 3], pathlib.Path(folder), **params)
+print(json.dumps([ids_of(outcome.expected), output.getvalue()]))
 """
 COMMON = {"batch": 1, "accumulate": 2}
 LIGHTNING = COMMON | {"shuffle": False, "until": "epochs", "loader": "stateful"}
@@ -254,7 +257,8 @@ TRAINERS = [
 def test_the_lineage_agrees_with_a_model_that_counts_its_records(python, name, needs, settings):
     printed = python("-c", WITNESS, f"{ADAPTERS}.{name}_jobs:train", json.dumps(settings), needs)
     runs = [json.loads(line) for line in printed.splitlines()]
-    assert len(runs) == 8
+    # The last is a run that nobody watched, beside the records of one that was.
+    assert len(runs) == 9
     for ids, output in runs:
         weights = json.loads(re.search(r"learnt: (.*)", output)[1])
         assert weights == [Counter(ids)[record] for record in range(4)]
