@@ -1,18 +1,19 @@
 """Prints every figure of docs/benchmarks.md.
 
-python -m benchmarks [release] [split] [speed] [survey] [job] [logs] [power]
+python -m benchmarks [release] [split] [speed] [survey] [job] [exam] [logs] [power]
 """
 
 import compileall
 import sys
 
-from benchmarks import jobs, logs, power, releases, speed
+from benchmarks import exam, jobs, logs, power, releases, speed
 
 PARTS = {
     "release": releases.side_by_side,
     "split": releases.split,
     "speed": speed.against_peers,
     "survey": speed.survey_in_parallel,
+    "exam": exam.score,
     "job": jobs.beside_peers,
     "logs": logs.log_and_audit,
     "power": power.compare,
