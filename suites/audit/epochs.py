@@ -19,7 +19,7 @@ FROM ids WINDOW own AS (PARTITION BY id ORDER BY step)
 """
 
 
-@dataclass
+@dataclass(eq=False)
 class Epoch:
     number: int
     first: int
@@ -73,8 +73,12 @@ class Epochs:
         allowed = self._allowance(epoch)
         if epoch.unlogged:
             return lost > allowed.lost
-        # Under `auto`, a last batch that is dropped on purpose is dropped in every epoch.
+        # Under `auto`, a last batch that is dropped on purpose is dropped in every epoch,
+        # and a dataset that fills its last batch has none to drop.
         is_odd = any(other.different > epoch.different for other in self._peers(epoch))
+        records = self._run.options.records
+        if self._run.options.remainder == "auto" and records and epoch.ranks:
+            is_odd |= not records % epoch.widest_step
         return is_odd or not allowed.covers(epoch.lost, 0)
 
     def has_repeated(self, epoch: Epoch) -> bool:

@@ -33,6 +33,7 @@ class _Judge:
         self.found: dict[Life, Verdict] = {}
         # Lives are linked when they are known to read one and the same stream.
         self._links = {life: life for life in self.run.lives}
+        self._epochs_around: dict[Life, list[Epoch]] = {}
 
     def verdicts(self) -> dict[Life, Verdict]:
         restarts = self.run.lives[1:]
@@ -176,8 +177,12 @@ class _Judge:
 
     def _around(self, life: Life) -> list[Epoch]:
         """The epochs of the steps before and after the restart."""
-        before = min(life.first - self.run.stride, life.parent.last) if life.parent else life.first
-        return self.subject.epochs.between(before, life.first)
+        if life not in self._epochs_around:
+            before = life.first
+            if life.parent:
+                before = min(life.first - self.run.stride, life.parent.last)
+            self._epochs_around[life] = self.subject.epochs.between(before, life.first)
+        return self._epochs_around[life]
 
     def _by_epochs(self) -> None:
         epochs, doubtful = self.subject.epochs, self._open_in_chain()
@@ -186,7 +191,7 @@ class _Judge:
         ]
         for life in doubtful:
             around = self._around(life)
-            if fault := self._fault_in(life, around, suspects):
+            if fault := self._fault_in(life, suspects, doubtful):
                 self.found[life] = fault
             elif around and all(self._is_whole(life, epoch, suspects) for epoch in around):
                 is_at_an_edge = any(epoch.first == life.first for epoch in around[1:])
@@ -198,16 +203,18 @@ class _Judge:
     def _has_failed(self, life: Life) -> bool:
         return life in self.found and self.found[life].verdict in FAULTS
 
-    def _fault_in(self, life: Life, around: list[Epoch], suspects: list[Life]) -> Verdict | None:
+    def _fault_in(self, life: Life, suspects: list[Life], doubtful: list[Life]) -> Verdict | None:
         """An epoch's fault is the restart's, unless epochs without a restart have it too."""
-        epochs = self.subject.epochs
+        epochs, around = self.subject.epochs, self._around(life)
         has_skipped = len(around) == 2 and around[1].number > around[0].number + 1
         if has_skipped and self._counts_by_one and not around[0].unlogged:
             return Verdict("lost data", f"epoch {around[0].number + 1} was skipped")
-        calm = [e for e in epochs.all if not any(e in self._around(other) for other in suspects)]
+        disturbed = {epoch.number for other in suspects for epoch in self._around(other)}
+        calm = [epoch for epoch in epochs.all if epoch.number not in disturbed]
         for epoch in around:
             others = [o for o in suspects if o is not life and epoch in self._around(o)]
-            if any(map(self._has_failed_alone, others)):
+            # A restart that has failed on other evidence explains its epoch's fault.
+            if any(other not in doubtful for other in others):
                 continue
             where = f", here or at {counted(len(others), 'other restart')}" if others else ""
             if epochs.has_lost(epoch) and not any(map(epochs.has_lost, calm)):
@@ -216,14 +223,6 @@ class _Judge:
                 repeats = f"epoch {epoch.number} repeats {counted(epoch.repeated, self.run.noun)}"
                 return Verdict("repeated data", repeats + where)
         return None
-
-    def _has_failed_alone(self, life: Life) -> bool:
-        return life in self._failed_alone
-
-    @functools.cached_property
-    def _failed_alone(self) -> set[Life]:
-        """The restarts that had failed before epochs were counted. They explain their epochs."""
-        return {life for life in self.run.chain if self._has_failed(life)}
 
     def _repeats_across(self, life: Life, epoch: Epoch) -> bool:
         epochs = self.subject.epochs

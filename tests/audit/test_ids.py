@@ -130,6 +130,31 @@ def test_a_last_batch_may_be_dropped_only_if_every_epoch_drops_it(new_log):
     assert losing.audit("remainder=drop").outcome == (0, [])
 
 
+def test_a_dataset_that_fills_its_last_batch_may_lose_nothing(log):
+    log.life(steps(0, 4))
+    log.life([(s, e, ids[: 3 if s == 4 else 4]) for s, e, ids in steps(4, 10)])
+    assert log.audit("records=40", "finished=true").verdicts == ["lost data"]
+
+
+def weights(fingerprint, after=None):
+    return {"weights": fingerprint, "after": after, "save": after is not None}
+
+
+def test_weights_show_that_a_restart_at_step_0_kept_its_model(log):
+    log.file([weights("new"), *steps(0, 6), weights("trained", 5)])
+    log.file([weights("trained"), *steps(0, 9)])
+    audited = log.audit()
+    assert (audited.verdicts, audited.restarts[0]["first_step"]) == (["repeated data"], 6)
+
+
+def test_weights_choose_between_two_lives_that_reached_a_step(log):
+    log.file([weights("new"), *steps(0, 3), weights("a", 2), *steps(3, 7), weights("b", 6)])
+    log.file([weights("a"), *steps(3, 8)])
+    log.file([weights("b"), *steps(7, 9)])
+    lives = log.audit().results[0]["run"]["lives"]
+    assert [life["void_from"] for life in lives] == [None, 3, None]
+
+
 def test_negative_ids_are_padding_unless_they_are_hashes(new_log):
     padded, hashed = new_log(), new_log()
     padded.life([(s, e, [*ids, -1, -1]) for s, e, ids in steps(0, 21)])
