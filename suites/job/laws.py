@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Law, SetAside, Skip, TurnedOff
+from feedcheck.core import CannotJudge, Law, SetAside, Skip, TurnedOff, Violation
 from feedcheck.suites.job import comparisons, kill_points, weight_checks
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement
@@ -245,8 +245,13 @@ def state(subject: TrainingJob, case: Kills) -> None:
 @job_law("job.torn", cases(kill_points.torn_saves, share=0.2), needs=ONCE, after=EXACTNESS)
 def torn(subject: TrainingJob, case: Kills) -> None:
     """What holds after a kill holds after one that comes while a checkpoint is being written."""
-    _as_after_one_kill(subject, case)
-    _require_the_earlier_checkpoint(subject, case)
+    try:
+        _as_after_one_kill(subject, case)
+        _require_the_earlier_checkpoint(subject, case)
+    except Violation as violation:
+        if case.alone is None:
+            violation.evidence.details.insert(0, subject.runs.saves(case).describe_tear(case))
+        raise
 
 
 @_opt_in("preempt", kill_points.preemptions)

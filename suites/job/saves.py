@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import Files, Moment
 from feedcheck.suites.job.lives import Life
+from feedcheck.toolkit import shortened
 
 # What a restart can tell of a state of the folder.
 Content = frozenset[tuple[str, str, int]]
@@ -89,6 +90,19 @@ class Saves:
                 if files is not None and (content := self.content(files)) not in seen:
                     seen.add(content)
                     yield torn
+
+    def describe_tear(self, case: Kills) -> str:
+        """What the save had done to the folder when it was killed."""
+        before, files = self.in_batch(case.calls[0]), self.files_at(case) or {}
+        changed = sorted({name for name, *_ in self.content(files) - self.content(before)})
+        parts = [
+            f"made {name}/"
+            if files[name].kind == "folder"
+            else f"written {name} ({files[name].size:,} bytes)"
+            for name in changed
+        ]
+        parts += [f"removed {name}" for name in sorted(before.keys() - files.keys())]
+        return f"By then the save had {shortened(', '.join(parts), 300) or 'done nothing'}."
 
     def _places(self, call: int) -> Iterator[tuple[int, int, Moment]]:
         operation = files_done = 0

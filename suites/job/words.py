@@ -70,6 +70,7 @@ def story(case: Kills, reference: Life) -> str:
 def _place_in_save(case: Kills) -> str:
     if case.size is not None:
         place = f"when a file grows beyond {counted(case.size, 'byte')}"
+        place = place if case.size else "when a file is still empty"
     elif case.files_done:
         place = "between two files"
     else:
