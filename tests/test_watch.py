@@ -50,6 +50,10 @@ def step(loss):
     optimizer.step()
     optimizer.zero_grad()
 
+print("case a step that only makes the optimizer's state")
+from torch.distributed.checkpoint.state_dict import get_optimizer_state_dict
+get_optimizer_state_dict(model, optimizer)
+
 print("case fetched ahead, skipped and transformed")
 batches = itertools.islice(DataLoader(data, 2, num_workers=1), 1, None)
 for now, ahead in itertools.pairwise(batches):
@@ -87,6 +91,7 @@ for compiled in (torch.compile(model, backend="eager", fullgraph=True), in_place
     step(compiled(second))
 """
 SEEN = {
+    "a step that only makes the optimizer's state": [],
     "fetched ahead, skipped and transformed": [[2, 3], [4, 5]],
     "cut into micro-batches, of a Subset": [[7, 5], [3, 1]],
     "evaluated, then two calls for one loss": [[2, 3, 4, 5]],
@@ -141,5 +146,5 @@ def test_a_watched_job_ends_with_the_weights_of_an_unwatched_one(project, watche
 
 def test_a_fault_of_the_watcher_turns_it_off_and_the_job_goes_on(watched):
     lines = watched(SHAPES.partition('print("case compiled")')[0], BREAKS="1")
-    assert lines[2:4] == ["rows [2, 3]", "failed: KeyError: 'our own fault'"]
+    assert lines[3:5] == ["rows [2, 3]", "failed: KeyError: 'our own fault'"]
     assert lines[-1] == "case cleared"

@@ -25,6 +25,7 @@ class _Training:
         # Keras's torch backend runs backward passes too, but has optimizers of its own.
         self.has_optimizer = False
         self.backward_depth = 0
+        self._has_begun = False
         # An optimizer may step by calling another, and then only the outer one counts.
         self._stepping: list[Any] = []
         self._models: weakref.WeakKeyDictionary[Any, Model] = weakref.WeakKeyDictionary()
@@ -34,6 +35,7 @@ class _Training:
         self._pending: tuple[Any, Any, int] | None = None
 
     def before_backward(self) -> None:
+        self._has_begun = True
         torch_calls.forget_reached()
         if self._pending and _was_cleared(*self._pending):
             self._pending = None
@@ -48,7 +50,13 @@ class _Training:
                 self._pending = held, weakref.ref(held.grad), held.grad._version
             listeners[0].batch(batch)
 
-    def before_step(self, optimizer: Any, *_: Any) -> None:
+    def before_step(self, optimizer: Any, arguments: Any, named: Any) -> None:
+        # torch.distributed.checkpoint steps with zero gradients, to make a state to load into.
+        has_closure = any(map(callable, [*arguments[1:], *named.values()]))
+        gradients = (each.grad for each in _parameters(optimizer) if each.grad is not None)
+        if not (self._has_begun or has_closure) and all(map(_is_zero, gradients)):
+            return
+        self._has_begun = True
         # A step that raised has left its optimizer here.
         if any(optimizer is each for each in self._stepping):
             del self._stepping[self._stepping.index(optimizer) :]
@@ -82,8 +90,11 @@ def _was_cleared(parameter: Any, gradient: Callable[[], Any], version: int) -> b
         return True
     if parameter.grad is gradient() and parameter.grad._version == version:
         return False
-    local = parameter.grad.to_local() if hasattr(parameter.grad, "to_local") else parameter.grad
-    return not local.any()
+    return _is_zero(parameter.grad)
+
+
+def _is_zero(gradient: Any) -> bool:
+    return not (gradient.to_local() if hasattr(gradient, "to_local") else gradient).any()
 
 
 def _parameters(optimizer: Any) -> list[Any]:

@@ -68,7 +68,10 @@ def progress(subject: TrainingJob, case: Kills) -> None:
         raise outcome.at_restart(Anomaly("redone", summary))
     is_last = case.calls[0] >= len(outcome.reference.leading)
     has_resumed = repr(case.params) in subject.memory.resuming and not subject.sabotaged
-    if is_last and saves.calls and not (outcome.origin.batches or has_resumed):
+    # A restart that has later data on the initial weights is for job.weights to fail.
+    restarted = outcome.lives[-1]
+    is_shorter = restarted.ending == "finished" and len(restarted.leading) < len(killed)
+    if is_last and saves.calls and not (outcome.origin.batches or has_resumed or is_shorter):
         summary = f"did all {counted(redone, 'step')} again: it does not resume"
         raise outcome.at_restart(Anomaly("redone", summary, _how_to_resume(subject, case)))
     # A save may take many steps to finish, so a restart is held only to an earlier restart.
