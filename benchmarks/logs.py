@@ -1,5 +1,6 @@
 """What logging costs a training step, and `feedcheck audit` a long run."""
 
+import contextlib
 import json
 import os
 import random
@@ -11,6 +12,7 @@ import time
 import timeit
 from collections.abc import Iterable, Sequence
 from pathlib import Path
+from subprocess import PIPE
 from typing import Any, NamedTuple
 from unittest import mock
 
@@ -20,21 +22,22 @@ from benchmarks.speed import FEEDCHECK, ROOT
 _RELEASE = "61e7185"
 _BATCH, _EPOCHS = 256, 4
 _ROWS, _LENGTH = 8, 2048
-# It prints the median CPU time of a step, which does not grow when another program takes the core.
+# For each line that it reads, it does 20 steps and prints the median CPU time of one.
 _TRAINING = f"""
-import statistics, time, torch
+import statistics, sys, time, torch
 torch.set_num_threads(1)
 layers = [torch.nn.Linear(2, 2) for _ in range(10)]
 model = torch.nn.Sequential(torch.nn.Embedding(50_000, 2), torch.nn.AdaptiveAvgPool2d(2), *layers)
-optimizer, times = torch.optim.SGD(model.parameters(), 0.01), []
-start = time.process_time()
-for rows in torch.utils.data.DataLoader(torch.randint(50_000, (8_000, {_LENGTH})), {_ROWS}):
-    model(rows.clone()).mean().backward()
-    optimizer.step()
-    optimizer.zero_grad()
-    times.append(time.process_time() - start)
-    start = time.process_time()
-print(statistics.median(times))
+optimizer = torch.optim.SGD(model.parameters(), 0.01)
+loader = torch.utils.data.DataLoader(torch.randint(50_000, (20 * {_ROWS}, {_LENGTH})), {_ROWS})
+for _ in sys.stdin:
+    ends = [time.process_time()]
+    for rows in loader:
+        model(rows.clone()).mean().backward()
+        optimizer.step()
+        optimizer.zero_grad()
+        ends.append(time.process_time())
+    print(statistics.median(end - start for start, end in zip(ends, ends[1:])), flush=True)
 """
 
 
@@ -49,6 +52,7 @@ class Cost(NamedTuple):
 
 def log_and_audit() -> None:
     logging_cost()
+    recording_cost()
     print("| audit of | time | CPU time | memory |\n|---|---|---|---|")
     beside_the_release()
     many_ranks()
@@ -62,12 +66,26 @@ def logging_cost() -> None:
     with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, FEEDCHECK_LOG=folder):
         on = timeit.timeit(lambda: feedcheck.log(ids, 1), number=2_000) * 500
     print(f"feedcheck.log: {off:.1f} microseconds when off, {on:.0f} for {_BATCH} ids when on")
-    with tempfile.TemporaryDirectory() as folder:
+
+
+def recording_cost() -> None:
+    """The two jobs take turns, so that the machine's load changes alike for both."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         plain = [sys.executable, "-c", _TRAINING]
-        recorded = [sys.executable, *FEEDCHECK, "record", folder, "--", *plain]
-        runs = [[float(subprocess.check_output(c)) for c in (plain, recorded)] for _ in range(3)]
-    without, with_ = (1000 * statistics.median(times) for times in zip(*runs, strict=True))
-    print(f"feedcheck record: a step of {without:.2f} ms takes {with_ - without:.2f} ms more")
+        jobs = [
+            stack.enter_context(subprocess.Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0))
+            for command in (plain, [sys.executable, *FEEDCHECK, "record", folder, "--", *plain])
+        ]
+        turns = [[*map(_step_milliseconds, jobs)] for _ in range(100)]
+    without = statistics.median(turn[0] for turn in turns)
+    extra = statistics.median(turn[1] - turn[0] for turn in turns)
+    print(f"feedcheck record: a step of {without:.2f} ms takes {extra:.2f} ms more")
+
+
+def _step_milliseconds(job: "subprocess.Popen[bytes]") -> float:
+    assert job.stdin and job.stdout
+    job.stdin.write(b"\n")
+    return 1000 * float(job.stdout.readline())
 
 
 def beside_the_release() -> None:

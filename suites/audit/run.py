@@ -17,7 +17,6 @@ from feedcheck.suites.audit import loading, replicas
 from feedcheck.suites.audit.database import Database
 from feedcheck.suites.audit.lineage import Life, lives_of
 from feedcheck.suites.audit.options import Options
-from feedcheck.toolkit import counted
 from feedcheck.training_log.tokens import HASHES
 
 _NEVER = 2**62
@@ -111,11 +110,6 @@ class Run:
         """A sentence about the last restart in these steps, if there is one."""
         found = [life for life in self.chain[1:] if since <= life.first <= step]
         return [f"The job was restarted at step {life.first:,}." for life in found[-1:]]
-
-    def describe(self) -> str:
-        first, last = self.chain[0], self.chain[-1]
-        ranks, restarts = counted(last.size, "rank"), counted(len(self.lives) - 1, "restart")
-        return f"steps {first.first:,} to {last.last:,} on {ranks}, with {restarts}"
 
 
 def _rows_of_files(life: Life) -> list[tuple[int, ...]]:

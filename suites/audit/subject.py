@@ -30,6 +30,9 @@ class AuditSubject(Subject[Options]):
         self.verdicts: dict[Life, Verdict] = {}
         self._db: Database | None = None
 
+    def describe(self, case: None) -> list[str]:
+        return []
+
     def close(self) -> None:
         if self._db:
             self._db.close()

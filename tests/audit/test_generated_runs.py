@@ -47,7 +47,7 @@ def _token_steps(draw, epochs):
 
 
 def write_run(new_log, seed, *, shifted):
-    """Returns the log, the words to audit it with, and whether a restart shifted its data."""
+    """Returns the log, and the words to audit it with."""
     draw, log = random.Random(seed), new_log()
     tokens, epochs = draw.random() < 0.5, draw.choice([1, 1, 2, 3])
     # A job whose data is shifted may read on into further epochs.
@@ -68,7 +68,7 @@ def write_run(new_log, seed, *, shifted):
     restarts = draw.randint(1, 4)
     faulty = draw.randint(1, restarts) if shifted else None
     # By step, for each checkpoint that is still there: how far its data is shifted.
-    checkpoints, start, shift, has_shifted = {}, 0, 0, False
+    checkpoints, start, shift = {}, 0, 0
     for life in range(restarts + 1):
         if life:
             start = draw.choice(sorted(checkpoints)[-2:])
@@ -77,7 +77,6 @@ def write_run(new_log, seed, *, shifted):
         if life == faulty:
             room = total - start - shift - 1 if stops_with_the_data else 5
             shift += draw.choice([n for n in range(-min(start, 5), min(room, 5) + 1) if n])
-            has_shifted = True
         limit = end - shift if is_finished and stops_with_the_data else end
         last = limit if life == restarts else draw.randint(min(start + 2, limit), limit)
         saves = [last - draw.choice([0, 0, 1, 3]), start + 1, start + 2]
@@ -92,7 +91,6 @@ def write_run(new_log, seed, *, shifted):
         reference = new_log()
         reference.life([*rows(0, draw.randint(2, total), 0)], tokens=tokens)
         words += ["--against", reference.folder]
-    assert has_shifted == shifted
     return log, words
 
 

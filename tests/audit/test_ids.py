@@ -236,6 +236,14 @@ def test_one_constant_id_cannot_be_judged(log, epochs):
     assert log.audit().outcome == (2, ["once"])
 
 
+def test_certify_judges_a_function_that_gives_a_logs_folder(log, project):
+    log.life(steps(0, 15))
+    log.life(steps(15, 30, shift=2))
+    project.write("logs.py", f"def latest(): return {str(log.folder)!r}")
+    run = project.run("certify", "audit", "logs.py:latest", "--law", "audit.restarts")
+    assert run.code == 1 and "lost data at restart 1" in run.output
+
+
 def test_the_laws_are_listed(capsys):
     assert main(["laws", "audit"]) == 0
     listed = capsys.readouterr().out
