@@ -8,6 +8,7 @@ import sys
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.training_log.rows import Row
 from feedcheck.training_log.tokens import hash_rows
 from feedcheck.watch.listener import Arrays, Batch, Fetch
@@ -55,8 +56,11 @@ class BatchRows:
         tokens = [rows for rows in map(_tokens_in, batch.inputs) if rows is not None]
         if not self.kind:
             has_indices = any(fetch.indices is not None for fetch in batch.fetches)
-            self.kind = "tokens" if tokens else "indices" if has_indices else "content"
             self.records = sum(fetch.epoch.records or 0 for fetch in batch.fetches[:1])
+            # Ranks that each read a whole dataset may each have their own, with the same indices.
+            if rank_and_size()[1] > 1 and any(fetch.epoch.reads_all for fetch in batch.fetches):
+                has_indices, self.records = False, 0
+            self.kind = "tokens" if tokens else "indices" if has_indices else "content"
         if self.kind == "indices":
             # A batch that is cut into micro-batches counts once.
             new = [fetch for fetch in batch.fetches if fetch not in self._last]

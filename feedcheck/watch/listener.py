@@ -19,6 +19,8 @@ class Epoch:
     # How many records a whole pass has on all ranks together, where the loader tells.
     records: int | None = None
     with_replacement: bool = False
+    # Whether the sampler is one of torch's that take the whole dataset, whatever the rank.
+    reads_all: bool = False
     batches_fetched: int = 0
     serial: int = field(default_factory=_serials.__next__)
 

@@ -163,7 +163,11 @@ def _epoch_of(loader: Any) -> Epoch:
     chosen = samplers[-1]
     if isinstance(chosen, torch.utils.data.SubsetRandomSampler):
         return Epoch(len(chosen.indices))
-    return Epoch(len(chosen if isinstance(chosen, list | range) else loader.dataset))
+    if isinstance(chosen, list | range):
+        return Epoch(len(chosen))
+    plain = {"BatchSampler", "RandomSampler", "SequentialSampler"}
+    reads_all = all(type(each).__name__ in plain for each in samplers)
+    return Epoch(len(loader.dataset), reads_all=reads_all)
 
 
 @guarded

@@ -129,3 +129,27 @@ def test_the_command_gets_the_signals_and_gives_the_exit_code(tmp_path):
 def test_a_command_that_cannot_run_is_an_error(tmp_path, words, message):
     done = subprocess.run([*RECORD, "log", *words], cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 2 and message in done.stderr
+
+
+WHOLE_DATASETS = """
+import os, torch, torch._dynamo
+for name in ("own", "same"):
+    for rank in range(2):
+        if not os.fork():
+            os.environ.update(FEEDCHECK_LOG=f"logs/{name}", RANK=str(rank), WORLD_SIZE="2")
+            torch.manual_seed(0)
+            model, data = torch.nn.Linear(3, 1), torch.randn(2, 64, 3)
+            optimizer = torch.optim.SGD(model.parameters(), 0.1)
+            for batch in torch.utils.data.DataLoader(data[rank if name == "own" else 0], 4):
+                model(batch).sum().backward()
+                optimizer.step()
+            os._exit(0)
+        os.wait()
+"""
+
+
+@pytest.mark.needs("torch")
+def test_ranks_with_a_dataset_each_share_indices_but_no_records(tmp_path, new_log):
+    command = [*RECORD, "logs", "--", sys.executable, "-c", WHOLE_DATASETS]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert [new_log(tmp_path / "logs" / name).audit().code for name in ("own", "same")] == [0, 1]
