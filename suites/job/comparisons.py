@@ -13,6 +13,7 @@ from feedcheck.toolkit import Anomaly, Id, counted
 
 # Weighted draws are far from uniform, so this is generous.
 _BITS_BEYOND_CHANCE = 128
+_RECORDS_BEYOND_CHANCE = 12
 
 
 def widest_step(batches: Batches) -> int:
@@ -102,8 +103,10 @@ def skipped_ahead(expected: Batches, got: Batches) -> Anomaly | None:
     index, rank = first_other_batch(expected, got) or (0, min(expected))
     due, own = expected.get(rank, []), got.get(rank, [])
     end = next((n for n in epoch_starts(due) if n > index), len(due))
-    for later in range(index + 1, min(end + 1, len(due) - 1)):
-        if [b.ids for b in due[later : later + 2]] == [b.ids for b in own[index : index + 2]]:
+    for later in range(index + 1, end + 1):
+        pairs = [*zip(due[later:], own[index:], strict=False)]
+        is_same = all(a.ids == b.ids for a, b in pairs)
+        if is_same and sum(len(a.ids) for a, _ in pairs) >= _RECORDS_BEYOND_CHANCE:
             return _miscounted(Counter(ids_of({rank: due[index:later]})), Counter())
     return None
 

@@ -6,25 +6,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Law, SetAside, Skip, TurnedOff, Violation
-from feedcheck.suites.job import comparisons, kill_points, weight_checks
+from feedcheck.core import Law, SetAside, Skip, TurnedOff, Violation
+from feedcheck.suites.job import comparisons, kill_points, record_checks, weight_checks
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement
 from feedcheck.suites.job.epoch_laws import split_replicas
 from feedcheck.suites.job.hosts import KILLS, job_law
-from feedcheck.suites.job.lives import ids_of
-from feedcheck.suites.job.outcomes import Outcome
 from feedcheck.suites.job.required_cases import Places, cases
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Anomaly, counted, shortened
-from feedcheck.training_log.rules import allowance
 
 ONCE, EXACTNESS = ["job.once"], ["job.weights", "job.order", "job.state"]
-_LOG_CAUSES = (
-    "The log alone cannot tell this from a job that logs a batch which it does not learn from (a "
-    "skipped step, an evaluation), logs after its update, or saves gradients inside a step. Call "
-    "feedcheck.log just before each update that is made, with a step that the checkpoint restores."
-)
 
 
 def _opt_in(name: str, places: Places) -> Callable[[Callable[[Any, Any], None]], Law]:
@@ -67,11 +59,11 @@ def progress(subject: TrainingJob, case: Kills) -> None:
         summary = f"did {counted(redone, 'step')} again, with checkpoint_every={limit}"
         raise outcome.at_restart(Anomaly("redone", summary))
     is_last = case.calls[0] >= len(outcome.reference.leading)
+    # A small job may end before its first checkpoint, though a larger one was seen to resume.
     has_resumed = repr(case.params) in subject.memory.resuming and not subject.sabotaged
     # A restart that has later data on the initial weights is for job.weights to fail.
-    restarted = outcome.lives[-1]
-    is_shorter = restarted.ending == "finished" and len(restarted.leading) < len(killed)
-    if is_last and saves.calls and not (outcome.origin.batches or has_resumed or is_shorter):
+    starts_over = not (outcome.origin.batches or outcome.skips_first_batches)
+    if is_last and saves.calls and starts_over and not has_resumed:
         summary = f"did all {counted(redone, 'step')} again: it does not resume"
         raise outcome.at_restart(Anomaly("redone", summary, _how_to_resume(subject, case)))
     # A save may take many steps to finish, so a restart is held only to an earlier restart.
@@ -121,85 +113,7 @@ def once(subject: TrainingJob, case: Kills) -> None:
     outcome = subject.outcome(case)
     if outcome.has_split_replicas:
         raise outcome.at_restart(split_replicas(subject.options.replicas))
-    if anomaly := _miscount(subject, case, outcome):
-        anomaly.details += outcome.tally(anomaly)
-        if outcome.reference.logged and not outcome.reference.shows_weights:
-            anomaly.details += [_LOG_CAUSES] if _may_be_the_logs(outcome) else []
-        elif anomaly.kind == "changed":
-            anomaly.details.append(
-                "No DataLoader names these rows, so they are known by their content. If the job "
-                "augments or samples them at random, its checkpoint lacks that generator's state."
-            )
-        raise outcome.at_first_difference(anomaly)
-
-
-def _miscount(subject: TrainingJob, case: Kills, outcome: Outcome) -> Anomaly | None:
-    options, expected, got = subject.options, outcome.expected, outcome.got
-    if case.ranks:
-        return _after_rescale(outcome, options)
-    if not (anomaly := comparisons.same_records(expected, got)):
-        return None
-    # The oracle is the very run that was killed, but an unseeded job promises no later order.
-    is_unseeded = subject.repeats(case, for_certain=False) < Agreement.ORDER
-    is_by_content = bool(outcome.names.descriptions)
-    is_cut_short = outcome.reference.ending == "stopped" and not is_by_content
-    if is_cut_short and not is_unseeded and (skipped := comparisons.skipped_ahead(expected, got)):
-        return skipped
-    is_free = is_unseeded or is_cut_short or options.order == "any"
-    if not is_free and subject.repeats(case, for_certain=True) >= Agreement.ORDER:
-        return anomaly
-    return _by_chance(subject, case, outcome, anomaly)
-
-
-def _after_rescale(outcome: Outcome, options: Options) -> Anomaly | None:
-    """On other ranks, it is other records that an epoch's end cuts off or repeats."""
-    expected, got = outcome.expected, outcome.got
-    ends = comparisons.epoch_starts(expected[min(expected)])
-    widest = max(map(comparisons.widest_step, (expected, got)))
-    slack = max(allowance(options.remainder, widest)) * (len(ends) + 1)
-    if options.remainder == "auto" and not comparisons.has_only_whole_steps(expected, got):
-        slack = 0
-    return comparisons.same_records(expected, got, slack)
-
-
-def _by_chance(
-    subject: TrainingJob, case: Kills, outcome: Outcome, exact: Anomaly
-) -> Anomaly | None:
-    """Judge a restart whose later epochs may have any order."""
-    expected, got = outcome.expected, outcome.got
-    wanted, came = ids_of(expected), ids_of(got)
-    if subject.repeats(case) < Agreement.COUNT:
-        raise CannotJudge(
-            "the restart learnt from other records than the uninterrupted run, but two "
-            "uninterrupted runs do not even learn from as many. Seed the job to have this judged."
-        )
-    passes = outcome.reference.passes.values()
-    if subject.options.sampling == "replacement" or any(each.with_replacement for each in passes):
-        is_same_count = len(wanted) == len(came)
-        return None if is_same_count and not comparisons.replays(got) else exact
-    restarted = ids_of(outcome.lives[-1].batches)
-    has_no_name = not any(isinstance(id, int) for id in restarted) and {*restarted}.isdisjoint(
-        wanted
-    )
-    if len(wanted) == len(came) and (has_no_name or not comparisons.has_even_epochs(expected)):
-        raise CannotJudge(
-            "the job is not seeded, and its batches form no epochs in which each record comes "
-            "once, so a lost record cannot be told from chance. Seed the job. If it samples with "
-            "replacement, --set sampling=replacement checks only the number of records."
-        )
-    return comparisons.as_good_epochs(expected, got)
-
-
-def _may_be_the_logs(outcome: Outcome) -> bool:
-    """Whether the difference is within one step of the restart, and only leaves records out."""
-    index, rank = comparisons.first_other_batch(outcome.expected, outcome.got) or (0, 0)
-    due, own = ([b.ids for b in each.get(rank, [])] for each in (outcome.expected, outcome.got))
-    steps = {each.step for each in outcome.expected.get(rank, [])[index:][: len(due) - len(own)]}
-    return (
-        len(due) > len(own)
-        and len(steps) <= 1
-        and due[index + len(due) - len(own) :] == own[index:]
-    )
+    record_checks.require_same_records(subject, case)
 
 
 @job_law("job.order", KILLS, needs=ONCE)

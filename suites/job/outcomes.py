@@ -47,6 +47,15 @@ class Outcome:
         self.expected = one_of_each(expected, replicas) or expected
         self.got = one_of_each(got, replicas) or got
 
+    @property
+    def skips_first_batches(self) -> bool:
+        """Whether the last restart's data begins later than that of a new job."""
+        restarted, whole = self.lives[-1], self.reference
+        if restarted.logged:
+            return restarted.leading[0].step > whole.leading[0].step
+        have_ended = restarted.ending == whole.ending == "finished"
+        return have_ended and len(restarted.leading) < len(whole.leading)
+
     def tally(self, anomaly: Anomaly) -> list[str]:
         """How often the first few records at fault were learnt from."""
         due, came = Counter(ids_of(self.expected)), Counter(ids_of(self.got))

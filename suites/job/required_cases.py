@@ -39,7 +39,7 @@ def cases(places: Places, share: float) -> Cases[TrainingJob, Kills]:
             is_paid_for = subject.is_shrinking or runs.has_run(case)
             return is_paid_for or spent[places.__name__] < share * subject.trial.seconds
 
-        before = runs.seconds
+        subject.is_beyond_required, before = True, runs.seconds
         for case in places(subject, job, subject.is_shrinking) if is_affordable(job) else ():
             if is_affordable(case):
                 yield case

@@ -76,7 +76,8 @@ class TrainingJob(FactorySubject[Options]):
         self.memory: Memory = trial.shared["job"]
         self.runs: Runs = self.memory.runs
         self.runs.launch = self._launch()
-        self.has_held = self.has_told = self.is_shrinking = self._is_telling = False
+        self.has_held = self.has_told = self._is_telling = False
+        self.is_beyond_required = self.is_shrinking = False
         # One case is asked about several times, as a law relies on others.
         self._latest: tuple[Kills, bool, Outcome] | None = None
         if not trial.address:

@@ -181,6 +181,24 @@ def test_a_job_that_never_resumes_passes_no_law_about_its_restart(judge):
     assert passed == ["repeatable", "epochs", "reshuffle", "restart"]
 
 
+RESHUFFLES = """
+import json, random, feedcheck
+
+def train(folder):
+    path, order = folder / "step", random.sample(range(10**9), 12)
+    for step in range(json.loads(path.read_text()) if path.exists() else 0, 6):
+        feedcheck.log(order[2 * step : 2 * step + 2], step, epoch=0)
+        (folder / "partial").write_text(str(step + 1))
+        (folder / "partial").replace(path)
+"""
+
+
+def test_an_unseeded_restart_that_shuffles_a_huge_epoch_anew_does_not_pass(judge, tmp_path):
+    (tmp_path / "huge.py").write_text(RESHUFFLES)
+    (result,) = judge("job", f"{tmp_path}/huge.py:train", laws=["job.once"]).values()
+    assert result.status == "error" and "an epoch that the job does not finish" in result.reason
+
+
 def test_a_dropped_last_batch_is_told_of(judge):
     subject = "feedcheck.fixtures.correct.job:DropsItsLastBatch"
     (result,) = judge("job", subject, laws=["job.epochs"], profile="required").values()

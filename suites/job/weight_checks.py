@@ -5,7 +5,6 @@ import math
 from feedcheck.core import CannotJudge, SetAside
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import Agreement, first_other_batch
-from feedcheck.suites.job.lineage import Origin
 from feedcheck.suites.job.outcomes import Outcome
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Anomaly, counted
@@ -41,9 +40,8 @@ def require_same_start(subject: TrainingJob, case: Kills) -> None:
                 raise outcome.at_restart(_not_loaded())
             raise outcome.at_restart(Anomaly("changed", summary, [cause]))
         if origin.precision:
-            subject.note(
-                "precision", f"the checkpoint is exact only after rounding to {origin.precision}"
-            )
+            note = f"the checkpoint is exact only after rounding to {origin.precision}"
+            subject.note("precision", note)
     if anomaly := _behind_the_data(subject, case, outcome) or _other_rate(subject, outcome):
         raise outcome.at_restart(anomaly)
     ends = [
@@ -67,37 +65,24 @@ def _not_loaded() -> Anomaly:
 
 def _behind_the_data(subject: TrainingJob, case: Kills, outcome: Outcome) -> Anomaly | None:
     """The weights are some that the killed run had, but older than the checkpoint says."""
-    origin, restarted = outcome.origin, outcome.lives[-1]
-    batches = outcome.reference.leading
-    if len(case.calls) > 1 or not restarted.leading:
+    if len(case.calls) > 1 or not outcome.lives[-1].leading:
         return None
-    if not origin.updates and restarted.ending == "finished":
-        if restarted.logged:
-            is_later = restarted.leading[0].step > batches[0].step
-        else:
-            is_later = outcome.reference.ending == "finished" and len(restarted.leading) < len(
-                batches
-            )
-        saves = [call for call in subject.runs.saves(case).calls if call < case.calls[0]]
-        if is_later and not (saves and _was_saved_early(outcome, origin, saves[-1])):
-            return _not_loaded()
     saves = [call for call in subject.runs.saves(case).calls if call < case.calls[0]]
-    if saves and _was_saved_early(outcome, origin, saves[-1]):
+    if saves and _was_saved_early(outcome, saves[-1]):
+        summary = "the checkpoint's weights are one update behind its data"
         cause = (
             "The checkpoint counts a batch as done, but was written before that batch's update. "
             "Save after optimizer.step()."
         )
-        return Anomaly(
-            "changed", "the checkpoint's weights are one update behind its data", [cause]
-        )
-    return None
+        return Anomaly("changed", summary, [cause])
+    return _not_loaded() if not outcome.origin.updates and outcome.skips_first_batches else None
 
 
-def _was_saved_early(outcome: Outcome, origin: Origin, call: int) -> bool:
+def _was_saved_early(outcome: Outcome, call: int) -> bool:
     """Whether the save after this batch has the weights from before it, and the data after it."""
     batches = outcome.reference.leading
     saved, following = batches[call - 1], batches[call]
-    is_update_missing = saved.update == origin.updates < following.update
+    is_update_missing = saved.update == outcome.origin.updates < following.update
     return is_update_missing and outcome.lives[-1].leading[0].ids == following.ids != saved.ids
 
 
