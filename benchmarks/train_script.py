@@ -6,6 +6,7 @@ import sys
 import torch
 
 torch.manual_seed(0)
+os.makedirs(sys.argv[1], exist_ok=True)
 path = os.path.join(sys.argv[1], "last.pt")
 data = torch.utils.data.TensorDataset(torch.arange(16), torch.randn(16, 3))
 model, step = torch.nn.Linear(3, 1), 0
