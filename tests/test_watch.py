@@ -76,6 +76,20 @@ optimizer.step(closure)
 print("case a backward pass inside another")
 step(checkpoint(model, second.clone().requires_grad_(), use_reentrant=True))
 
+print("case a batch of the job's own class, and sparse gradients")
+class Graph:
+    def __init__(self, rows):
+        self.store, self.itself = {"nodes": torch.stack(rows).long()}, self
+class Network(nn.Module):
+    table = nn.Embedding(200, 1, sparse=True)
+    def forward(self, graph):
+        return self.table(graph.store["nodes"])
+sparse = torch.optim.SparseAdam(Network.table.parameters())
+for graph in DataLoader(data, 4, collate_fn=Graph):
+    Network()(graph).sum().backward()
+    sparse.step()
+    sparse.zero_grad(set_to_none=False)
+
 print("case cleared")
 model(first).sum().backward()
 optimizer.zero_grad(set_to_none=False)
@@ -97,6 +111,7 @@ SEEN = {
     "evaluated, then two calls for one loss": [[2, 3, 4, 5]],
     "no module, and a closure": [[0, 1]],
     "a backward pass inside another": [[2, 3]],
+    "a batch of the job's own class, and sparse gradients": [[0, 1, 2, 3], [4, 5, 6, 7]],
     "cleared": [[0, 1], "discarded", [4, 5]],
     "compiled": [[0, 1], [2, 3], [0, 1], [2, 3]],
 }

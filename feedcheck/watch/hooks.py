@@ -1,8 +1,11 @@
 """What every hook shares: the listener, and a guard that keeps our faults out of the job."""
 
 import functools
+import inspect
+import itertools
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, ParamSpec, TypeVar
 
 from feedcheck.training_log.own_errors import is_own
@@ -11,6 +14,8 @@ from feedcheck.watch.listener import Arrays, Listener
 P = ParamSpec("P")
 T = TypeVar("T")
 
+# An object that is passed to a model may refer to itself, or to a whole dataset.
+_DEEPEST, _DEEPEST_IN_AN_OBJECT, _MOST_PARTS = 8, 3, 4_096
 # The one listener, or none once the watcher is off.
 listeners: list[Listener] = []
 
@@ -38,18 +43,27 @@ def guarded(hook: Callable[P, T]) -> Callable[P, T | None]:
     return run
 
 
-def leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
-    """Everything inside nested lists, dicts and dataclasses, each with its path."""
+def leaves(value: Any, name: str = "", depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
+    """Everything inside nested lists, dicts and plain objects, each with its path."""
     if isinstance(value, Mapping):
-        for key, part in value.items():
-            yield from leaves(part, f"{name}.{key}")
+        parts: Iterable[tuple[Any, Any]] = value.items()
     elif isinstance(value, list | tuple):
-        for index, part in enumerate(value):
-            yield from leaves(part, f"{name}.{index}")
-    elif hasattr(type(value), "__dataclass_fields__") and hasattr(value, "__dict__"):
-        yield from leaves(vars(value), name)
+        parts = enumerate(value)
+    elif _is_plain_object(value):
+        parts, depth = vars(value).items(), min(depth, _DEEPEST_IN_AN_OBJECT)
     else:
         yield name, value
+        return
+    for key, part in itertools.islice(parts, _MOST_PARTS if depth else 0):
+        yield from leaves(part, f"{name}.{key}", depth - 1)
+
+
+def _is_plain_object(value: Any) -> bool:
+    """A batch may be of a class of the job's own. Arrays, models and code are not looked into."""
+    kind = type(value)
+    if not kind.__dictoffset__ or hasattr(kind, "shape") or hasattr(kind, "forward"):
+        return False
+    return not (isinstance(value, type | types.ModuleType) or inspect.isroutine(value))
 
 
 def arrays_in(value: Any, kind: Any) -> Arrays:

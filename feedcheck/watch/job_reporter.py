@@ -199,7 +199,7 @@ class JobReporter(Listener):
         if not flags & (os.O_WRONLY | os.O_RDWR):
             if inside and self._trainer == (0, 0):
                 self.send("read", path=os.path.relpath(inside[0], self._folder))
-        elif inside or is_relative or paths == [self._folder]:
+        elif inside or is_relative:
             self._send_operation(event, inside, flags)
             return True
         elif event == "open" and paths and not self._has_written_outside:
@@ -234,7 +234,7 @@ class JobReporter(Listener):
 
 
 def _is_within(path: Any, folder: str) -> bool:
-    return os.path.abspath(os.fsdecode(path)).startswith(folder + os.sep)
+    return (os.path.abspath(os.fsdecode(path)) + os.sep).startswith(folder + os.sep)
 
 
 def _fingerprints(model: Model) -> dict[str, list[str]]:

@@ -71,6 +71,8 @@ class FolderRecorder:
 
     def _scan(self, changed: set[str]) -> Files:
         found = {}
+        # The job may have removed its folder and made it anew.
+        self._inotify.watch(str(self._folder), "")
         for at, folders, names in os.walk(self._folder):
             for path in (os.path.join(at, name) for name in [*folders, *names]):
                 name = os.path.relpath(path, self._folder)
