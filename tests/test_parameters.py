@@ -5,6 +5,8 @@ from __future__ import annotations
 import dataclasses
 import enum
 import functools
+import inspect
+import itertools
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import pytest
@@ -128,3 +130,31 @@ def test_a_value_that_is_always_refused_is_named():
     assert result.reason.startswith(
         "shuffle=True could not be judged: the factory refused: ValueError: invalid"
     )
+
+
+@given(st.lists(st.integers(1, 4), min_size=2, max_size=5))
+def test_few_combinations_have_each_pair_of_listed_values(counts):
+    def make(**values):
+        pass
+
+    kind = inspect.Parameter.KEYWORD_ONLY
+    make.__signature__ = inspect.Signature(
+        inspect.Parameter(f"p{i}", kind, annotation=Literal[tuple(range(count))])
+        for i, count in enumerate(counts)
+    )
+    rows = Factory(make, []).pairwise
+    for a, b in itertools.combinations(range(len(counts)), 2):
+        assert len({(row[f"p{a}"], row[f"p{b}"]) for row in rows}) == counts[a] * counts[b]
+    assert len(rows) <= 3 * max(counts) ** 2
+
+
+@pytest.mark.parametrize("law", ["resume.json", "partition.cover", "epoch.once"])
+@pytest.mark.parametrize("faulty", [(False, True), (True, False)])
+def test_a_fault_of_one_pair_of_values_is_among_the_required_cases(law, faulty):
+    def make(records, a: bool, b: bool, rank=0, world_size=1):
+        own = records[rank::world_size]
+        return SavesLastIndex(own[1:]) if (a, b) == faulty else Loader(own)
+
+    asked = {"laws": [law], "profile": "required", "keep_cases": False}
+    (result,) = feedcheck.certify(law.partition(".")[0], make, **asked).results
+    assert (result.status, *result.case["params"].values()) == ("fail", *faulty)

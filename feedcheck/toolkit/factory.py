@@ -110,6 +110,33 @@ class Factory:
         ]
         return list({repr(row): row for row in rows}.values())
 
+    @functools.cached_property
+    def pairwise(self) -> list[Params]:
+        """The covering combinations, and then enough others to have each pair of listed values."""
+        rows = self.covering()
+        listed = {name: each.edges() for name, each in self.drawn.items() if each.listed}
+        missing = {
+            (one, repr(a), other, repr(b)): {one: a, other: b}
+            for one, other in itertools.combinations(listed, 2)
+            for a, b in itertools.product(listed[one], listed[other])
+        }
+
+        def pairs_in(row: Params) -> set[tuple[str, str, str, str]]:
+            values = [(name, repr(row[name])) for name in listed if name in row]
+            return {(*a, *b) for a, b in itertools.combinations(values, 2)} & missing.keys()
+
+        for pair in set().union(*map(pairs_in, rows)):
+            del missing[pair]
+        while missing:
+            row = next(iter(missing.values()))
+            for name in [name for name in listed if name not in row]:
+                choices = [row | {name: value} for value in listed[name]]
+                row = max(choices, key=lambda each: len(pairs_in(each)))
+            rows.append(rows[0] | row)
+            for pair in pairs_in(row):
+                del missing[pair]
+        return rows
+
     def with_the_same_data(
         self, params: Mapping[str, Any], chosen_by: Sequence[str]
     ) -> list[Params]:
@@ -228,12 +255,20 @@ class FactorySubject(RecordedSubject[Options]):
             if value not in (judged := self.coverage.values.setdefault(name, [])):
                 judged.append(value)
 
-    def sized_combinations(self, size_for: Callable[[Params], int]) -> Iterator[tuple[Params, int]]:
+    def sized_combinations(
+        self, size_for: Callable[[Params], int], *, in_pairs: bool = False
+    ) -> Iterator[tuple[Params, int]]:
         """The parameters of the required cases, each with the number of records that it needs.
 
+        They have each listed value, or with `in_pairs` each pair of values of two parameters.
         After the last, it is an error if a listed value was never in a stream that can tell.
         """
         factory, covering = self.factory, self.factory.covering()
+        if in_pairs:
+            most = len(covering) + _ALL_COMBINATIONS_UP_TO
+            covering = factory.pairwise[:most]
+            if len(factory.pairwise) > most:
+                self.not_reached(f"every pair of listed values, which takes over {most} settings")
         wanted = {value: "" for params in covering for value in factory.listed_in(params)}
         tried, problem, told, exemption = set(), "", False, None
         for index, params in enumerate([*covering, *factory.spare_combinations()]):

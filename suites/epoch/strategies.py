@@ -67,8 +67,10 @@ def sized(subject: Reiterable, params: dict[str, Any], first: int = _ELEMENTS) -
 
 
 def each_value(subject: Reiterable, first: int = _ELEMENTS) -> Iterator[Loading]:
-    """Each listed value of each parameter, with enough records."""
-    for params, size in subject.sized_combinations(lambda params: sized(subject, params, first)):
+    """Each pair of listed values, with enough records."""
+    for params, size in subject.sized_combinations(
+        lambda params: sized(subject, params, first), in_pairs=True
+    ):
         yield loading(subject, size, params)
 
 

@@ -117,7 +117,9 @@ def required_splits(subject: Partitioned, most_ranks: int) -> Iterator[Split]:
                 subject.not_reached(str(little))
                 found = [(params, little.size)]
         else:
-            found = subject.sized_combinations(lambda params: sized(subject, params, size))
+            found = subject.sized_combinations(
+                lambda params: sized(subject, params, size), in_pairs=True
+            )
         for params, count in found:
             accepted.append(case := split_of(subject, count, params, size))
             yield case

@@ -72,7 +72,7 @@ def _required(subject: Partitioned) -> Iterator[Rescaling]:
     if subject.in_runtime and led_job_size():
         raise Skip("torchrun has started a fixed number of ranks", unavailable=True)
     most = subject.fixed_size or 4
-    found = subject.sized_combinations(lambda params: sized(subject, params, most))
+    found = subject.sized_combinations(lambda params: sized(subject, params, most), in_pairs=True)
     for index, (params, count) in enumerate(found):
         even = split_of(subject, 2 * count, params, most)
         odd = split_of(subject, 2 * count + 1, params, most)

@@ -72,13 +72,15 @@ def with_records(case: Cut, size: int) -> Cut:
 
 
 def required_pipelines(subject: Resumable) -> Iterator[Cut]:
-    """Each listed value of each parameter, with enough records."""
+    """Each pair of listed values, with enough records."""
     has_several_batches = False
 
     def case_for(params: dict[str, Any]) -> Cut:
         return subject.case_for([] if subject.takes_records else None, params)
 
-    for params, size in subject.sized_combinations(lambda params: sized(subject, case_for(params))):
+    for params, size in subject.sized_combinations(
+        lambda params: sized(subject, case_for(params)), in_pairs=True
+    ):
         case = with_records(case_for(params), size)
         has_several_batches = has_several_batches or subject.stream(case).varied
         yield case
