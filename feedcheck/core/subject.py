@@ -43,6 +43,8 @@ class Coverage(Struct):
     # For each parameter that lists its values, those that were judged.
     values: dict[str, list[str]] = {}
     not_reached: list[str] = []
+    # For each dimension of the search, such as records or restarts, the largest size tried.
+    furthest: dict[str, int] = {}
 
 
 @dataclass(frozen=True)

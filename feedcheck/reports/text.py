@@ -111,7 +111,12 @@ def shown(results: list[Result]) -> list[str]:
     if coverage.epochs:
         reach.append(f"epochs: {', '.join(map(str, coverage.epochs))}")
     reach += [f"{name}: {', '.join(values)}" for name, values in coverage.values.items()]
-    return [*lines, "; ".join(reach)] if reach else lines
+    if reach:
+        lines.append("; ".join(reach))
+    if coverage.furthest:
+        sizes = ", ".join(f"{name} {size:,}" for name, size in coverage.furthest.items())
+        lines.append(f"the search went up to: {sizes}")
+    return lines
 
 
 def replay_command(failure: Result | Failure) -> str:

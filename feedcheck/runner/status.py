@@ -211,6 +211,9 @@ def together(parts: Sequence[Coverage]) -> Coverage:
     values: dict[str, list[str]] = {}
     for name, judged in (item for part in parts for item in part.values.items()):
         values[name] = list(dict.fromkeys([*values.get(name, ()), *judged]))
+    furthest: dict[str, int] = {}
+    for name, size in (item for part in parts for item in part.furthest.items()):
+        furthest[name] = max(furthest.get(name, 0), size)
     return Coverage(
         required=sum(part.required for part in parts),
         telling=sum(part.telling for part in parts),
@@ -219,4 +222,5 @@ def together(parts: Sequence[Coverage]) -> Coverage:
         epochs=sorted({epoch for part in parts for epoch in part.epochs}),
         values=values,
         not_reached=list(dict.fromkeys(what for part in parts for what in part.not_reached)),
+        furthest=furthest,
     )

@@ -34,6 +34,7 @@ from feedcheck.toolkit.id_checks import (
 )
 from feedcheck.toolkit.inline_source import Code, literal, program
 from feedcheck.toolkit.orders import looks_shuffled
+from feedcheck.toolkit.own_numbers import OwnNumbers
 from feedcheck.toolkit.pipeline import Pipeline, State
 from feedcheck.toolkit.rank_runtimes import (
     JAX_DEVICES_PER_RANK,
@@ -58,6 +59,7 @@ from feedcheck.toolkit.records import (
 )
 from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
+from feedcheck.toolkit.sizes import climb, lower
 from feedcheck.toolkit.torchrun import led_job_size
 from feedcheck.toolkit.trainers import TRAINERS, Trainer, TrainerName, set_epoch_hints
 from feedcheck.toolkit.value_diff import json_changes
@@ -88,6 +90,7 @@ __all__ = [
     "NoProtocol",
     "NothingCompared",
     "Outdated",
+    "OwnNumbers",
     "Padding",
     "Pipeline",
     "RecordedSubject",
@@ -103,6 +106,7 @@ __all__ = [
     "TrainerName",
     "Trial",
     "adopting_orphans",
+    "climb",
     "counted",
     "dcp_changes",
     "digest_of",
@@ -127,6 +131,7 @@ __all__ = [
     "literal",
     "load",
     "looks_shuffled",
+    "lower",
     "marked",
     "may_raise",
     "missing",
