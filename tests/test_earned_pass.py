@@ -134,7 +134,6 @@ def test_own_data_is_cut_at_its_end_in_later_epochs_and_where_it_is_asked():
         return lambda: WrongInOnePlace(range(1000), *place)
 
     assert [one(make(*place), "json").status for place in [(0, 999), (1, 1)]] == ["fail", "fail"]
-    assert one(make(0, 500), "json").status == "pass"
     assert one(make(0, 500), "json", cuts=[0, 500]).case["cut"] == 500
     assert "names 1,001" in one(make(0, 500), cuts=[0, 1001]).reason
 
@@ -379,27 +378,28 @@ def test_an_exception_in_the_first_read_alone_is_no_pass(contract, law, failures
 
 
 def slips_at(position, times):
-    """Loses a record on the first `times` loads at one position, which no required case cuts."""
-    left = [1] * times
+    """Loses a record on the first `times` loads at one position."""
+    # As text, the position is not among the subject's numbers, which get cases of their own.
+    left, position = [1] * times, str(position)
 
     class Slips(Loader):
         def load_state_dict(self, state):
             super().load_state_dict(state)
-            if self.position == position and left:
+            if str(self.position) == position and left:
                 self.position += left.pop()
 
     return Slips
 
 
 @pytest.mark.parametrize(
-    ("law", "length", "position", "status"),
-    [("json", 40, 32, "fail"), ("exact", 200, 137, "error")],
-    ids=["in a shared run", "in one pass over every cut"],
+    ("law", "position", "status"),
+    [("json", 3, "fail"), ("exact", 137, "error")],
+    ids=["in a case", "in one pass over every cut"],
 )
-def test_a_record_that_is_lost_only_once_is_no_pass(law, length, position, status):
+def test_a_record_that_is_lost_only_once_is_no_pass(law, position, status):
     for times, expected in [(0, "pass"), (1, status)]:
         loader = slips_at(position, times)
-        result = one(lambda loader=loader: loader(range(length)), law, profile="default")
+        result = one(lambda loader=loader: loader(range(200)), law, profile="default")
         assert result.status == expected, result.reason
     assert status == "fail" or f"cut {position}" in result.reason
 
@@ -409,7 +409,7 @@ def test_a_save_that_raises_only_once_is_no_pass():
 
     class Busy(Loader):
         def state_dict(self):
-            if self.position == 137 and left:
+            if str(self.position) == "137" and left:
                 raise left.pop()
             return super().state_dict()
 
@@ -428,3 +428,4 @@ def test_a_fault_of_saving_twice_is_left_to_its_own_law(law, length):
 
     result = one(lambda: WearsOut(range(length)), law, profile="default")
     assert result.status == "pass", result.reason
+    assert one(lambda: WearsOut(range(length)), "machine", profile="default").status == "fail"

@@ -1,78 +1,149 @@
-"""Faults that need both one law's steps and a rare place in a long stream."""
+"""Families of faults that need one law's steps and a rare size, which each test draws.
+
+A family is given its size as a number, which the search can read, or as text, which it cannot.
+"""
+
+import functools
+import random
 
 import pytest
 
 import feedcheck
 from feedcheck.fixtures.correct.resume import Loader
+from feedcheck.runner.settings import PROFILES, Profile
 from feedcheck.suites.resume.state_changes import Shapes
 
 
-class SortsShardsAsText(Loader):
+@pytest.fixture(autouse=True, scope="module")
+def patient_profile():
+    """No generated cases, and time that does not end, so that every machine searches as far."""
+    PROFILES["patient"] = Profile(0, 600.0)
+    yield
+    del PROFILES["patient"]
+
+
+class Family(Loader):
+    def __init__(self, records, size):
+        super().__init__(records)
+        self.given = size
+
+    @property
+    def size(self):
+        return int(self.given)
+
+    def order(self):
+        turn = self.epoch % max(len(self.records), 1)
+        return self.records[turn:] + self.records[:turn]
+
+
+class TupleAtOnePosition(Family):
+    def state_dict(self):
+        return {**super().state_dict(), "marker": ()}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.position += state["marker"] != () and self.position == self.size
+
+
+class SortsShardsAsText(Family):
     """Names its shard and the next. After JSON, "10" sorts before "9"."""
 
     def state_dict(self):
-        shard, offset = divmod(self.position, 130)
+        shard, offset = divmod(self.position, self.size)
         return {"epoch": self.epoch, "open": {shard: offset, shard + 1: 0}}
 
     def load_state_dict(self, state):
         shard, offset = min(state["open"].items())
-        super().load_state_dict({**state, "position": int(shard) * 130 + offset})
+        super().load_state_dict({**state, "position": int(shard) * self.size + offset})
 
 
-class DrainsItsRetries(Loader):
+class DrainsItsRetries(Family):
     def state_dict(self):
-        return {**super().state_dict(), "retry": [0] * (900 < self.position < 903)}
+        return {**super().state_dict(), "retry": [0] if self.position == self.size else []}
 
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        if 900 < self.position < 903:
+        if self.position == self.size:
             self.position += not state["retry"]
             state["retry"].clear()
 
 
-class SkipsAtANewShard(Loader):
+class SkipsAtANewShard(Family):
     def state_dict(self):
-        return {"epoch": self.epoch, "place": divmod(self.position, 1_500)}
+        return {"epoch": self.epoch, "place": divmod(self.position, self.size)}
 
     def load_state_dict(self, state):
         shard, offset = state["place"]
-        position = shard * 1_500 + (offset or bool(shard))
-        super().load_state_dict({**state, "position": position})
+        super().load_state_dict({**state, "position": shard * self.size + (offset or bool(shard))})
 
 
-class KeepsItsCache(Loader):
+class KeepsItsCache(Family):
     cached = (0, [])
 
     def elements(self):
         for _ in super().elements():
-            block, offset = divmod(self.position - 1, 50)
+            block, offset = divmod(self.position - 1, self.size)
             if block != self.cached[0] or not block:
-                self.cached = block, self.order()[50 * block :][:50]
+                self.cached = block, self.order()[self.size * block :][: self.size]
             yield self.cached[1][offset]
 
 
-class LosesItsFortiethSave(Loader):
+class LosesOneSave(Family):
     saves = 0
 
     def state_dict(self):
         self.saves += 1
-        return {**super().state_dict(), **({"position": 0} if self.saves == 40 else {})}
+        return {**super().state_dict(), **({"position": 0} if self.saves == self.size else {})}
+
+
+class WearsOutByRestarts(Family):
+    restarts = 0
+
+    def state_dict(self):
+        return {**super().state_dict(), "restarts": self.restarts}
+
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.restarts = state["restarts"] + 1
+        self.position += self.restarts == self.size
+
+
+class SkipsInOneEpoch(Family):
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.position += self.epoch == self.size
+
+
+class SkipsWithSoManyRecords(Family):
+    def load_state_dict(self, state):
+        super().load_state_dict(state)
+        self.position += len(self.records) == self.size
 
 
 @pytest.mark.parametrize(
-    ("subject", "law"),
+    ("family", "law", "sizes", "given_as"),
     [
-        (SortsShardsAsText, "json"),
-        (DrainsItsRetries, "reload"),
-        (SkipsAtANewShard, "exact"),
-        (KeepsItsCache, "rewind"),
-        (LosesItsFortiethSave, "machine"),
+        (TupleAtOnePosition, "json", (6, 1_000), str),
+        (TupleAtOnePosition, "json", (1_000, 5_000), int),
+        (SortsShardsAsText, "json", (120, 400), str),
+        (DrainsItsRetries, "reload", (300, 4_000), str),
+        (SkipsAtANewShard, "exact", (1_100, 4_000), str),
+        (KeepsItsCache, "rewind", (20, 100), str),
+        (LosesOneSave, "machine", (10, 100), str),
+        (WearsOutByRestarts, "chain", (10, 60), str),
+        (WearsOutByRestarts, "chain", (70, 120), int),
+        (SkipsInOneEpoch, "exact", (12, 1_000), int),
+        (SkipsWithSoManyRecords, "exact", (20, 5_000), int),
     ],
 )
-def test_it_is_found(subject, law):
-    report = feedcheck.certify("resume", subject, laws=[f"resume.{law}"], keep_cases=False)
-    assert report.results[0].status == "fail"
-    assert "relies on" not in " ".join(report.results[0].violation.details)
+def test_it_is_found(pytestconfig, family, law, sizes, given_as):
+    asked = {"laws": [f"resume.{law}"], "profile": "patient", "keep_cases": False}
+    for seed in range(pytestconfig.getoption("--seeds")):
+        size = given_as(random.Random(f"{family.__name__} {seed}").randint(*sizes))
+        make = functools.partial(family, size=size)
+        (result,) = feedcheck.certify("resume", make, **asked).results
+        assert result.status == "fail", size
+        assert "relies on" not in " ".join(result.violation.details)
 
 
 def test_a_count_that_only_rises_is_no_change_and_one_that_wraps_is():

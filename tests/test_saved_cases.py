@@ -13,7 +13,8 @@ from feedcheck.runner.case_runner import plain
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore, read_case
 from feedcheck.runner.settings import request
-from feedcheck.suites.resume.cases import Move, Program
+from feedcheck.suites.resume.cases import MoveList
+from feedcheck.suites.resume.programs import Move
 
 
 @pytest.fixture
@@ -161,7 +162,7 @@ VALUES = st.recursive(
     max_leaves=6,
 )
 PROGRAMS = st.builds(
-    Program,
+    MoveList,
     records=st.none() | st.lists(st.integers(0, 2**15 - 1)),
     params=st.dictionaries(st.text(), VALUES, max_size=3),
     moves=st.lists(
@@ -178,7 +179,7 @@ def test_a_case_comes_back_from_its_file_unchanged(tmp_path_factory, case, descr
     result.violation, result.description = Evidence("lost", ""), description
     CaseStore(root).keep(wanted, result)
     (earlier,) = CaseStore(root).earlier(wanted, "resume.machine", None)
-    assert msgspec.convert(earlier.case, Program) == case
+    assert msgspec.convert(earlier.case, MoveList) == case
     (file,) = (root / ".feedcheck" / "cases").iterdir()
     assert read_case(file).replay_request(root).options == wanted.options
 

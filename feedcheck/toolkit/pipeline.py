@@ -106,8 +106,9 @@ class Pipeline:
         self._protocol = Protocol("loader")
         self._iterator: Any = None
         self._iterator_name = "iterator"
-        self._flowed = self._empty_passes = 0
-        self._flowing = False
+        self._yielded = self._empty_passes = 0
+        # Whether the script's iterator goes on into later epochs, so that no pass ends in it.
+        self.is_flowing = False
         self._generators: tuple[GlobalGenerators, str] | None = None
 
     def find_protocol(self, methods: Sequence[str] = ()) -> None:
@@ -196,6 +197,7 @@ class Pipeline:
         )
         taken = self._recorder.take(self._iterator, count, code, keep, **fields)
         self.ended = taken.ended
+        self._yielded += taken.count
         self.takes += [taken] if name else []
         return taken
 
@@ -204,7 +206,10 @@ class Pipeline:
         if not self.has_epochs:
             return self.take(count, name)
         recorder, events = self._recorder, self._recorder.history.events
-        if not self._flowing:
+        if not self.is_flowing:
+            if self.ended:
+                self.epoch_ends.append(self._yielded)
+                self.next_epoch()
             self.open()
             setters = [self._name + path for path in self._epoch_setters()]
             arguments = ", ".join([self._name, "iterator", str(self.epoch), *setters])
@@ -218,19 +223,18 @@ class Pipeline:
         try:
             while whole.count < count and not (whole.ended or recorder.raised):
                 if self.ended:
-                    self.epoch_ends.append(self._flowed)
+                    self.epoch_ends.append(self._yielded)
                     self._empty_passes += 1
                     self.next_epoch()
                 part = self.take(count - whole.count, name and "part")
                 whole.elements += part.elements
                 whole.count += part.count
-                self._flowed += part.count
                 if part.count:
                     self._empty_passes = 0
                 whole.ended = self.ended and self._empty_passes >= EMPTY_PASSES
         finally:
             del events[start:]
-            self._flowing = True
+            self.is_flowing = True
         return whole
 
     def drop_pass(self) -> None:
@@ -238,6 +242,11 @@ class Pipeline:
         if self._iterator is not None:
             with self._recorder.call("dropping the old iterator", "del iterator", **self._who):
                 self._iterator = None
+
+    def leave_epoch(self) -> None:
+        self.drop_pass()
+        self.next_epoch()
+        self.is_flowing = False
 
     def next_epoch(self) -> Self:
         self.epoch += 1
@@ -271,7 +280,7 @@ class Pipeline:
             self.drop_pass()
         self.loaded, self.epoch, self.ended = state, state.epoch, False
         self._generators, self.takes = state.generators, []
-        self._flowing, self._empty_passes = False, 0
+        self.is_flowing, self._empty_passes = False, 0
         if not self.trainer.loads_before_set_epoch:
             self._set_epoch()
         holder, variable = self._holder()

@@ -13,7 +13,7 @@ from feedcheck.suites.partition.replicas import one_of_each_group, replicas_hint
 from feedcheck.suites.partition.shared_checkpoint import resume_from_one_checkpoint
 from feedcheck.suites.partition.strategies import splits
 from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned
-from feedcheck.suites.resume.laws import resumes_exactly
+from feedcheck.suites.resume.judging import exact_program, execute
 from feedcheck.toolkit import (
     Anomaly,
     Event,
@@ -104,7 +104,7 @@ def process(subject: Partitioned, case: Split) -> None:
 def resume(subject: Partitioned, case: Split) -> None:
     """Every rank that is saved at one step and restored yields exactly the rest of its share."""
     if subject.options.habits.keeps == "all" or not case.opened:
-        subject.on_every_rank(case, resumes_exactly, case)
+        subject.on_every_rank(case, execute, exact_program(case))
     else:
         resume_from_one_checkpoint(subject, case)
 

@@ -2,13 +2,15 @@
 
 import dataclasses
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from feedcheck.core import Violation
 from feedcheck.suites.partition.cases import Split
 from feedcheck.suites.partition.subject import Partitioned
+from feedcheck.suites.resume.interpreter import Interpreter
+from feedcheck.suites.resume.programs import EXACT, RESTART, SAVE, Program
 from feedcheck.suites.resume.training_run import Run
-from feedcheck.toolkit import Event, NothingCompared, State, one_value_per_key
+from feedcheck.suites.resume.uninterrupted import Saved, save_at_the_cut
+from feedcheck.toolkit import NothingCompared, one_value_per_key
 
 _WHAT_IS_KEPT = {
     "rank0": "only rank 0's state is saved, and every rank loads it",
@@ -17,20 +19,9 @@ _WHAT_IS_KEPT = {
 }
 
 
-class _Saved(NamedTuple):
-    """One rank's state, and what its uninterrupted run yielded."""
-
-    state: State
-    before: Event
-    rest: Event
-    later: list[Event]
-    epochs_after: list[Event]
-    keeps_digests: bool | None
-
-
 def resume_from_one_checkpoint(subject: Partitioned, case: Split) -> None:
-    saved: list[_Saved] = subject.on_every_rank(case, _save)
-    if len({each.before.ended for each in saved}) > 1 and not subject.recorder.raised:
+    saved: list[Saved] = subject.on_every_rank(case, _save)
+    if len({each.reference.before.ended for each in saved}) > 1 and not subject.recorder.raised:
         raise NothingCompared("a rank has ended before the step at which all ranks save")
     states = [each.state for each in saved]
     subject.recorder.note(f"[{', '.join(state.name for state in states)}]", name="states")
@@ -48,15 +39,14 @@ def resume_from_one_checkpoint(subject: Partitioned, case: Split) -> None:
         raise
 
 
-def _save(run: Run) -> _Saved:
+def _save(run: Run) -> Saved:
     with run.recorder.naming(f"_of_rank_{run.rank}"):
-        state = run.state_at_cut()
-    return _Saved(state, run.before, run.rest, run.later, run.epochs_after, run.keeps_digests)
+        return save_at_the_cut(run, EXACT)
 
 
-def _resume(run: Run, saved: Sequence[_Saved], kept: int) -> None:
+def _resume(run: Run, saved: Sequence[Saved], kept: int) -> None:
     assert run.rank is not None
-    own, run.before, run.rest, run.later, run.epochs_after, run.keeps_digests = saved[run.rank]
+    own = saved[run.rank].state
     values = [each.state.value for each in saved]
     if run.options.habits.keeps == "one-per-key":
         value = one_value_per_key(own.value, values[kept:] + values[:kept])
@@ -66,4 +56,4 @@ def _resume(run: Run, saved: Sequence[_Saved], kept: int) -> None:
     name = run.recorder.name("kept")
     run.recorder.note(code, "transport", name=name, source=own.name, rank=run.rank)
     state = dataclasses.replace(own, value=value, name=name)
-    run.require_same_rest(run.restart().load(state.through(run.recorder, "copy", rank=run.rank)))
+    Interpreter(run, Program([SAVE, RESTART])).resume(saved[run.rank]._replace(state=state))

@@ -21,7 +21,7 @@ from feedcheck.suites.partition.required_cases import (
     world_sizes,
 )
 from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.suites.resume.strategies import EXACT_CUTS
+from feedcheck.suites.resume.search import EXACT_CUTS
 from feedcheck.toolkit import (
     MOST_RECORDS,
     fewer,
@@ -152,6 +152,16 @@ def _any_restart(subject: Partitioned) -> st.SearchStrategy[Any]:
     return st.builds(replace, EXACT_CUTS.strategy(subject), world_size=sizes)
 
 
+def _smaller_restart(subject: Partitioned, case: Split) -> Iterator[Any]:
+    fewer_ranks = [size for size in world_sizes(subject) if 1 < size < case.world_size]
+    yield from (replace(case, world_size=size) for size in fewer_ranks)
+    yield from EXACT_CUTS.smaller(subject, case)
+
+
 RESTARTS: Cases[Partitioned, Any] = Cases(
-    _any_restart, EXACT_CUTS.boundary, EXACT_CUTS.sweep, _smaller, required=required_restarts
+    _any_restart,
+    EXACT_CUTS.boundary,
+    EXACT_CUTS.sweep,
+    _smaller_restart,
+    required=required_restarts,
 )

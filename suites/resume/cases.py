@@ -2,10 +2,11 @@
 
 import itertools
 import re
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
+from feedcheck.suites.resume.programs import Move, positions
 from feedcheck.toolkit import counted
 
 Count = Annotated[int, Meta(ge=0)]
@@ -63,34 +64,16 @@ class Observation(Cut, frozen=True, kw_only=True):
     at_every_step: bool = False
 
 
-class Move(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
-    do: Literal["take", "save", "restart", "peek-and-restart", "rewind"]
-    count: Count = 0
-    via: Literal["", "json", "pickle"] = ""
+class MoveList(Cut, frozen=True, kw_only=True):
+    """A case of resume.machine, which holds its whole program."""
 
-    def __str__(self) -> str:
-        if self.do == "take":
-            return f"take {self.count}"
-        return f"{self.do} via {self.via}" if self.via else self.do
-
-
-class Program(Cut, frozen=True, kw_only=True):
     moves: list[Move] = []
 
     def positions(self) -> list[int]:
-        position = 0
-        saves: list[int] = []
-        for move in self.moves:
-            if move.do == "take":
-                position += move.count
-            elif move.do == "save" or not saves:
-                saves.append(position)
-            else:
-                position = saves[-1]
-        return saves
+        return positions(self.moves, "save")
 
 
-_MANY_SAVES = re.compile(r"(take 1, save, ){9,}")
+_REPEATS = re.compile(r"(take 1, save(?:, restart)?)(?:, \1){8,}")
 _THEN = {
     "resume.json": "pass the state through JSON, load it into a new pipeline",
     "resume.pickle": "pass the state through pickle, load it into a new pipeline",
@@ -105,6 +88,10 @@ _THEN = {
 }
 
 
+def _without_repeats(moves: str) -> str:
+    return _REPEATS.sub(lambda run: f"({run[1]}) {run[0].count('save')} times", moves)
+
+
 def story(law: str, case: Cut) -> str:
     """What a law does with a case, in one line."""
     where = f"after {counted(case.cut, 'element')}" if case.cut else "before the first element"
@@ -115,13 +102,11 @@ def story(law: str, case: Cut) -> str:
     elif not case.opened:
         where = "before iter()"
     match case:
-        case Program():
-            moves = ", ".join(map(str, case.moves))
-            return _MANY_SAVES.sub(
-                lambda run: f"(take 1, save) {run[0].count('save')} times, ", moves
-            )
+        case MoveList():
+            return _without_repeats(", ".join(map(str, case.moves)))
         case Restarts():
             then = ", ".join(["restart", *(f"take {hop}, save, restart" for hop in case.hops)])
+            then = _without_repeats(then)
         case Rewind():
             then = f"load the state into a pipeline that has yielded {case.reached}"
         case Observation(at_every_step=True):

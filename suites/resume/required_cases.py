@@ -1,15 +1,15 @@
 """The cuts that a pass needs. The clock has no say in them, so all machines run the same."""
 
 import contextlib
-import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Violation
+from feedcheck.core import CannotJudge
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.every_cut import SUSPECTS_KEPT, suspect_cuts
+from feedcheck.suites.resume.every_cut import SCAN_WINDOW, can_scan, suspects
+from feedcheck.suites.resume.programs import EXACT, Program
 from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT, Stream, counting_limit
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.toolkit import MOST_RECORDS, Refused, TooLittle, counted, enough_records, run_of
@@ -18,7 +18,7 @@ EVERY_CUT_UP_TO = 16
 # In a longer stream, so many elements after a cut are compared, unless a case says otherwise.
 WHOLE_REST_UP_TO, WINDOW = 500, 32
 _ELEMENTS = 5
-_LONG_RUN = 1_030
+LONG_RUN = 1_030
 # In the long stream: the first cuts, and those at which buffers and counters tend to turn over.
 _LONG_CUTS = (*range(257), 500, 512, 1_000, 1_024)
 _ALL_CUTS_OF_ENDLESS = 10_000
@@ -97,18 +97,18 @@ def first_pipeline(subject: Resumable) -> tuple[Cut, Stream]:
 
 
 def required_cuts(
-    subject: Resumable, to_the_end: bool = False, transports: tuple[str, ...] | None = None
+    subject: Resumable, to_the_end: bool = False, scanned: Program | None = None
 ) -> Iterator[Cut]:
     """With `to_the_end`, each pipeline is cut in full, and in its last steps however long it is.
 
-    With `transports`, the law does no more than pass the state through those.
+    `scanned` is the law's program, if it can be run at every cut in one pass.
     """
     unreached, is_first = dict.fromkeys(subject.options.named_cuts, ""), True
     for case in required_pipelines(subject):
         stream = subject.stream(case)
         yield from _cuts_of(subject, case, is_first or to_the_end, to_the_end)
         if subject.options.cuts == "all":
-            yield from _all_cuts(subject, case, transports)
+            yield from _all_cuts(subject, case, scanned)
         if unreached or not subject.takes_records:
             yield from _named_cuts(subject, case, unreached)
         is_first = is_first and not stream.varied
@@ -118,7 +118,7 @@ def required_cuts(
 
 def required_for_exact(subject: Resumable) -> Iterator[Cut]:
     """Those, a last batch that is not full, a state before `iter()`, and one long stream."""
-    yield from required_cuts(subject, to_the_end=True, transports=())
+    yield from required_cuts(subject, to_the_end=True, scanned=EXACT)
     streams = ((each, subject.stream(each)) for each in required_pipelines(subject))
     case = next(each for each, stream in streams if stream.varied or stream.is_one_batch)
     yield replace(cut_at(subject, case, 0), opened=False)
@@ -129,7 +129,7 @@ def required_for_exact(subject: Resumable) -> Iterator[Cut]:
         other = with_records(case, len(case.records) + 1)
         last = stream_of(subject, other).last_cut
         yield from (cut_at(subject, other, cut) for cut in (max(last - 1, 0), last))
-    if len(case.records) < _LONG_RUN:
+    if len(case.records) < LONG_RUN:
         yield from _long_stream(subject, case)
 
 
@@ -176,23 +176,23 @@ def _named_cuts(subject: Resumable, case: Cut, unreached: dict[int, str]) -> Ite
         yield cut_at(subject, case, cut)
 
 
-def _all_cuts(subject: Resumable, case: Cut, transports: tuple[str, ...] | None) -> Iterator[Cut]:
+def _all_cuts(subject: Resumable, case: Cut, scanned: Program | None) -> Iterator[Cut]:
     stream = subject.stream(case)
     last = stream.last_cut if stream.ends else min(stream.last_cut, _ALL_CUTS_OF_ENDLESS)
     if not stream.ends:
         subject.not_reached(f"cuts beyond {last:,}, in a stream that does not end")
     if last <= WHOLE_REST_UP_TO:
         yield from (cut_at(subject, case, cut) for cut in range(last + 1))
-    elif transports is None or not can_hash(subject):
+    elif scanned is None or not can_scan(subject):
         subject.not_reached(f"every cut of a stream of {last:,}: this law would take too long")
     else:
-        subject.note("cuts", f"8 elements after each of {last:,} cuts were compared")
-        found = suspects(subject, replace(case, window=8), range(last), last, transports)[0]
+        subject.note("cuts", f"{SCAN_WINDOW} elements after each of {last:,} cuts were compared")
+        found = suspects(subject, replace(case, window=SCAN_WINDOW), scanned, range(last), last)[0]
         yield from (cut_at(subject, case, cut) for cut in found)
 
 
 def _long_stream(subject: Resumable, short: Cut) -> Iterator[Cut]:
-    cuts = _LONG_CUTS if can_hash(subject) and not subject.options.named_cuts else ()
+    cuts = _LONG_CUTS if can_scan(subject) and not subject.options.named_cuts else ()
     if subject.trial.leaks_files:
         cuts = ()
         subject.not_reached("many cuts of a long stream, since pipelines leave files open")
@@ -201,50 +201,14 @@ def _long_stream(subject: Resumable, short: Cut) -> Iterator[Cut]:
     def read(size: int) -> str:
         case = replace(with_records(short, size), window=1)
         limit = counting_limit(case.records) if subject.stream(short).ends else size
-        found.append(suspects(subject, case, cuts, limit))
+        found.append(suspects(subject, case, EXACT, cuts, limit))
         return ""
 
     try:
-        case = with_records(short, enough_records(read, _LONG_RUN))
+        case = with_records(short, enough_records(read, LONG_RUN))
     except Refused as refusal:
         subject.not_reached(f"streams of over 1,000 records: {refusal}")
         return
     suspect, length = found[0]
     yield from (replace(case, cut=cut, window=WINDOW) for cut in suspect)
     yield replace(case, cut=3 * length // 4, window=length // 4 + WINDOW)
-
-
-def can_hash(subject: Resumable) -> bool:
-    """Whether `suspect_cuts` can be used."""
-    return not (subject.options.any_order or subject.options.tolerance or subject.in_runtime)
-
-
-def suspects(
-    subject: Resumable,
-    case: Cut,
-    cuts: Sequence[int],
-    limit: int,
-    transports: tuple[str, ...] = (),
-    seconds: float = math.inf,
-) -> tuple[list[int], int]:
-    """`suspect_cuts` on all ranks."""
-
-    def scan(limit: int, seconds: float) -> tuple[list[int], int]:
-        subject.announce(case)
-        ranks = subject.aside(case, suspect_cuts, cuts, limit, transports, seconds)
-        return sorted({cut for each, _ in ranks for cut in each}), max(read for _, read in ranks)
-
-    found, length = scan(limit, seconds)
-    # Many suspects that all hold alone are the doing of the one pass, as when two builds collide.
-    if 0 < len(found) < SUSPECTS_KEPT and subject.may_doubt(replace(case, cut=found[0])):
-        summary = f"saving and restarting at cut {found[0]:,} raised, or gave other elements"
-        violation = Violation(
-            "changed", summary, subject.factory.describe(case.records, case.params)
-        )
-
-        def again() -> None:
-            if found[0] in scan(min(found[0] + 1, limit), math.inf)[0]:
-                raise violation
-
-        subject.doubt(violation, again)
-    return found, length

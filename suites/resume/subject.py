@@ -13,7 +13,6 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, SetAside, Violation, calling
 from feedcheck.suites.resume import stream_length
 from feedcheck.suites.resume.cases import Cut, story
-from feedcheck.suites.resume.shared_run import Sweep
 from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
@@ -58,7 +57,8 @@ class Resumable(FactorySubject[Any]):
             )
         self.takes_records = "records" in self.factory.names
         self.control = _CONTROLS.get(self.trial.law, "each load was skipped")
-        self.sweep = Sweep()
+        # The short streams that have had every cut.
+        self.swept: set[tuple[str, int]] = set()
         self._threads = threading.active_count()
 
     def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Cut:
@@ -194,22 +194,9 @@ class Resumable(FactorySubject[Any]):
         return size < ranks  # there is no telling
 
     def _run_and_diagnose(self, check: Callable[[Any, Any], None], case: Cut) -> None:
-        self.sweep.was_used = False
         try:
             check(self, case)
         except Violation as violation:
-            shared = self.sweep.anew() if self.sweep.was_used else None
-            self.sweep.is_over = self.sweep.is_over or not self.sabotaged
-            self.sweep.begin(())
-            if shared and violation.kind != "hung":
-                for _ in range(_CONFIRMATIONS):  # by itself, and more than once for a race
-                    self.judge(check, case)
-                if self._fails(check, case, sweep=shared):
-                    return  # the many saves did it, which is for another law to judge
-                violation.evidence.details.append(
-                    f"It showed once, and not in {_CONFIRMATIONS + 1} more tries. Does it race?"
-                )
-                raise
             if any(event.epoch for event in self.recorder.history.events):
                 violation.evidence.details += set_epoch_hints(self.options.trainer)
             with contextlib.suppress(SetAside):
@@ -251,24 +238,16 @@ class Resumable(FactorySubject[Any]):
             for _ in range(_CONFIRMATIONS)
         )
 
-    def _fails(
-        self,
-        check: Callable[[Any, Any], None],
-        case: Cut,
-        *,
-        options: Any = None,
-        sweep: Sweep | None = None,
-    ) -> bool:
-        """Unrecorded, and with these in place of its own."""
-        before = self.options, self.sweep
-        self.options, self.sweep = options or self.options, sweep or self.sweep
+    def _fails(self, check: Callable[[Any, Any], None], case: Cut, options: Any = None) -> bool:
+        """Unrecorded, and with these options in place of its own."""
+        before, self.options = self.options, options or self.options
         try:
             with self.unrecorded(self.scratch_recorder(case)), contextlib.suppress(SetAside):
                 check(self, case)
         except Violation:
             return True
         finally:
-            self.options, self.sweep = before
+            self.options = before
         return False
 
     def _collect_leftovers(self) -> None:

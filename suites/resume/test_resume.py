@@ -14,8 +14,8 @@ from feedcheck.fixtures.correct import resume as correct
 from feedcheck.fixtures.mutants import resume as mutants
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.releases.faults import catalogued
-from feedcheck.suites.resume.further_pipelines import boundary_for_exact
 from feedcheck.suites.resume.options import Options
+from feedcheck.suites.resume.search import EXACT_CUTS
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.toolkit import Trial
 
@@ -92,7 +92,15 @@ def test_an_option_is_held_to(subject, law, options, kind):
 
 
 def test_listed_cuts_take_the_place_of_sampled_ones():
-    assert certify(mutants.WrongAtOneStep, "exact", cuts=[3, 173]).status == "pass"
+    loaded = set()
+
+    class Notes(correct.Loader):
+        def load_state_dict(self, state):
+            super().load_state_dict(state)
+            loaded.add(self.position)
+
+    assert certify(lambda: Notes(range(400)), "exact", cuts=[3, 173]).status == "pass"
+    assert {position for position in loaded if 5 < position < 399} == {173}
     assert certify(correct.own_data, "exact", cuts=[999]).status == "error"
 
 
@@ -174,8 +182,7 @@ def test_each_of_many_combinations_is_tried_before_any_long_run():
     def make(records, a: Literal[0, 1, 2, 3], b: Literal[0, 1, 2, 3]):
         return correct.Loader(records)
 
-    cases = boundary_for_exact(Resumable(make, Options(), Trial()))
-    short = itertools.takewhile(lambda case: len(case.records) < 100, cases)
+    short = itertools.islice(EXACT_CUTS.boundary(Resumable(make, Options(), Trial())), 16)
     assert len({(case.params["a"], case.params["b"]) for case in short}) == 16
 
 

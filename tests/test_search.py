@@ -1,11 +1,39 @@
-"""What cases take from each other saves work, and changes no verdict."""
+"""The programs of `resume`, and the cases that its search runs."""
 
 import random
-from collections import Counter
+
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 import feedcheck
+from feedcheck.fixtures.correct import resume as correct
 from feedcheck.fixtures.correct.resume import Loader
 from feedcheck.runner.case_runner import CaseRunner
+from feedcheck.suites.resume.cases import MoveList
+from feedcheck.suites.resume.machine import machine
+from feedcheck.suites.resume.options import Options
+from feedcheck.suites.resume.programs import (
+    RESTART,
+    ROUND,
+    SAVE,
+    STEP,
+    Move,
+    assembled,
+    extra_steps,
+    short_programs,
+)
+from feedcheck.suites.resume.subject import Resumable
+from feedcheck.toolkit import Trial
+
+CORRECT = [
+    Loader,
+    correct.StraightIntoNextEpoch,
+    correct.TrainerSetsEpoch,
+    correct.CleansUp,
+    correct.CarriesOver,
+    correct.UnseededShuffle,
+    correct.Endless,
+]
 
 
 def result_of(subject, law):
@@ -13,35 +41,20 @@ def result_of(subject, law):
     return report.results[0]
 
 
-def test_most_cases_build_only_the_pipeline_that_restarts():
-    built = Counter()
-
-    class Counted(Loader):
-        def __init__(self, records):
-            super().__init__(records)
-            built["all"] += 1
-
-        def load_state_dict(self, state):
-            super().load_state_dict(state)
-            built["restarted"] += 1
-
-    result = result_of(Counted, "resume.json")
-    assert result.status == "pass" and built["restarted"] >= result.cases
-    assert built["all"] - built["restarted"] < 0.6 * result.cases
+def test_short_programs_are_listed_once_and_have_no_idle_move():
+    programs = [tuple(moves) for extra in range(3) for moves in short_programs(5, extra)]
+    assert len(programs) == len({*programs})
+    assert programs[0] == (STEP, SAVE, RESTART)
+    assert (STEP, SAVE, RESTART, Move("open"), SAVE, RESTART) in programs
+    assert all(assembled([moves]) == [*moves] for moves in programs)
 
 
-def test_a_fault_beyond_the_required_cases_is_shown_with_a_run_of_its_own():
-    class LosesInLongStreams(Loader):
-        def state_dict(self):
-            return {**super().state_dict(), "marker": ()}
-
-        def load_state_dict(self, state):
-            super().load_state_dict(state)
-            self.position += state["marker"] != () and self.position == 128
-
-    result = result_of(LosesInLongStreams, "resume.json")
-    assert (result.status, result.case["cut"], len(result.case["records"])) == ("fail", 128, 129)
-    assert [row.label for row in result.violation.rows][:2] == ["uninterrupted", "first run"]
+@given(st.lists(st.sampled_from(extra_steps(4)), max_size=12), st.sampled_from(CORRECT))
+@settings(max_examples=100)
+def test_no_program_fails_a_correct_loader(steps, loader):
+    subject = Resumable(loader, Options(), Trial(law="resume.machine"))
+    case = MoveList(records=[1, 2, 3, 4], params={}, moves=assembled([*steps, ROUND]))
+    subject.judge(machine.check, case)
 
 
 def test_a_fault_of_saving_twice_is_not_held_against_another_law():
@@ -99,3 +112,11 @@ class Subject(Loader):
 def test_another_interpreter_keeps_digests_where_the_first_did(project):
     project.loaders(UNEVEN)
     assert project.certify("Subject", law="process").result["status"] == "pass"
+
+
+def test_a_loader_may_have_only_so_many_epochs():
+    class Scheduled(Loader):
+        def order(self):
+            return super().order()[:: ([1] * 20)[self.epoch]]
+
+    assert result_of(Scheduled, "resume.epochs").status == "pass"
