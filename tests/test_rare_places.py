@@ -22,6 +22,16 @@ def patient_profile():
     del PROFILES["patient"]
 
 
+def drawn(pytestconfig, name, least, most):
+    seeds = range(pytestconfig.getoption("--seeds"))
+    return [random.Random(f"{name} {seed}").randint(least, most) for seed in seeds]
+
+
+def result_of(subject, law, **options):
+    asked = {"laws": [law], "profile": "patient", "keep_cases": False, "options": options}
+    return feedcheck.certify(law.partition(".")[0], subject, **asked).results[0]
+
+
 class Family(Loader):
     def __init__(self, records, size):
         super().__init__(records)
@@ -137,11 +147,8 @@ class SkipsWithSoManyRecords(Family):
     ],
 )
 def test_it_is_found(pytestconfig, family, law, sizes, given_as):
-    asked = {"laws": [f"resume.{law}"], "profile": "patient", "keep_cases": False}
-    for seed in range(pytestconfig.getoption("--seeds")):
-        size = given_as(random.Random(f"{family.__name__} {seed}").randint(*sizes))
-        make = functools.partial(family, size=size)
-        (result,) = feedcheck.certify("resume", make, **asked).results
+    for size in drawn(pytestconfig, family.__name__, *sizes):
+        result = result_of(functools.partial(family, size=given_as(size)), f"resume.{law}")
         assert result.status == "fail", size
         assert "relies on" not in " ".join(result.violation.details)
 
@@ -159,3 +166,22 @@ def test_a_loader_whose_first_twenty_epochs_are_empty_is_not_failed():
 
     report = feedcheck.certify("resume", CarriesItsTail, laws=["resume.machine"], keep_cases=False)
     assert report.results[0].status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("dimension", "sizes"), [("records", (200, 9_000)), ("ranks", (70, 120)), ("epoch", (20, 900))]
+)
+def test_a_share_that_is_wrong_at_one_size_is_found(pytestconfig, dimension, sizes):
+    class Share:
+        def __init__(self, records, rank, world_size):
+            self.own = records[rank::world_size]
+            self.sizes = {"records": len(records), "ranks": world_size}
+
+        def set_epoch(self, epoch):
+            self.sizes["epoch"] = epoch
+
+        def __iter__(self):
+            return iter(self.own[1:] if self.sizes[dimension] == size else self.own)
+
+    for size in drawn(pytestconfig, dimension, *sizes):
+        assert result_of(Share, "partition.cover").status == "fail", size

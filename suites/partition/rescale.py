@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, Cases, SetAside, Skip, law
 from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Change, Options, Rescaling, Split
+from feedcheck.suites.partition.dimensions import ladders_of
 from feedcheck.suites.partition.laws import hosts, note_seen, require
 from feedcheck.suites.partition.reading import limit_for, read_ids
 from feedcheck.suites.partition.replicas import one_of_each_group
@@ -20,6 +21,7 @@ from feedcheck.suites.partition.required_cases import require_law_to_apply, size
 from feedcheck.suites.partition.subject import Partitioned
 from feedcheck.suites.resume.training_run import Run
 from feedcheck.toolkit import (
+    MOST_RECORDS,
     Event,
     NothingCompared,
     State,
@@ -36,6 +38,8 @@ from feedcheck.toolkit import (
 _PAIRS = [(2, 4), (4, 2), (2, 3), (3, 2), (1, 2), (2, 1), (3, 5), (8, 7)]
 _CHAINS = [(2, 3, 2), (3, 1, 4), (2, 4, 1, 2)]
 _SWEPT_RECORDS, _SWEPT_STEPS, _LONG_RUN = 64, 8, 1_031
+# The tops of the ladders.
+_MANY_CHANGES, _MANY_STEPS, _MANY_RANKS = 16, 256, 16
 
 
 class _Read(NamedTuple):
@@ -94,8 +98,25 @@ def _required(subject: Partitioned) -> Iterator[Rescaling]:
             yield _case(subject, long, _PAIRS[2], [_LONG_RUN // len(odd.records) * 3])
 
 
+def _larger(subject: Partitioned) -> Iterator[Rescaling]:
+    """More changes in one epoch, more steps before a change, and more ranks."""
+    for ladders in ladders_of(subject):
+        for count in ladders.climb("rescales", _MANY_CHANGES, 4 * _MANY_CHANGES):
+            sizes = [2 + number % 2 for number in range(count + 1)]
+            yield _case(subject, ladders.on_ranks(3, count // 2 + 1), sizes, [1])
+        if not subject.takes_records:
+            continue
+        for steps in ladders.climb("steps before a rescale", _MANY_STEPS, MOST_RECORDS // 4):
+            yield _case(subject, ladders.on_ranks(3, steps // 2 + 1), _PAIRS[2], [steps])
+        if not subject.fixed_size:
+            for size in ladders.climb("ranks", _MANY_RANKS, 8 * _MANY_RANKS):
+                for pair in [(size, 2), (2, size)]:
+                    yield _case(subject, ladders.on_ranks(size + 2), pair, [1])
+
+
 def _boundary(subject: Partitioned) -> Iterator[Rescaling]:
-    """Faults of rounding show only at rare sizes."""
+    yield from _larger(subject)
+    # Faults of rounding show only at rare sizes.
     combinations = subject.factory.combinations_for(subject.trial)
     sizes = range(2, _SWEPT_RECORDS + 1) if subject.takes_records else [0]
     grid = [*itertools.product(sizes, range(1, _SWEPT_STEPS + 1), _PAIRS[:4])]

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import random
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -12,6 +11,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import Cases, SetAside
 from feedcheck.suites.partition.cases import MOST_RANKS, Split
+from feedcheck.suites.partition.dimensions import larger_splits, longer_streams
 from feedcheck.suites.partition.required_cases import (
     REQUIRED_PAIRS,
     required_restarts,
@@ -34,15 +34,12 @@ from feedcheck.toolkit import (
 SWEPT_RECORDS = 128
 _SWEEPS, _SWEPT_GROUPS, _FRESH_CASES = 4, 16, 30_000
 _FIRST_PAIRS = [(3, 2), (2, 2), (8, 3), (1, 2), (12, 2), (300, 8), (5, 8), (301, 3), (4, 1)]
-_MANY_RANKS = (9, 12, 17, 24, 64)
 # Beside 6,000 and 4,096, which most sizes of a shard divide.
 _NEAR_ROUND_NUMBERS = [(6_001, 2), (4_097, 3), (5_999, 3)]
 
 
 def _far_pairs(subject: Partitioned, combinations: list[dict[str, Any]]) -> Iterator[Split]:
-    """For a quick subject: a last node, shard or pool that is almost empty, or almost full."""
-    for size, params in zip(_MANY_RANKS, itertools.cycle(combinations)):
-        yield split_of(subject, 5 * size + 1, params, size)
+    """For a quick subject: a last shard or pool that is almost empty, or almost full."""
     for params in combinations[:_SWEEPS]:
         yield from (split_of(subject, count, params, size) for count, size in _NEAR_ROUND_NUMBERS)
 
@@ -54,16 +51,6 @@ def _pairs_of_groups(subject: Partitioned, params: dict[str, Any]) -> Iterator[S
         for count, size in (*REQUIRED_PAIRS[::-1], *pairs):
             if count * group <= MOST_RECORDS:
                 yield split_of(subject, count * group, params, size)
-
-
-def _many_shards(subject: Partitioned, params: dict[str, Any], most_ranks: int) -> Iterator[Split]:
-    """Processes agree by luck on the order of two files, but not on that of many."""
-    for count in (MOST_RECORDS // 4**k for k in (3, 2, 1, 0)):
-        started = time.monotonic()
-        yield split_of(subject, count, params, subject.fixed_size or most_ranks)
-        # The clock cannot end a case in other processes, so one that would overrun is not begun.
-        if 8 * (time.monotonic() - started) > subject.seconds_left():
-            return
 
 
 def _fresh(subject: Partitioned) -> Iterator[Split]:
@@ -94,6 +81,8 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
         if not subject.takes_records:
             for params, size in itertools.product(combinations, world_sizes(subject, most_ranks)):
                 yield split_of(subject, 0, params, size)
+            if every_pair:
+                yield from larger_splits(subject)
             return
         # Sizes vary fastest, so that a slow subject, which gets few cases, still meets several.
         for shift, (index, (count, ranks)) in itertools.product(
@@ -106,11 +95,11 @@ def splits(*, most_ranks: int = MOST_RANKS, every_pair: bool = True) -> Cases[Pa
                 epoch=index // 4 % 2,
             )
         if not every_pair:
-            for params in combinations[:2]:
-                yield from _many_shards(subject, params, most_ranks)
+            yield from longer_streams(subject, subject.fixed_size or most_ranks)
             return
         in_groups = [_pairs_of_groups(subject, params) for params in combinations[:_SWEEPS]]
         yield from (case for cases in in_groups for case in itertools.islice(cases, 1))
+        yield from larger_splits(subject)
         pairs = list(
             itertools.product(range(1, SWEPT_RECORDS + 1), world_sizes(subject, most_ranks))
         )

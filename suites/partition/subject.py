@@ -13,7 +13,7 @@ from feedcheck.suites.partition.reading import read_ids
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.suites.resume.training_run import Run
+from feedcheck.suites.resume.training_run import LAST_REQUIRED_EPOCH, Run
 from feedcheck.toolkit import (
     MOST_RECORDS,
     ChildGroup,
@@ -123,7 +123,11 @@ class Partitioned(Resumable):
         if self.takes_records != (case.records is not None):
             raise Outdated("the case no longer fits the factory: only one of them has records")
         known = len({*self.on_one_rank(case)}) if self.options.endless and not case.records else 0
-        takes: list[Event] = self.on_every_rank(case, read_ids, apart, known, apart=apart)
+        # A loader with a schedule may have only so many epochs.
+        with self.recorder.may_raise(case.epoch > LAST_REQUIRED_EPOCH) as errors:
+            takes: list[Event] = self.on_every_rank(case, read_ids, apart, known, apart=apart)
+        if errors:
+            raise Refused(f"the streams cannot be read for so many epochs: {errors[0]}")
         if self.options.endless and all(take.ended for take in takes) and widest_step(takes):
             raise CannotJudge("option endless is true, but every rank's stream ends. Drop it.")
         if case.epoch and not (self.rehearsal or any(take.count for take in takes)):
