@@ -185,3 +185,17 @@ def test_a_share_that_is_wrong_at_one_size_is_found(pytestconfig, dimension, siz
 
     for size in drawn(pytestconfig, dimension, *sizes):
         assert result_of(Share, "partition.cover").status == "fail", size
+
+
+@pytest.mark.parametrize(("dimension", "sizes"), [("records", (200, 9_000)), ("epoch", (40, 200))])
+def test_a_pass_that_is_wrong_at_one_size_is_found(pytestconfig, dimension, sizes):
+    class Passes:
+        def __init__(self, records):
+            self.records, self.sizes = records, {"records": len(records), "epoch": -1}
+
+        def __iter__(self):
+            self.sizes["epoch"] += 1
+            return iter(self.records[1:] if self.sizes[dimension] == size else self.records)
+
+    for size in drawn(pytestconfig, dimension, *sizes):
+        assert result_of(Passes, "epoch.once").status == "fail", size

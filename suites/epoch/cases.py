@@ -15,6 +15,8 @@ class Loading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omi
     seed: Annotated[int, Meta(ge=0)] = 0
     # How many elements of a pass are read before it is dropped, or the index of the bad record.
     at: Annotated[int, Meta(ge=0)] = 0
+    # How many passes are read by a law that judges each of them.
+    passes: Annotated[int, Meta(ge=1)] = 3
 
 
 class Options(Struct, frozen=True):

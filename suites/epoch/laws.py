@@ -37,12 +37,15 @@ _IF_SKIPPED = (
 )
 
 
-@law("epoch.once", loadings(applies=needs_each_record_once), main=True)
+@law("epoch.once", loadings(applies=needs_each_record_once, many_passes=True), main=True)
 def once(subject: Reiterable, case: Loading) -> None:
-    """Each of three passes has every record exactly once, in any order."""
-    takes = subject.passes(subject.build(case), case, 3)
+    """Each pass has every record exactly once, in any order."""
+    loader = subject.build(case)
+    takes = subject.passes(loader, case, min(case.passes, 3))
     for take in takes:
         _require_whole(subject, case, take, takes[0])
+    for _ in range(len(takes), case.passes):
+        _require_whole(subject, case, subject.read_late(loader, case), takes[0])
 
 
 @law("epoch.length", loadings())

@@ -1,6 +1,8 @@
 """Where the cases of the epoch laws come from."""
 
 import contextlib
+import functools
+import itertools
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -11,18 +13,23 @@ from feedcheck.core import Cases, SetAside, Skip, TurnedOff
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.subject import Reiterable
 from feedcheck.toolkit import (
+    MOST_RECORDS,
     Refused,
     TooLittle,
+    climb,
     counted,
     enough_records,
     fewer,
     ids_in,
+    lower,
     record_lists,
     run_of,
 )
 
 SWEPT_RECORDS = 128
 _ELEMENTS, _LONG_RUN = 5, 1_100
+# The tops of the ladders, and how far the loader's own numbers may take the passes.
+_TOP_RECORDS, _TOP_PASSES, _MOST_PASSES = 4_096, 32, 2_048
 # Of a law's time, for the cases beyond the required ones.
 _SHARE = 0.08
 
@@ -91,6 +98,7 @@ def _usual_sizes(subject: Reiterable) -> Iterator[Loading]:
 
 
 def _every_size(subject: Reiterable) -> Iterator[Loading]:
+    subject.extras_since = None
     combinations = subject.factory.combinations_for(subject.trial)
     yield from (loading(subject, 13, params) for params in combinations)
     for shift in range(min(len(combinations), 4) if subject.takes_records else 0):
@@ -102,11 +110,29 @@ def _every_size(subject: Reiterable) -> Iterator[Loading]:
             yield loading(subject, size, combinations[(size + shift) % len(combinations)])
 
 
+def _larger(subject: Reiterable, many_passes: bool) -> Iterator[Loading]:
+    """The ladders of records and of passes, with the loader's own numbers."""
+    settings = subject.factory.covering()
+    for params in settings:
+        with contextlib.suppress(SetAside):
+            case = loading(subject, sized(subject, params), params)
+            share = _SHARE / 2 / len(settings)
+            sizes = functools.partial(climb, subject, numbers=subject.numbers(case), share=share)
+            subject.extras_since = None  # a ladder keeps to its own time
+            if subject.takes_records:
+                counts = sizes("records", top=_TOP_RECORDS, most=MOST_RECORDS)
+                yield from (loading(subject, count, params) for count in counts)
+            if many_passes:
+                counts = sizes("passes", top=_TOP_PASSES, most=_MOST_PASSES)
+                yield from (replace(case, passes=max(count, 3)) for count in counts)
+
+
 def _smaller(subject: Reiterable, case: Loading, least: int) -> Iterator[Loading]:
     for records in fewer(case.records or []):
         if len(records) >= least:
             yield replace(case, records=records)
     yield from (replace(case, params=each) for each in subject.factory.simpler(case.params))
+    yield from (replace(case, passes=count) for count in lower(case.passes, 3))
 
 
 def loadings(
@@ -115,6 +141,7 @@ def loadings(
     *,
     sizes: Callable[[Reiterable], Iterable[Loading]] | None = None,
     records: range | None = None,
+    many_passes: bool = False,
 ) -> Cases[Reiterable, Loading]:
     """`sizes` gives the required cases in place of the usual ones, and `records` all others'."""
 
@@ -137,7 +164,7 @@ def loadings(
 
     def boundary(subject: Reiterable) -> Iterable[Loading]:
         if not records:
-            return _every_size(subject)
+            return itertools.chain(_larger(subject, many_passes), _every_size(subject))
         combinations = subject.factory.combinations_for(subject.trial)
         return (loading(subject, records[len(records) // 3], params) for params in combinations)
 

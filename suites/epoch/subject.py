@@ -23,8 +23,10 @@ from feedcheck.toolkit import (
     IdReader,
     NothingCompared,
     Outdated,
+    OwnNumbers,
     Pipeline,
     Recorder,
+    Refused,
     elements_of,
     ids_in,
     literal,
@@ -114,6 +116,26 @@ class Reiterable(FactorySubject[Options]):
         self._longest = max(self._longest, take.count)
         loader.next_epoch()
         return take
+
+    def read_late(self, loader: Pipeline, case: Loading) -> Event:
+        """A pass beyond the required ones. A loader with a schedule may have only so many."""
+        with self.recorder.may_raise() as errors:
+            take = self.read(loader, case)
+        if errors or not take.count:
+            raise Refused("the loader cannot be read for so many epochs")
+        return take
+
+    def numbers(self, case: Loading) -> list[int]:
+        """The integers in the loader's attributes, and in the code that one pass runs."""
+
+        def find() -> list[int]:
+            self.announce(case)
+            with OwnNumbers() as numbers, self.aside(case) as loader:
+                numbers.read_attributes(loader.built)
+                loader.take(len(case.records or ()) + 1)
+            return numbers.found()
+
+        return self.probe(lambda: self.remember(("numbers", case), find)) or []
 
     def passes(self, loader: Pipeline, case: Loading, count: int) -> list[Event]:
         if hasattr(loader.built, "__next__") and not hasattr(loader.built, "__len__"):
@@ -249,6 +271,8 @@ class Reiterable(FactorySubject[Options]):
         first, *rest = self.factory.describe(case.records, case.params) or [""]
         if self.takes_seed:
             first += f"  seed={case.seed}"
+        if case.passes > 3:
+            rest.append(f"  read {case.passes:,} passes")
         if story := _STORIES.get(self.trial.law):
             rest.append(f"  {story.format(at=case.at)}")
         return [first.strip() or "its own data", *rest]
