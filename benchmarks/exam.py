@@ -1,5 +1,6 @@
-"""Scores the exam: scripts that a model wrote and labelled without sight of feedcheck."""
+"""Scores the exams: subjects that a model wrote and labelled without sight of feedcheck."""
 
+import os
 import subprocess
 import sys
 import tempfile
@@ -11,13 +12,17 @@ _VERDICTS = {0: "conforms", 1: "fails", 2: "not judged"}
 
 
 def score() -> None:
-    """A script's name begins with its label."""
+    """A file's folder is its contract, and its name begins with its label."""
     tally = Counter[tuple[str, str]]()
-    for script in sorted(ROOT.glob("benchmarks/exams/job/*.py")):
-        command = [sys.executable, *FEEDCHECK, "certify", "job", "--", sys.executable, script]
+    for file in sorted(ROOT.glob(f"benchmarks/exams/{os.environ.get('CONTRACT', '*')}/*.py")):
+        contract = file.parent.name
+        subject = (
+            ["--", sys.executable, str(file), "{folder}"] if contract == "job" else [f"{file}:make"]
+        )
+        command = [sys.executable, *FEEDCHECK, "certify", contract, *subject]
         with tempfile.TemporaryDirectory() as folder:
-            done = subprocess.run([*map(str, command), "{folder}"], cwd=folder, capture_output=True)
-        tally[script.stem.partition("_")[0], _VERDICTS[done.returncode]] += 1
-        print(f"{script.stem}: {_VERDICTS[done.returncode]}", flush=True)
+            done = subprocess.run(command, cwd=folder, capture_output=True)
+        tally[file.stem.partition("_")[0], _VERDICTS[done.returncode]] += 1
+        print(f"{contract} {file.stem}: {_VERDICTS[done.returncode]}", flush=True)
     for label in ("faulty", "correct"):
         print(f"{label}:", ", ".join(f"{tally[label, each]} {each}" for each in _VERDICTS.values()))
