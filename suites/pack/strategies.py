@@ -1,20 +1,32 @@
 """Where the cases of the pack laws come from."""
 
+import contextlib
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases
+from feedcheck.core import CannotJudge, Cases, SetAside
 from feedcheck.suites.pack.cases import Packing
 from feedcheck.suites.pack.subject import Packer
-from feedcheck.toolkit import enough_records
+from feedcheck.toolkit import OwnNumbers, climb, enough_records
 
 _FIRST_LENGTH = 8
 # Past the 1,000 documents in which libraries tend to work.
 _MANY = 1_003
+# The top of each ladder, and how far the packer's own numbers may take a size.
+_TOP, _MOST = 1_024, 16_384
+# The share of a law's time that each ladder may take.
+_SHARE = 0.02
+# For each dimension: the documents and the row length that give it a size, from a usual length.
+_DIMENSIONS: dict[str, Callable[[int, int], tuple[list[int], int]]] = {
+    "pieces in a row": lambda n, usual: ([3] * (2 * n + 1), max(5 * n, usual)),
+    "row length": lambda n, usual: ([n + 1, 2, n, n // 2 + 1, 3], max(n, usual)),
+    "document length": lambda n, usual: ([2, n, 3, n], usual),
+    "documents": lambda n, usual: ([2 + index % 3 for index in range(n)], usual),
+}
 
 
 def _length(subject: Packer, params: dict[str, Any]) -> int:
@@ -53,8 +65,34 @@ def _required(subject: Packer) -> Iterator[Packing]:
             yield Packing(sizes=[4] * 40, length=max(n, 64), params=params)
 
 
+def _larger(subject: Packer, params: dict[str, Any], share: float) -> Iterator[Packing]:
+    """A ladder in each dimension, with the packer's own numbers."""
+    usual = _length(subject, params)
+    with OwnNumbers() as numbers:
+        _accepts(subject, Packing(sizes=[2, 3] * usual, length=usual, params=params))
+    for dimension, shape in _DIMENSIONS.items():
+        for size in climb(subject, dimension, numbers.found(), top=_TOP, most=_MOST, share=share):
+            sizes, length = shape(size, usual)
+            case = Packing(sizes=sizes, length=length, params=params)
+            if length > usual and not _accepts(subject, case):
+                break
+            yield case
+
+
+def _accepts(subject: Packer, case: Packing) -> bool:
+    """A packer may have a longest row, and need not refuse a longer one with ValueError."""
+    subject.announce(case)
+    with contextlib.suppress(CannotJudge, SetAside):
+        return subject.probe(lambda: subject.pack(case)) is not None
+    return False
+
+
 def _boundary(subject: Packer) -> Iterator[Packing]:
-    """Every combination of up to three documents, in short rows."""
+    """The ladders, and then every combination of up to three documents in short rows."""
+    settings = subject.factory.covering()
+    for params in settings:
+        with contextlib.suppress(SetAside):
+            yield from _larger(subject, params, _SHARE / len(settings))
     combinations = subject.factory.combinations_for(subject.trial)
     yield from (Packing(sizes=[3, 9, 1, 4], length=4, params=params) for params in combinations)
     small = (
