@@ -109,7 +109,7 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
         ).values():
             assert result.status == "fail", f"seed {seed}: {result.law}: {result.reason}"
             shown = "\n".join(explanation(result))
-            assert fixture.kind in (None, result.violation.kind), shown
+            assert result.violation.kind == fixture.kind, shown
             if isinstance(result.case, dict):
                 assert len(result.case.get("records") or ()) <= fixture.records_needed, shown
 

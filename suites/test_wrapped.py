@@ -28,7 +28,7 @@ OUT_OF_REACH = {
     ("slow_to_read", "StepInSixteenBits"): "65,537 steps would take 22 minutes",
 }
 # With no time, so with the required cases alone.
-NEED_MORE = {"StepInSixteenBits"}
+NEED_MORE = {"StepInSixteenBits", "segments_in_six_bits"}
 
 
 def short(fixture):
@@ -103,10 +103,10 @@ def test_the_required_cases_alone_catch_a_mutant(judge, contract, fixture):
     ids=short,
 )
 def test_what_fails_resume_exact_fails_partition_resume(judge, wrapped, fixture):
-    asked = {"laws": ["partition.resume"], "profile": "default"}
+    asked = {"laws": ["partition.resume"], "options": fixture.options, "profile": "default"}
     result = judge("partition", wrapped(fixture, "with_ranks"), **asked)["partition.resume"]
     assert result.status == "fail", result.reason
-    assert fixture.kind in (None, result.violation.kind) and result.violation.kind != "hung"
+    assert result.violation.kind == fixture.kind
 
 
 def test_an_endless_loop_is_given_records_on_every_rank(judge, wrapped):
