@@ -104,6 +104,9 @@ def test_ranks_are_started_once_whoever_starts_them(project, habit):
     each = f'{slurm} "{sys.executable}" habits.py "$@" &'
     project.write("both.sh", f"for n in 0 1; do {each} done; wait")
     assert habit("forgets", flags=flags, before=["sh", "both.sh"]).code == 1
+    # Started once for each rank, one copy of this finds the work done, and so never clashes.
+    project.write("late.sh", '[ "$RANK" = 1 ] && sleep 1; exec sh both.sh "$@"')
+    assert habit("forgets", flags=flags, before=["sh", "late.sh"]).code == 1
     project.write("srun", f'#!/bin/sh\nexec "{sys.executable}" habits.py "$@"').chmod(0o755)
     run = habit("forgets", flags=flags, before=["./srun"])
     assert run.code == 2 and "trained on 1 rank, and option ranks is 2" in run.output

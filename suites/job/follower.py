@@ -80,6 +80,7 @@ class Follower:
         self._recorder = FolderRecorder(folder, watch.store) if watch.store else None
         self._tail = bytearray()
         self._ranks, self._pids = watch.ranks, dict[int, int]()
+        self._sessions: dict[int, int] = {}
         # The ranks that wait in a batch, each with its connection and its message.
         self._held: dict[int, tuple[socket.socket, Message]] = {}
         self._began = self._news = self._held_since = time.monotonic()
@@ -140,6 +141,8 @@ class Follower:
             return
         self.transcript.add(message)
         self._pids[message.pid] = message.rank
+        if message.kind == "started" and message.world_size > 1:
+            self._note_session(message)
         self._is_compiling |= message.kind == "compiling"
         # A job that hangs may still append to its log.
         if message.opening != "append":
@@ -155,6 +158,12 @@ class Follower:
         if message.kind in ("operation", "look"):
             self._note_operation(message)
         connection.close()
+
+    def _note_session(self, message: Message) -> None:
+        """Each process that we start has a session, so two ranks in one come from a launcher."""
+        with contextlib.suppress(ProcessLookupError):
+            if self._sessions.setdefault(os.getsid(message.pid), message.rank) != message.rank:
+                self.transcript.life.starts_ranks = True
 
     def _counts(self, message: Message) -> bool:
         """Whether the message is of a batch that the ranks have not left behind already."""

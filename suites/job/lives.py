@@ -97,7 +97,8 @@ class Life(Struct):
     stacks: list[str] = []
     # Why its reports cannot be used, if they cannot.
     problem: str = ""
-    has_two_of_a_rank: bool = False
+    # Whether a process that we started as one rank seems to have started ranks of its own.
+    starts_ranks: bool = False
     # Whether the job went on from the batch in which it was stopped, as after SIGTERM it may.
     went_on: bool = False
     # Each state that the folder was in, if copies were kept.

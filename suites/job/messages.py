@@ -106,7 +106,7 @@ class Transcript:
                 life.world_size = message.world_size
                 own = self.ranks.setdefault(message.rank, _Rank(message.pid))
                 if own.pid != message.pid:
-                    life.has_two_of_a_rank = True
+                    life.starts_ranks = True
                     life.problem = (
                         f"two processes train as rank {message.rank}. Give each rank its own RANK, "
                         "and call feedcheck.log in the training step, not in a loader's workers."

@@ -235,7 +235,7 @@ class Runs:
 
     def _may_start_its_own_ranks(self, life: Life) -> bool:
         """A wrapper script that is started once for each rank starts too many, or clashes."""
-        is_amiss = life.has_two_of_a_rank or not life.has_ended_well
+        is_amiss = life.starts_ranks or not life.has_ended_well
         options = self._options
         return is_amiss and bool(options.command) and options.ranks > 1 and not self._is_launcher
 
