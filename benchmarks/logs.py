@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import feedcheck
+from benchmarks.releases import checked_out
 from benchmarks.speed import FEEDCHECK, ROOT
 
 _RELEASE = "61e7185"
@@ -89,9 +90,7 @@ def _step_milliseconds(job: "subprocess.Popen[bytes]") -> float:
 
 
 def beside_the_release() -> None:
-    with tempfile.TemporaryDirectory() as release:
-        tree = subprocess.check_output(["git", "archive", _RELEASE], cwd=ROOT)
-        subprocess.run(["tar", "-x", "-C", release], input=tree, check=True)
+    with checked_out(_RELEASE) as release:
         for scattered in (False, True):
             with tempfile.TemporaryDirectory() as folder:
                 name = _write_ids(Path(folder), 10**7, scattered=scattered)

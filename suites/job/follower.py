@@ -103,10 +103,6 @@ class Follower:
         self._ending = self._ending or self._ending_by(statuses)
         return bool(self._ending)
 
-    @property
-    def is_waiting(self) -> bool:
-        return bool(self._held)
-
     def life(self) -> Life:
         """Call it once all the job's processes are gone."""
         self._read_output()

@@ -13,8 +13,7 @@ from msgspec.structs import replace
 
 from feedcheck.suites.job.lives import Batch, Batches, Fingerprints, Life, Update
 from feedcheck.training_log.rules import void_from
-
-_PRECISIONS = ("", "bfloat16", "float16")
+from feedcheck.watch.job_reporter import PRECISIONS
 
 
 @dataclass
@@ -130,7 +129,7 @@ class _Held(NamedTuple):
 
 def _precision(saved: Sequence[str], loaded: Sequence[str]) -> str | None:
     """The precision in which the two agree: empty if exactly, and None if in none."""
-    return next((p for p, a, b in zip(_PRECISIONS, saved, loaded, strict=True) if a == b), None)
+    return next((p for p, a, b in zip(PRECISIONS, saved, loaded, strict=True) if a == b), None)
 
 
 def _history(updates: Sequence[Update]) -> Iterator[dict[int, _Held]]:
