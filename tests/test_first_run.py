@@ -12,7 +12,8 @@ import psutil
 import pytest
 
 from feedcheck.cli.init import FILE, starters
-from feedcheck.runner.advice import advice_by_law, table
+from feedcheck.core import Violation
+from feedcheck.runner.advice import best_fitting, contract_advice, general_advice
 from feedcheck.runner.settings import find_contract
 from feedcheck.suites import BUNDLED
 
@@ -71,10 +72,30 @@ def test_a_failure_ends_with_its_cause_and_fix(project):
 
 
 def test_every_law_that_can_fail_has_advice_and_every_error_its_section(checkout):
-    laws = {law.id for name in BUNDLED for law in find_contract(name).laws}
-    assert advice_by_law().keys() == laws - {"job.repeatable"}
+    sections = {*general_advice()["errors"].values()}
+    for name in BUNDLED:
+        by_law = dict(contract_advice(name))
+        if "troubleshooting" in by_law:
+            sections.add(by_law.pop("troubleshooting"))
+        assert by_law.keys() == {law.id for law in find_contract(name).laws} - {"job.repeatable"}
+        for law, tables in by_law.items():
+            assert "any" in tables, law
+            assert all(table.keys() == {"cause", "fix"} for table in tables.values()), law
     headings = re.findall("^## (.*)", (checkout / "docs/troubleshooting.md").read_text(), re.M)
-    assert {*table()["errors"].values()} <= {each.lower().replace(" ", "-") for each in headings}
+    assert sections <= {each.lower().replace(" ", "-") for each in headings}
+
+
+def test_advice_is_chosen_by_the_cause_then_the_kind_and_a_laws_own_table_wins():
+    tables = {name: {"cause": name} for name in ("any", "lost", "tail", "crashed")}
+
+    def chosen(kind, cause=""):
+        return best_fitting(tables, Violation(kind, "", cause=cause).evidence)["cause"]
+
+    assert chosen("lost", cause="tail") == "tail"
+    assert chosen("lost") == chosen("lost", cause="unlisted") == "lost"
+    assert chosen("crashed") == "crashed"
+    assert chosen("hung") == general_advice()["kinds"]["hung"]["cause"]
+    assert chosen("repeated") == "any"
 
 
 def test_no_report_or_script_overwrites_a_subject_a_config_or_a_case(project):

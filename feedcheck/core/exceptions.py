@@ -66,6 +66,8 @@ class Evidence(Struct):
     output: str = ""
     # For the kind `raised`: the name of the exception's class.
     exception: str = ""
+    # The name of the law's table in advice.toml, if the law could tell what went wrong.
+    cause: str = ""
 
 
 class Outcome(Exception):
@@ -73,7 +75,11 @@ class Outcome(Exception):
 
 
 class Violation(Outcome):
-    """A case broke a law."""
+    """A case broke a law.
+
+    `cause` names the table in the contract's advice.toml that explains this failure. Without it,
+    the table for `kind` is used, or else the law's `any` table.
+    """
 
     def __init__(
         self,
@@ -82,9 +88,11 @@ class Violation(Outcome):
         details: Iterable[str] = (),
         rows: Iterable[Row] = (),
         stack: Iterable[str] = (),
+        *,
+        cause: str = "",
     ) -> None:
         super().__init__(kind, summary)
-        self.evidence = Evidence(kind, summary, list(rows), list(details), list(stack))
+        self.evidence = Evidence(kind, summary, list(rows), list(details), list(stack), cause=cause)
 
     @property
     def kind(self) -> str:

@@ -1,11 +1,11 @@
-"""What a failure or an error ends with: its likely cause and fix, or where the manual has them."""
+"""The last lines of a failure or an error: a likely cause and fix, or a link to the manual."""
 
 import functools
 import tomllib
 from importlib import resources
 from typing import Any
 
-from feedcheck.core.exceptions import Topic
+from feedcheck.core.exceptions import Evidence, Topic
 from feedcheck.runner.results import Result
 from feedcheck.suites import BUNDLED
 
@@ -13,26 +13,37 @@ PAGE = "docs/troubleshooting.md"
 
 
 @functools.cache
-def table() -> dict[str, Any]:
+def general_advice() -> dict[str, Any]:
+    """Return the advice that applies to every contract."""
     return tomllib.loads(resources.files(__package__).joinpath("advice.toml").read_text("utf-8"))
 
 
 @functools.cache
-def advice_by_law() -> dict[str, Any]:
-    """Each bundled contract keeps its advice in a file beside its laws."""
-    files = [resources.files("feedcheck.suites") / name / "advice.toml" for name in BUNDLED]
-    tables = (tomllib.loads(file.read_text("utf-8")) for file in files)
-    return {law: advice for each in tables for law, advice in each.items()}
+def contract_advice(contract: str) -> dict[str, Any]:
+    """Return the advice.toml that a bundled contract keeps beside its laws."""
+    if contract not in BUNDLED:
+        return {}
+    file = resources.files("feedcheck.suites") / contract / "advice.toml"
+    return tomllib.loads(file.read_text("utf-8"))
 
 
 def advice_for(result: Result, topic: Topic = "") -> list[str]:
+    """Return the lines to print under a failure or an error."""
+    own = contract_advice(result.law.partition(".")[0])
     if result.status == "error" and topic != "interrupted":
-        section = table()["errors"].get(topic or result.law.partition(".")[0])
+        section = general_advice()["errors"].get(topic) if topic else own.get("troubleshooting")
         return [f"Help: {f'{PAGE}#{section}' if section else PAGE} in feedcheck's manual"]
     if result.status != "fail" or not result.violation:
         return []
-    kind, laws = result.violation.kind, advice_by_law()
-    # A job's restart that dies or hangs is what its own laws are about.
-    by_kind = None if result.law.startswith("job.") else table()["kinds"].get(kind)
-    cause, fix = by_kind or laws.get(result.law, ("", ""))
-    return [f"Likely cause: {cause}.", f"Usual fix: {fix}."] if cause else []
+    advice = best_fitting(own.get(result.law, {}), result.violation)
+    return [f"Likely cause: {advice['cause']}", f"Usual fix: {advice['fix']}"] if advice else []
+
+
+def best_fitting(tables: dict[str, dict[str, str]], violation: Evidence) -> dict[str, str] | None:
+    """Choose the advice for a violation from its law's tables, or else from the general ones."""
+    return (
+        tables.get(violation.cause)
+        or tables.get(violation.kind)
+        or general_advice()["kinds"].get(violation.kind)
+        or tables.get("any")
+    )
