@@ -168,7 +168,7 @@ def test_a_faulty_one_fails_and_so_does_its_script(
 @pytest.mark.parametrize(
     ("name", "options", "words"),
     [
-        ("OwnNames", {}, "look like a part of one: restore_state_rank, save_state_rank"),
+        ("OwnNames", {}, "may be meant for checkpoints: restore_state_rank, save_state_rank"),
         ("OwnNames", {"methods": "save_state_rank,restore"}, "option methods names 'restore'"),
         ("yields_its_state", {"state_field": "2"}, "option state_field is '2'"),
         ("Buffered", {"state_field": "1"}, "must take the argument `state`"),

@@ -1,4 +1,7 @@
-"""Arrays and tables of the libraries that loaders use. One that is not loaded has made none."""
+"""Reads the arrays and tables of numpy, torch, JAX, TensorFlow, SciPy, Arrow and pandas.
+
+No library is imported here. A loader can yield a library's array only after importing it.
+"""
 
 import functools
 import hashlib
@@ -12,15 +15,17 @@ _INT64 = "<i8" if sys.byteorder == "little" else ">i8"
 
 
 class Array(NamedTuple):
+    """An immutable, hashable copy of a dense array from any library."""
+
     library: str
     dtype: str
     shape: tuple[int, ...]
-    # The numpy type of `data`; empty if `data` is only a digest.
+    # This is the numpy dtype of `data`. It is empty if `data` is only a digest.
     storage: str
     data: bytes
 
     def numbers(self) -> Any:
-        """The values as a numpy array, or None if only their digest was kept."""
+        """Return the values as a numpy array, or None if only their digest was kept."""
         if not self.storage:
             return None
         return sys.modules["numpy"].frombuffer(self.data, self.storage).reshape(self.shape)
@@ -38,8 +43,8 @@ class Array(NamedTuple):
         return f"<{self.dtype}{list(self.shape)} #{hashlib.sha256(self.data).hexdigest()[:4]}>"
 
 
-# Each gives the parts of a value that is not one block of numbers, and None for one that is.
-# Standalone scripts copy them.
+# Each `*_parts` function splits a sparse, ragged, masked or tabular value into plain parts. It
+# returns None for a dense array of numbers. Standalone scripts copy these functions.
 
 
 def numpy_parts(value: Any) -> Any:
@@ -75,7 +80,7 @@ def scipy_parts(value: Any) -> Any:
 
 
 def arrow_parts(value: Any) -> Any:
-    """By content: a slice shares, and pickles, the whole of its buffers."""
+    """Return the values, because a pickled Arrow slice includes all of its parent's buffers."""
     if hasattr(value, "to_pydict"):
         return {"(types)": [str(each) for each in value.schema.types], **value.to_pydict()}
     values = value.to_pylist() if hasattr(value, "to_pylist") else value.as_py()
@@ -91,7 +96,7 @@ def pandas_parts(value: Any) -> Any:
     return parts
 
 
-# By class, with the function that may take it apart.
+# This maps each known class to the function that splits its instances, if any need splitting.
 KINDS: dict[str, Callable[[Any], Any] | None] = {
     "numpy.ndarray": numpy_parts,
     "numpy.generic": numpy_parts,
@@ -111,7 +116,7 @@ KINDS: dict[str, Callable[[Any], Any] | None] = {
 
 @functools.cache
 def kind_of(cls: type) -> str:
-    """Which of `KINDS` a class is, or nothing."""
+    """Return the key of `KINDS` that `cls` is a subclass of, or "" if there is none."""
     for kind in KINDS:
         module, _, name = kind.rpartition(".")
         found = getattr(sys.modules.get(module), name, None)
@@ -122,7 +127,7 @@ def kind_of(cls: type) -> str:
 
 @functools.cache
 def _dtype_name(dtype: Any) -> str:
-    """Cached, since numpy works it out anew each time."""
+    """Return the dtype's name, which is cached because numpy computes it on every access."""
     return str(dtype.name)
 
 
@@ -137,7 +142,7 @@ def _integer_type(dtype: Any) -> tuple[str, str] | None:
 
 
 def to_numpy(value: Any) -> tuple[str, str, Any] | None:
-    """The library, the dtype's name and the values of an array; None for anything else."""
+    """Return an array's library, dtype name and numpy values, or None if it is not an array."""
     kind = kind_of(value.__class__)
     if kind.startswith("numpy"):
         return "numpy", _dtype_name(value.dtype), sys.modules["numpy"].asarray(value)
@@ -146,7 +151,7 @@ def to_numpy(value: Any) -> tuple[str, str, Any] | None:
         dense = dense.dequantize() if dense.is_quantized else dense
         # numpy has no bfloat16 or float8, and float32 holds all of their values.
         is_narrow = dense.is_floating_point() and dense.element_size() < 4
-        # A copy, since a tensor whose `numpy()` has been called can never be resized again.
+        # The tensor is cloned, because calling `numpy()` stops a tensor from ever being resized.
         dense = dense.float() if is_narrow else dense.clone()
         return "torch", str(value.dtype).removeprefix("torch."), dense.numpy()
     if kind == "tensorflow.Tensor":
@@ -160,15 +165,15 @@ def to_numpy(value: Any) -> tuple[str, str, Any] | None:
 
 
 def plain_array(value: Any, library: str, whole_up_to: float) -> Array | None:
-    """The short way for dense numbers on the CPU, which most batches are. Else None."""
+    """Copy a dense CPU array of numbers by a fast path. Return None for any other array."""
     try:
         if library == "numpy":
             numbers = value
         elif value.dtype is sys.modules["torch"].int64 and (array := _few_ids(value)):
             return array
-        elif value.is_neg():  # which DLPack cannot tell
+        elif value.is_neg():  # DLPack cannot represent a lazily negated tensor.
             return None
-        else:  # unlike `numpy()`, this leaves a loader free to resize its buffer
+        else:  # Unlike `numpy()`, DLPack leaves the loader free to resize its buffer.
             numbers = sys.modules["numpy"].from_dlpack(value)
     except (BufferError, TypeError, RuntimeError):
         return None
@@ -180,7 +185,7 @@ def plain_array(value: Any, library: str, whole_up_to: float) -> Array | None:
 
 
 def _few_ids(tensor: Any) -> Array | None:
-    """For a small batch of ids, a list costs half of what a numpy array does."""
+    """Copy a short 1-D int64 tensor through a list, which is faster than through numpy."""
     if len(shape := tuple(tensor.shape)) != 1 or shape[0] > _FEW_IDS:
         return None
     data = struct.pack(f"{shape[0]}q", *tensor.tolist())
@@ -194,14 +199,14 @@ def frozen_array(value: Any, whole_up_to: float) -> Array | None:
 
 def _frozen(library: str, dtype: str, numbers: Any, whole_up_to: float) -> Array:
     if numbers.dtype.kind not in "biumM":
-        if numbers.dtype.type.__module__ != "numpy":  # bfloat16 and its kin
+        if numbers.dtype.type.__module__ != "numpy":  # Types such as bfloat16 are not numpy's.
             numbers = numbers.astype("float32")
-        # NaN has many spellings in bytes.
+        # NaN has many bit patterns, which must all compare as equal.
         if numbers.dtype.kind in "fc" and (nan := numbers != numbers).any():
             numbers = numbers.copy()
             numbers[nan] = float("nan")
     if numbers.nbytes > whole_up_to:
-        data = numbers.ravel().view("u1")  # with no copy, where it is in one piece
+        data = numbers.ravel().view("u1")  # A contiguous array is not copied.
         return Array(library, dtype, numbers.shape, "", hashlib.sha256(data).digest())
     fields = library, dtype, numbers.shape, _storage(numbers.dtype), numbers.tobytes()
     return tuple.__new__(Array, fields)

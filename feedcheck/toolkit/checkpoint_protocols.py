@@ -1,4 +1,4 @@
-"""Telling in which way a pipeline is saved and loaded, and where its epoch is set."""
+"""Finds the methods that save and load a loader's state, and those that set its epoch."""
 
 import copy
 import functools
@@ -17,14 +17,16 @@ _LOOKS_LIKE_ONE = re.compile(r"state|save|load(?!er)|restore|checkpoint|resume|s
 
 
 class NoProtocol(CannotJudge):
-    """The pipeline cannot be saved."""
+    """The loader has no methods to save and load its state."""
 
     topic = "saving"
 
 
 class Protocol(NamedTuple):
-    # With the state on the loader, a load comes before `iter()`, and each `iter()` is an epoch.
-    # On an iterator there is one pass, which is open from the start.
+    """The methods that save and load a loader's state, and the object that has them."""
+
+    # If the loader has the methods, a load comes before `iter()`, and each `iter()` is an epoch.
+    # If the iterator has them, there is only one pass, and it is open from the start.
     on: Literal["loader", "iterator", "tf.data"]
     save: str = "Checkpoint.write"
     load: str = "Checkpoint.read"
@@ -35,7 +37,10 @@ def is_iterable(built: Any) -> bool:
 
 
 def own_protocol(built: Any, methods: Sequence[str] = ()) -> Protocol | None:
-    """That of what a factory returned, if it has the methods itself: those named, or the usual."""
+    """Return the checkpoint methods of the object that the factory built, or None.
+
+    `methods` gives their names. By default the usual names are tried.
+    """
     if not (pair := _methods_of(built, methods)):
         return None
     if hasattr(built, "__next__") and (pair[0] == "get_state" or not is_iterable(built)):
@@ -44,7 +49,7 @@ def own_protocol(built: Any, methods: Sequence[str] = ()) -> Protocol | None:
 
 
 def iterators_protocol(built: Any, iterator: Any, methods: Sequence[str] = ()) -> Protocol:
-    """That of its iterator, or else an error that says what is missing."""
+    """Return the checkpoint methods of the loader's iterator, or raise to say what is missing."""
     if pair := _methods_of(iterator, methods):
         return Protocol("iterator", *pair)
     tensorflow, kind = sys.modules.get("tensorflow"), type(built).__name__
@@ -56,24 +61,30 @@ def iterators_protocol(built: Any, iterator: Any, methods: Sequence[str] = ()) -
         if name[0] != "_" and _LOOKS_LIKE_ONE.search(name.lower())
         if _has(built, name) or _has(iterator, name)
     ]
-    has = f" These methods look like a part of one: {', '.join(alike[:10])}." if alike else ""
+    has = ""
+    if alike:
+        has = f" These methods may be meant for checkpoints: {', '.join(alike[:10])}."
     if absent := [name for name in methods if not (_has(built, name) or _has(iterator, name))]:
         raise CannotJudge(
             f"option methods names {absent[0]!r}, but neither the {kind} nor its iterator has "
-            f"that method, so it speaks no checkpoint protocol.{has}",
+            f"that method.{has}",
             topic="saving",
         )
-    problem = f"speaks no checkpoint protocol.{has}" if is_iterable(built) else "is not iterable."
+    problem = f"cannot save and load its state.{has}" if is_iterable(built) else "is not iterable."
     raise (CannotJudge if methods else NoProtocol)(
         f"the factory returned a {kind}, which {problem}\n"
         "It must be an iterable with state_dict() and load_state_dict(), or one whose iterator "
         "has get_state() and set_state(), or a tf.data.Dataset.\n"
-        "For other names, --set methods=SAVE,LOAD. If it yields its state, --set state_field=PATH."
+        "If the methods have other names, --set methods=SAVE,LOAD. If the loader yields its state "
+        "with each batch, --set state_field=PATH."
     )
 
 
 def epoch_setters(built: Any, paths: Sequence[str]) -> dict[str, Any]:
-    """The parts at these attribute paths that have `set_epoch`. A loader that has it tells them."""
+    """Return the objects at these attribute paths that have a `set_epoch` method.
+
+    If the loader itself has that method, it is trusted to pass the epoch on, and is returned alone.
+    """
     if "" in paths and _has(built, "set_epoch"):
         return {"": built}
     found: dict[str, Any] = {}
@@ -89,7 +100,7 @@ def _has(holder: Any, name: str) -> bool:
 
 
 def attribute(holder: Any, name: str) -> Any:
-    """None if it has none. A property may raise anything."""
+    """Return the attribute, or None if it is missing or is a property that raises."""
     try:
         return getattr(holder, name, None)
     except Exception:
@@ -104,7 +115,7 @@ def _methods_of(holder: Any, methods: Sequence[str]) -> tuple[str, str] | None:
 
 
 class YieldedState:
-    """A loader that yields its state with each element, and is restarted by building it anew."""
+    """Adapts a loader that yields its state with each element and is rebuilt from that state."""
 
     iterator: Any
 
@@ -129,7 +140,7 @@ class YieldedState:
         self.iterator.close()
 
     def split(self, value: Any, path: Sequence[str]) -> tuple[Any, Any]:
-        """The value with None in place of the state, and the state."""
+        """Return `value` with None in place of the state at `path`, and the state itself."""
         if not path:
             return None, value
         is_sequence = isinstance(value, list | tuple) and path[0].lstrip("-").isdigit()
@@ -145,7 +156,7 @@ class YieldedState:
 
 
 class CheckedYieldedState(YieldedState):
-    """A wrong path is the caller's mistake, and not the loader's."""
+    """A `YieldedState` that reports a wrong `state_field` as a usage error, not as a failure."""
 
     def split(self, value: Any, path: Sequence[str]) -> tuple[Any, Any]:
         try:
@@ -159,7 +170,7 @@ class CheckedYieldedState(YieldedState):
 
 
 def write_checkpoint(iterator: Any) -> dict[str, bytes]:
-    """The files of a `tf.train.Checkpoint`."""
+    """Save a tf.data iterator with `tf.train.Checkpoint`, and return the files by name."""
     import tensorflow as tf
 
     with tempfile.TemporaryDirectory() as folder:

@@ -1,4 +1,7 @@
-"""What trainers keep checkpoints in, with the real libraries. Standalone scripts copy these."""
+"""Passes a loader's state through the checkpoint formats that trainers use.
+
+The real libraries do the saving and loading. Standalone scripts copy these functions.
+"""
 
 import io
 import json
@@ -17,7 +20,7 @@ def through_torch_save(state: Any) -> Any:
 
 
 def through_accelerate(state: Any) -> Any:
-    """Its `load` lets a few of numpy's types through as well."""
+    """Save with torch and load with accelerate, which also allows a few numpy types."""
     import torch
     from accelerate.utils import load
 
@@ -34,9 +37,10 @@ def through_grain(state: Any) -> Any:
 
 
 def one_value_per_key(own: Any, states: Sequence[Any]) -> Any:
-    """What one rank loads from dcp, which flattens all ranks' states and keeps each key once.
+    """Return the state that a rank loads from torch.distributed.checkpoint (DCP).
 
-    A key's value is taken from the first of `states` that has that key.
+    DCP flattens the states of all ranks and keeps each key once. `own` is this rank's state, and
+    each key gets its value from the first of `states` that has the key.
     """
     if isinstance(own, Mapping):
         mappings = [state for state in states if isinstance(state, Mapping)]
@@ -51,7 +55,7 @@ def one_value_per_key(own: Any, states: Sequence[Any]) -> Any:
 
 
 def through_dcp(state: Any, fresh_state: Any) -> Any:
-    """A load fills in the state of the new pipeline, as for any `Stateful` object."""
+    """Save `state` with DCP and load it into `fresh_state`, as for any `Stateful` object."""
     import torch.distributed.checkpoint as dcp
 
     filled = {"dataloader": fresh_state}
@@ -63,10 +67,10 @@ def through_dcp(state: Any, fresh_state: Any) -> Any:
 
 
 def dcp_changes(state: Any, fresh_state: Any) -> list[str]:
-    """Lines that say where the keys of the two states differ, which is what dcp cannot carry."""
+    """Return lines that name the keys which only one state has. DCP cannot restore those."""
     saved, fresh = dict.fromkeys(_keys(state)), dict.fromkeys(_keys(fresh_state))
     differences = {
-        "dcp drops these keys, which a new pipeline's state lacks": [
+        "dcp drops these keys, which a new loader's state lacks": [
             key for key in saved if key not in fresh
         ],
         "dcp needs these keys, which the saved state lacks": [

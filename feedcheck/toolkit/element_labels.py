@@ -1,4 +1,4 @@
-"""Short labels for the elements of a timeline, which may be whole batches of tokens."""
+"""Makes short labels for the batches in a failure's timeline, even for batches of tokens."""
 
 import hashlib
 from collections import Counter, defaultdict
@@ -16,10 +16,10 @@ def text_of(element: Frozen) -> str:
 
 
 def labeller(elements: Sequence[Frozen], width: int) -> Callable[[Frozen], str]:
-    """Labels of about `width` characters at most, which tell these elements apart.
+    """Return a function that gives each of these elements a distinct label of about `width`.
 
-    Elements that fit are shown whole. Otherwise each is shown by the ends of the integer field
-    that varies most, such as `input_ids`, and by a digest where that leaves two of them alike.
+    If all elements fit, they are shown whole. Otherwise each shows the first and last value of the
+    integer field that varies most, such as `input_ids`, with a hash if two would look alike.
     """
     distinct = list(dict.fromkeys(elements))
     texts = {text_of(each) for each in distinct}
@@ -43,7 +43,7 @@ def labeller(elements: Sequence[Frozen], width: int) -> Callable[[Frozen], str]:
 
 
 def _field(path: str) -> str:
-    """The positions of a tuple may be those of a batch, so they do not make fields of their own."""
+    """Remove tuple positions from a field's path, because a tuple may be a batch of records."""
     return ".".join(part for part in path.split(".") if not part.isdigit())
 
 

@@ -1,4 +1,4 @@
-"""A user's factory: the arguments that a contract gives it, and those that are drawn."""
+"""Calls a user's factory, with the arguments that the contract supplies and drawn values."""
 
 import copy
 import functools
@@ -28,21 +28,23 @@ T = TypeVar("T")
 
 _ALL_COMBINATIONS_UP_TO = 48
 _IN_ORDER_UP_TO = 12
-# Of a parameter whose values are not listed.
+# How many values the required cases take from a parameter that does not list its values.
 _VALUES_REQUIRED = 3
 _FIX = (
-    "A ValueError from the factory counts as a refusal: if it is a bug, fix it. Otherwise let "
-    "the stream be made of the records that it is given, in batches that are small enough."
+    "A ValueError from the factory counts as a refusal of the case: if the error is a bug, fix it. "
+    "Otherwise build the loader from the records that the factory is given, with a smaller batch."
 )
 
 
 class Factory:
+    """The user's function or class that builds a loader, with the parameters drawn for it."""
+
     def __init__(self, target: Any, given: Sequence[str]) -> None:
         """`given` names the arguments that the contract can supply, if the factory takes them."""
         if not callable(target):
             raise CannotJudge(
                 f"the subject is a {type(target).__name__}, not a factory. "
-                "Name a function, class or partial that builds a new one on each call."
+                "Name a function, class or partial that builds a new loader on each call."
             )
         self.target = target
         try:
@@ -66,8 +68,9 @@ class Factory:
                     self.drawn[each.name] = parameter
             except CannotJudge as error:
                 absent = [name for name in given if name not in parameters]
-                hint = f" If it is meant to take the {absent[0]}, name it so." if absent else ""
-                message = f"{error}{hint if each is free[0] else ''}"
+                message = str(error)
+                if absent and each is free[0]:
+                    message += f" If this parameter takes the {absent[0]}, name it `{absent[0]}`."
                 raise CannotJudge(message, topic="parameter") from None
 
     def strategy(self) -> st.SearchStrategy[dict[str, Any]]:
@@ -76,7 +79,10 @@ class Factory:
 
     @functools.cached_property
     def combinations(self) -> list[dict[str, Any]]:
-        """Parameters for boundary cases, simplest first: all, or else each varied alone."""
+        """Return the parameter settings for boundary cases, simplest first.
+
+        If there are too many combinations to list, each parameter is varied by itself.
+        """
         edges = {name: parameter.edges() for name, parameter in self.drawn.items()}
         if math.prod(map(len, edges.values())) <= _ALL_COMBINATIONS_UP_TO:
             return [
@@ -90,17 +96,18 @@ class Factory:
         return [simplest, *varied, {name: values[-1] for name, values in edges.items()}]
 
     def combinations_for(self, trial: Trial) -> list[dict[str, Any]]:
-        """When time may not reach them all, each law and each seed starts on different ones."""
+        """Return `combinations` in an order that differs by law and seed, as time may run out."""
         simplest, *others = self.combinations
         if len(others) > _IN_ORDER_UP_TO:
             random.Random(f"{trial.seed} {trial.law}").shuffle(others)
             others.sort(key=lambda params: len(params) < 2 or params != self.combinations[-1])
             return [simplest, *others]
-        # The one that differs most comes second, since a slow subject may get no further.
+        # The setting that differs most from the simplest comes second, because a slow loader may
+        # have no time for a third.
         return [simplest, *others[::-1]]
 
     def covering(self) -> list[Params]:
-        """Few combinations that have each listed value, and a spread of the others' values."""
+        """Return a few settings that use every listed value, and a spread of the other values."""
         edges = {name: parameter.edges() for name, parameter in self.drawn.items()}
         sizes = [len(edges[n]) if p.listed else _VALUES_REQUIRED for n, p in self.drawn.items()]
         last = max(sizes, default=1) - 1
@@ -112,7 +119,7 @@ class Factory:
 
     @functools.cached_property
     def pairwise(self) -> list[Params]:
-        """The covering combinations, and then enough others to have each pair of listed values."""
+        """Return the `covering` settings, and enough others to use each pair of listed values."""
         rows = self.covering()
         listed = {name: each.edges() for name, each in self.drawn.items() if each.listed}
         missing = {
@@ -140,7 +147,7 @@ class Factory:
     def with_the_same_data(
         self, params: Mapping[str, Any], chosen_by: Sequence[str]
     ) -> list[Params]:
-        """The covering combinations, with the parameters that choose the data as in `params`."""
+        """Return the `covering` settings, with the `chosen_by` parameters fixed as in `params`."""
         for name in chosen_by:
             if name not in self.drawn:
                 raise CannotJudge(f"option data_params: {unknown('parameter', name, self.drawn)}")
@@ -148,7 +155,7 @@ class Factory:
         return list({repr(row): row for row in rows}.values())
 
     def spare_combinations(self) -> list[Params]:
-        """For values that are refused in their first company."""
+        """Return fallback settings, for a value whose first combination the factory rejected."""
         draw, edges = random.Random(0), {name: p.edges() for name, p in self.drawn.items()}
         count = _ALL_COMBINATIONS_UP_TO
         drawn = [{name: draw.choice(each) for name, each in edges.items()} for _ in range(count)]
@@ -158,14 +165,18 @@ class Factory:
         return [(name, repr(value)) for name, value in params.items() if self.drawn[name].listed]
 
     def completed(self, params: Mapping[str, Any]) -> list[Params]:
-        """Saved parameters without those that have gone, and with each value of the new ones."""
+        """Adapt a saved case's parameters to the factory's present signature.
+
+        Parameters that the factory no longer takes are dropped. A new parameter gives one setting
+        for each of its values.
+        """
         kept = {name: value for name, value in params.items() if name in self.drawn}
         if kept.keys() == self.drawn.keys():
             return [kept]
         return list({repr(row | kept): row | kept for row in self.combinations}.values())
 
     def simpler(self, params: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-        """`params` with one of them simpler."""
+        """Yield copies of `params` that each have a simpler value for one parameter."""
         for name, parameter in self.drawn.items():
             yield from ({**params, name: value} for value in parameter.simpler(params[name]))
 
@@ -179,12 +190,17 @@ class Factory:
     def build(
         self, given: Mapping[str, Any], params: Mapping[str, Any], *, empty: bool = False
     ) -> Any:
-        """Call the factory. It refuses with ValueError, or with any exception if `empty`."""
+        """Call the factory, and raise `Refused` if the factory rejects these arguments.
+
+        A ValueError is a rejection. If the dataset is `empty`, any exception is a rejection.
+        """
         positional, named = self.arguments(given, params)
         records = given.get("records") if "records" in self.names else None
-        # A copy, since a subclass may raise when it is read.
-        data = f"records={show_records(list.copy(records))}" if isinstance(records, list) else ""
-        data = data or shortened(repr(dict(params)), 300)
+        if isinstance(records, list):
+            # The records are copied, because a list subclass may raise when it is read.
+            data = f"records={show_records(list.copy(records))}"
+        else:
+            data = shortened(repr(dict(params)), 300)
         with calling("the factory", judged=False, topic="factory"), building(data):
             try:
                 return self.target(*positional, **named)
@@ -196,7 +212,10 @@ class Factory:
                 raise
 
     def code(self, given: Mapping[str, Any], params: Mapping[str, Any]) -> str:
-        """The call that `build` makes. A script holds a generated pipeline as its own code."""
+        """Return the Python source of the call that `build` makes, for a standalone script.
+
+        A generated pipeline gets no parameters here, because the script contains its code.
+        """
         if self._last_code[0] != (key := repr((given, params))):
             is_generated = isinstance(self.target, GeneratedFactory)
             positional, named = self.arguments(given, {} if is_generated else params)
@@ -205,11 +224,11 @@ class Factory:
         return self._last_code[1]
 
     def describe(self, records: Sequence[int] | None, params: Mapping[str, Any]) -> list[str]:
-        """The arguments on one line, then the code that a generated pipeline stands for."""
+        """Return the lines that show the arguments, or the code of a generated pipeline."""
         shown = [] if records is None else [f"records={show_records(records)}"]
         if isinstance(self.target, GeneratedFactory):
             return [*shown, *(f"  {line}" for line in self.target.code(params).splitlines())]
-        # In the factory's order, whatever an editor has done to a saved case.
+        # The names follow the factory's signature, even if a saved case has another order.
         names = [name for name in {**self.drawn, **params} if name in params]
         shown += [f"{name}={shortened(repr(params[name]), 200)}" for name in names]
         return ["  ".join(shown)] if shown else []
@@ -223,7 +242,7 @@ def show_records(records: Sequence[int]) -> str:
 
 
 class FactorySubject(RecordedSubject[Options]):
-    """A subject that is a factory. Its cases have the drawn parameters as `params`."""
+    """A subject that is a factory. Each case holds the drawn parameters in its `params` field."""
 
     factory: Factory
 
@@ -234,7 +253,10 @@ class FactorySubject(RecordedSubject[Options]):
         return {"params": case.params}
 
     def remember(self, key: Any, find: Callable[[], T]) -> T:
-        """What `find` returns or raises, found out once for all laws of this subject."""
+        """Call `find` once per `key`, and share its result among all laws of this subject.
+
+        If `find` raises `SetAside`, that exception is shared too.
+        """
         shared, key = self.trial.shared, hashlib.sha256(repr(key).encode()).digest()
         if key not in shared:
             try:
@@ -246,11 +268,15 @@ class FactorySubject(RecordedSubject[Options]):
         return cast(T, shared[key])
 
     def does_not_apply(self, reason: str) -> SetAside | Skip:
-        """To raise. Only with other parameters could the law still apply."""
+        """Return the exception to raise when the law does not apply to the current case.
+
+        If the factory has drawn parameters, only this case is set aside, because the law may apply
+        with other values. Otherwise the whole law is skipped.
+        """
         return SetAside(reason) if self.factory.drawn else Skip(reason)
 
     def note_values(self, params: Params) -> None:
-        """Count the listed values of a case that could tell as judged."""
+        """Record in the coverage that the law has been checked with these parameter values."""
         for name, value in self.factory.listed_in(params):
             if value not in (judged := self.coverage.values.setdefault(name, [])):
                 judged.append(value)
@@ -258,10 +284,11 @@ class FactorySubject(RecordedSubject[Options]):
     def sized_combinations(
         self, size_for: Callable[[Params], int], *, in_pairs: bool = False
     ) -> Iterator[tuple[Params, int]]:
-        """The parameters of the required cases, each with the number of records that it needs.
+        """Yield each setting that the required cases use, with the number of records it needs.
 
-        They have each listed value, or with `in_pairs` each pair of values of two parameters.
-        After the last, it is an error if a listed value was never in a stream that can tell.
+        The settings use every listed value, or with `in_pairs` every pair of values of two
+        parameters. Raise `CannotJudge` at the end if some listed value never gave a loader that
+        could show a fault.
         """
         factory, covering = self.factory, self.factory.covering()
         if in_pairs:
@@ -281,10 +308,10 @@ class FactorySubject(RecordedSubject[Options]):
             except Refused as refusal:
                 problem = problem or str(refusal)
                 wanted |= {value: wanted[value] or str(refusal) for value in new}
-                if isinstance(refusal, TooLittle):  # it may still show a fault
+                if isinstance(refusal, TooLittle):  # A short stream may still show a fault.
                     yield params, refusal.size
                 continue
-            except SetAside as aside:  # the law does not apply with these parameters
+            except SetAside as aside:  # The law does not apply with these parameters.
                 exemption, wanted = aside, {v: why for v, why in wanted.items() if v not in new}
                 continue
             told, wanted = True, {value: why for value, why in wanted.items() if value not in new}

@@ -1,4 +1,4 @@
-"""The frameworks that contracts and adapters use, known here without importing any."""
+"""Tells which frameworks are installed, and their versions, without importing them."""
 
 import functools
 import importlib.util
@@ -12,7 +12,7 @@ from typing import Any
 
 from feedcheck.core.requested_versions import overlaid_versions
 
-# By module: the extra that installs it.
+# This maps each module to the feedcheck extra that installs it.
 EXTRAS = {
     "accelerate": "accelerate",
     "datasets": "datasets",
@@ -35,31 +35,31 @@ EXTRAS = {
     "trl": "trl",
     "webdataset": "webdataset",
 }
-# By module, where its distribution has another name.
+# This maps a module to its distribution, where the two names differ.
 _PACKAGES = {
     "lightning_fabric": "pytorch-lightning",
     "megatron.energon": "megatron-energon",
     "pytorch_lightning": "pytorch-lightning",
     "streaming": "mosaicml-streaming",
 }
-# What the ranks of a runtime imported, which this process itself need not.
+# These versions were imported by the rank processes. This process may not have imported them.
 versions_in_ranks: dict[str, str | None] = {}
 
 
 def installed(module: str) -> bool:
     try:
         spec = importlib.util.find_spec(module)
-    except ModuleNotFoundError:  # the namespace that it is in
+    except ModuleNotFoundError:  # The parent package is not installed.
         return False
     # A mere folder of that name, such as a project's datasets/, is not the framework.
     return spec is not None and spec.origin is not None
 
 
 def installed_version(package: str, in_front: str | None = None) -> str | None:
-    """By metadata alone. `in_front` is a PYTHONPATH that a child would search first."""
+    """Return a package's version from its metadata. `in_front` is a PYTHONPATH to search first."""
     folders = [*(in_front.split(os.pathsep) if in_front else ()), *sys.path]
     package = _PACKAGES.get(package, package)
-    # TensorFlow's CPU build is a distribution of another name.
+    # TensorFlow's CPU build is distributed as tensorflow-cpu.
     for folder, name in itertools.product(folders, (package, f"{package}-cpu")):
         for distribution in metadata.distributions(name=name, path=[folder]) if package else ():
             return distribution.version
@@ -67,7 +67,7 @@ def installed_version(package: str, in_front: str | None = None) -> str | None:
 
 
 def missing(modules: Sequence[str], in_front: str | None = None) -> str | None:
-    """Why something that needs these modules cannot run; None if it can."""
+    """Return advice on the first of these modules that is not installed, or None if all are."""
     absent = (
         name for name in modules if not installed(name) and not installed_version(name, in_front)
     )
@@ -82,7 +82,7 @@ def advice_on_missing(module: str) -> str:
 
 
 def imported_versions(subject: Any) -> dict[str, str]:
-    """The versions really imported here, of the frameworks and of the subject's package."""
+    """Return the versions of the imported frameworks, and of the subject's own package."""
     own = str(getattr(subject, "__module__", "")).partition(".")[0]
     imported = [name for name in [*EXTRAS, own] if name in sys.modules]
     found = {_PACKAGES.get(name, name): version_of(name) for name in imported}
@@ -92,7 +92,10 @@ def imported_versions(subject: Any) -> dict[str, str]:
 
 @functools.cache
 def version_of(module: str) -> str | None:
-    """From the metadata beside the imported files, which an overlay may have replaced."""
+    """Return an imported module's version, from the metadata next to its files.
+
+    The environment's metadata could be wrong, because another release may be first on the path.
+    """
     imported = sys.modules[module]
     file = getattr(imported, "__file__", None)
     if file is None:

@@ -1,4 +1,7 @@
-"""Elements frozen at the moment when they are yielded, into values that compare and hash."""
+"""Makes immutable, hashable copies of the batches and records that a loader yields.
+
+Each element is copied as soon as it is yielded, because a loader may reuse its buffers.
+"""
 
 import copy
 import dataclasses
@@ -18,21 +21,24 @@ from feedcheck.core.exceptions import exception_text
 from feedcheck.toolkit.arrays import KINDS, Array, frozen_array, kind_of, plain_array
 
 Frozen = Hashable
-# What tells one record from the others.
+# An id is what tells one record from the others.
 Id = int | str | bytes
 # Larger arrays, strings and bytes are kept as a digest.
 KEPT_WHOLE_BYTES = 16_384
 
 
 class Leaf(NamedTuple):
-    """A value without parts. Its type is beside it, since Python holds that 1 == 1.0 == True."""
+    """A scalar together with its type's name, because in Python 1 == 1.0 == True."""
 
     type: str
     value: Hashable
 
 
 class Original:
-    """A copy of an object that defines `==`, which has the last word. Equal to any other."""
+    """A deep copy of an object that defines `==`, for use when its frozen fields differ.
+
+    All instances are equal, so that this field never affects the comparison of two `Node`s.
+    """
 
     def __init__(self, value: Any) -> None:
         self.value = value
@@ -45,7 +51,7 @@ class Original:
 
 
 class Node(NamedTuple):
-    """A container or an object. A sequence has no keys."""
+    """A frozen container or object. `keys` is None for a sequence."""
 
     type: str
     keys: tuple[Frozen, ...] | None
@@ -54,7 +60,7 @@ class Node(NamedTuple):
 
 
 class Digest(NamedTuple):
-    """What is kept of an element in place of its content: a digest, and its ids by field."""
+    """A small stand-in for an element: a hash of its content, and its record ids by field."""
 
     digest: str
     ids: tuple[tuple[str, tuple[Any, ...]], ...] = ()
@@ -68,9 +74,10 @@ class _Uncomparable(Exception):
 
 _Paths = tuple[tuple[str, ...], ...]
 _ONLY_INT = {int}
-# Three times as fast as calling Node.
+# Building a Node this way is faster than calling the class.
 _new_tuple = tuple.__new__
-# The library of each of these, once one has been met. A subclass may hold more than its numbers.
+# `_array_classes` maps these classes to their library, once an instance has been seen. Subclasses
+# are left out, because they may hold more than their numbers.
 _PLAIN_ARRAYS = {("torch", "Tensor"), ("numpy", "ndarray")}
 _array_classes: dict[type, str] = {}
 _INCIDENTAL = (int, float, str, type(None), datetime.date)
@@ -79,13 +86,17 @@ _NAMED_BY_DEFINITION = (type, types.FunctionType, types.BuiltinFunctionType, typ
 
 
 class Freezer:
-    """Freezes elements, leaving out the `ignore`d paths. `weight` estimates the bytes kept."""
+    """Makes frozen copies of elements, without the fields at the `ignore` paths.
+
+    `weight` estimates how many bytes all the copies take.
+    """
 
     def __init__(self, ignore: Sequence[str] = (), *, keep_whole: bool = False) -> None:
         self._ignore = tuple(tuple(re.findall(r"[^.\[\]]+", path)) for path in ignore)
         self._whole_up_to = math.inf if keep_whole else KEPT_WHOLE_BYTES
         self.weight = 0
-        # What it has met beyond Python's own containers, which a script must then deal with.
+        # These are the kinds of value seen so far, apart from Python's own containers. A standalone
+        # script needs comparison code for each kind.
         self.kinds: set[str] = set()
 
     def __call__(self, element: Any) -> Frozen:
@@ -111,7 +122,7 @@ class Freezer:
         if kind is str or kind is bytes:
             return self._text(value)
         if kind is list or kind is tuple:
-            if not ignore and _ONLY_INT.issuperset(map(type, value)):  # a batch of ids or tokens
+            if not ignore and _ONLY_INT.issuperset(map(type, value)):  # These are ids or tokens.
                 self.weight += 100 + 40 * len(value)
                 return _new_tuple(Node, (kind.__name__, None, tuple(value), None))
             return self._sequence(kind.__name__, value, ignore)
@@ -125,7 +136,8 @@ class Freezer:
         try:
             if declared := _declared_fields(kind):
                 self.kinds.add("fields")
-                # compare=False marks a timestamp, but also an array, on which `==` would raise.
+                # compare=False marks timestamps, which are left out. It also marks arrays, on which
+                # `==` would raise, and those are still compared.
                 fields = {
                     name: getattr(value, name)
                     for name, compared in declared.items()
@@ -174,7 +186,7 @@ class Freezer:
         return self._object(value, ignore)
 
     def _object(self, value: Any, ignore: _Paths) -> Node:
-        """Any other object, by the state that pickle would take from it."""
+        """Freeze an object of an unknown class, using the state that pickle would save."""
         kind: Any = type(value)
         reduced: list[Any] = [*value.__reduce_ex__(4), None, None, None]
         arguments, state, items, pairs = reduced[1:5]
@@ -219,7 +231,7 @@ class Freezer:
         return Node(name, None, tuple(frozen))
 
     def _fields(self, name: str, fields: Mapping[Any, Any], ignore: _Paths) -> Node:
-        """Sorted by key, since the order of fields carries no meaning."""
+        """Freeze a mapping with its keys sorted, because the order of fields does not matter."""
         self.weight += 100 + 50 * len(fields)
         if {*map(type, fields)} == {str}:
             keys = frozen_keys = sorted(fields)
@@ -236,7 +248,7 @@ class Freezer:
         return Node(name, tuple(kept), tuple(kept.values()))
 
     def _parts(self, keys: Iterable[Any], values: Sequence[Any]) -> tuple[Frozen, ...]:
-        """The hot path: the keys are looked at only to say where a problem lies."""
+        """Freeze `values` quickly. The `keys` are used only to name a field that fails."""
         freeze = self._freeze
         try:
             return tuple([each if type(each) is int else freeze(each, ()) for each in values])
@@ -253,14 +265,14 @@ class Freezer:
 
 @functools.cache
 def _declared_fields(kind: type) -> dict[str, bool]:
-    """Those of a named tuple or a dataclass, and whether its own `==` compares each."""
+    """Map each field of a named tuple or dataclass to whether the class's `==` compares it."""
     if dataclasses.is_dataclass(kind):
         return {field.name: field.compare for field in dataclasses.fields(kind)}
     return dict.fromkeys(getattr(kind, "_fields", ()) if issubclass(kind, tuple) else (), True)
 
 
 def _below(ignore: _Paths, key: Any) -> _Paths | None:
-    """The paths that go on under this key; None if the key itself is ignored."""
+    """Return the ignored paths that continue under `key`, or None if `key` itself is ignored."""
     rests = tuple(path[1:] for path in ignore if path and path[0] in (str(key), "*"))
     return None if () in rests else rests
 
@@ -272,7 +284,7 @@ def has_own_equality(value: Frozen) -> bool:
 
 
 def show(value: Frozen) -> str:
-    """A frozen value as Python would print it, but with long parts left out."""
+    """Format a frozen value much as Python prints the original, with long parts left out."""
     if isinstance(value, Leaf):
         return str(value.value)
     if isinstance(value, Array):

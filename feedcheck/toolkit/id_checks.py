@@ -1,4 +1,4 @@
-"""What the contracts that count records share: reading ids, and telling them from padding."""
+"""Reads record ids and tells them from padding, for the contracts that count records."""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Sequence
@@ -16,11 +16,12 @@ from feedcheck.toolkit.recorder import RecordedSubject
 from feedcheck.toolkit.script_helpers import exit_if
 
 IdField = Annotated[
-    str, Meta(description="The dotted path of the record's id. Without it, every integer is one.")
+    str,
+    Meta(description="The dotted path of the record's id. By default, every integer is an id."),
 ]
 Padding = Annotated[
     Literal["auto", "any", "none"] | tuple[int | str, ...],
-    Meta(description="The ids that may come though they are no records."),
+    Meta(description="The ids that are padding, which the loader may yield besides its records."),
 ]
 Sampling = Annotated[
     Literal["once", "replacement"],
@@ -30,15 +31,16 @@ DataParams = Annotated[
     tuple[Annotated[str, Meta(min_length=1)], ...],
     Meta(description="For a factory with its own data: the parameters that choose that data."),
 ]
-# Own data whose integers come this many times each, on average, has labels or tokens for ids.
+# If a factory's own data repeats each integer this often on average, the integers are labels or
+# tokens, not ids.
 _TOO_OFTEN_FOR_IDS = 16
 
 
 class IdReader:
-    """Gives what a history keeps of an element where only its records matter."""
+    """Reduces a batch or a record to its ids, for laws that only count records."""
 
     def __init__(self, id_field: str, kinds: set[str], ignore: Sequence[str] = ()) -> None:
-        """`kinds` is that of the history, for its script."""
+        """`kinds` collects the kinds of value seen, which a standalone script must handle."""
         self._id_field, self._freeze = id_field, Freezer(ignore, keep_whole=True)
         self._freeze.kinds = kinds
 
@@ -51,7 +53,7 @@ class IdReader:
 
 
 def exit_if_lost(allowed: float) -> str:
-    """A script's check, given its counters `wanted` and `seen`."""
+    """Return script code that exits if the counter `seen` lacks too many ids of `wanted`."""
     return exit_if(f"(lost := wanted - seen).total() > {allowed}", "lost {[*lost]}")
 
 
@@ -61,7 +63,7 @@ def exit_if_repeated(allowed: float) -> str:
 
 
 def is_listed(id: Id, padding: Padding) -> bool:
-    """The command line has only text, so 0 and "0" are one."""
+    """Return whether option `padding` lists this id. Ids are compared as text, so 0 is "0"."""
     if isinstance(padding, str):
         return False
     return (id.decode(errors="replace") if isinstance(id, bytes) else str(id)) in map(str, padding)
@@ -83,9 +85,11 @@ def require_only_padding(
     records: Collection[Id],
     strangers_elsewhere: Callable[[], Collection[Id]] = tuple,
 ) -> None:
-    """By the subject's option `padding`. A script must have the counters `wanted` and `seen`.
+    """Fail if the loader yielded an id that is neither a record nor allowed by option `padding`.
 
-    `strangers_elsewhere` reads other records, to tell a constant id from one that follows the data.
+    `strangers_elsewhere` runs the loader on other records and returns the unknown ids there. A
+    constant padding id appears both times, and an id derived from the data does not. The standalone
+    script must already define the counters `wanted` and `seen`.
     """
     padding = subject.options.padding
     strangers = strangers_in(takes, records, padding)
@@ -93,24 +97,28 @@ def require_only_padding(
     if padding == "auto":
         suspects = _in_place_of_records(takes, records, strangers)
         elsewhere = strangers_elsewhere() if len(suspects) == 1 else ()
-        allowed = int(all(map(_is_negative, elsewhere)) or suspects[0] in elsewhere)
+        if all(map(_is_negative, elsewhere)) or suspects[0] in elsewhere:
+            allowed = 1
     if padding != "any":
         extra = _too_many(suspects, padding) if len(suspects) > allowed else None
         if extra and not subject.options.id_field and padding != "auto":
             require_one_id_field(takes, records, extra)
         excused = sorted({*ids_in(elements_of(takes))} - {*records, *suspects}, key=repr)
         found = f"len(extra := {{*seen}} - {{*wanted, *{excused}}}) > {allowed}"
-        subject.recorder.require(extra, exit_if(found, "no records: {extra}"))
+        subject.recorder.require(extra, exit_if(found, "ids that are not records: {extra}"))
     if strangers and not subject.sabotaged and "padding" not in subject.notes:
-        how = "To have others refused, --set padding=IDS or padding=none"
+        how = "To accept only certain ids, --set padding=IDS or padding=none"
         named = shortened(str(strangers[:8]), 200)
-        subject.note("padding", f"ids that are no records were taken for padding: {named}. {how}")
+        subject.note("padding", f"ids outside the dataset were taken for padding: {named}. {how}")
 
 
 def _in_place_of_records(
     takes: Sequence[Event], records: Collection[Id], strangers: Sequence[Id]
 ) -> list[Id]:
-    """Negative ids are padding, and a field that holds no record, such as a length, has no ids."""
+    """Return the unknown ids that appear in a field which also holds real records.
+
+    Negative ids are padding. A field without any record, such as a length, does not hold ids.
+    """
     fields = fields_in(elements_of(takes)).values()
     beside_records = {each for ids in fields if not ids.isdisjoint(records) for each in ids}
     return [each for each in strangers if each in beside_records and not _is_negative(each)]
@@ -122,10 +130,11 @@ def _is_negative(id: Id) -> bool:
 
 def _too_many(ids: Sequence[Id], padding: Padding) -> Anomaly:
     named = shortened(str(ids[:8]), 200)
-    details = [f"These are neither records nor listed in option padding: {named}"]
+    details = [f"These ids are neither records nor listed in option padding: {named}"]
     if padding == "auto":
         details = [
-            f"These are no records, and padding is one constant id or negative ids: {named}",
+            f"These ids are not in the dataset: {named}",
+            "By default, only negative ids and one constant id count as padding.",
             "If they are padding, list them with --set padding=IDS. With padding=any, records "
             "from outside the dataset go unnoticed.",
         ]
@@ -134,7 +143,7 @@ def _too_many(ids: Sequence[Id], padding: Padding) -> Anomaly:
 
 
 def repeat_hints(takes: Sequence[Event], anomaly: Anomaly, records: Collection[Id]) -> list[str]:
-    """The options that would excuse repeated records, each with what it gives up."""
+    """Return hints about the options that allow repeated records, and what each gives up."""
     counts = Counter(each for each in ids_in(elements_of(takes)) if each in records)
     repeated = [each for each, count in counts.items() if count > 1]
     if anomaly.kind == "repeated" and repeated == [0]:
@@ -148,11 +157,11 @@ def repeat_hints(takes: Sequence[Event], anomaly: Anomaly, records: Collection[I
 
 
 def own_data_hints(anomaly: Anomaly, params: Collection[str]) -> list[str]:
-    """How the truth about a factory's own data was found, for a failure that rests on it."""
+    """Return hints for a failure of a factory that takes no `records` and has its own data."""
     if anomaly.kind == "repeated":
         return [
-            "Each id of the factory's own data must come once. If one is padding, --set "
-            "padding=ID; it is then not counted at all."
+            "Each id of the factory's own data must appear once. If an id is padding, --set "
+            "padding=ID; that id is then not counted at all."
         ]
     if not params:
         return []
@@ -163,7 +172,7 @@ def own_data_hints(anomaly: Anomaly, params: Collection[str]) -> list[str]:
 
 
 def _require_ids(takes: Sequence[Event], found: Anomaly) -> None:
-    """In a factory's own data, the only integers may be labels or tokens."""
+    """Raise `CannotJudge` if the integers repeat so often that they are labels or tokens."""
     counts = Counter(ids_in(elements_of(takes)))
     often = counts.total() / max(len(counts), 1)
     is_uneven = len({count for count in counts.values() if count > 1}) > 2
@@ -174,14 +183,17 @@ def _require_ids(takes: Sequence[Event], found: Anomaly) -> None:
 
 
 def require_one_id_field(takes: Sequence[Event], records: Collection[Id], found: Anomaly) -> None:
-    """Labels among the integers would be taken for records, so ask rather than accuse."""
+    """Ask for option `id_field` instead of reporting `found`, if the id's field is ambiguous.
+
+    Otherwise labels or other integers would be counted as records, and a correct loader would fail.
+    """
     fields = fields_in(elements_of(takes))
     if not records and found.kind == "repeated" and len(fields) == 1:
         _require_ids(takes[:1], found)
     named = [path for path in fields if not path.replace(".", "").isdigit()]
-    # The positions of a tuple may be a batch, but not if one of them has every record.
+    # The positions of a tuple may be the items of a batch, unless one position has every record.
     whole = len(records) > 1 and any(ids >= {*records} for ids in fields.values())
-    fix = "Name the one that holds the record with --set id_field=PATH."
+    fix = "Name the field that holds the record's id with --set id_field=PATH."
     if len(fields) > 1 and (len(named) > 1 or whole):
         shown = ", ".join(sorted(fields)[:6])
         raise CannotJudge(f"elements have integers in several fields ({shown}). {fix}")

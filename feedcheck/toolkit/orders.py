@@ -1,4 +1,4 @@
-"""Whether an order of indices plainly looks random."""
+"""Decides whether a sequence of dataset indices looks shuffled."""
 
 import itertools
 from collections import Counter
@@ -12,11 +12,11 @@ _EXPLAINED = 0.8
 
 
 def looks_shuffled(order: Iterable[int]) -> bool:
-    """Whether no simple rule gives this order of indices, which may have gaps and repeats.
+    """Return whether no simple rule explains this order, which may have gaps and repeats.
 
-    A sorted, reversed, strided, sharded or interleaved order is no shuffle, in batches or not.
-    A shuffle within a buffer is one, and so is a shuffle of many whole batches. The answer is
-    False when in doubt, as it is for fewer than 12 distinct indices.
+    A sorted, reversed, strided, sharded or interleaved order is not a shuffle, batched or not. A
+    shuffle within a buffer counts, and so does a shuffle of many whole batches. The answer is False
+    when there is too little to go on, such as fewer than 12 distinct indices.
     """
     places = _ranked(list(dict.fromkeys(order)))
     runs = _ranked(_starts_of_runs(places)[:_RUNS_EXAMINED])
@@ -33,7 +33,7 @@ def _ranked(values: Sequence[int]) -> list[int]:
 
 
 def _starts_of_runs(order: Sequence[int]) -> list[int]:
-    """Consecutive indices count as one, so that the size of a batch or a file does not matter."""
+    """Return the first index of each consecutive run, so batch and file sizes do not matter."""
     return [*order[:1], *(b for a, b in itertools.pairwise(order) if abs(a - b) != 1)]
 
 
@@ -43,7 +43,7 @@ def _is_monotonic(order: Sequence[int]) -> bool:
 
 
 def _is_periodic(order: Sequence[int]) -> bool:
-    """Whether, for some period, most indices are one of two fixed distances from an earlier one."""
+    """Return whether, for some period p, `order[i + p] - order[i]` mostly has only two values."""
     for period in range(1, min(len(order) // 3, _LONGEST_PERIOD) + 1):
         distances = Counter(b - a for a, b in zip(order, order[period:], strict=False))
         if sum(count for _, count in distances.most_common(2)) > _EXPLAINED * distances.total():

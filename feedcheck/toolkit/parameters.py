@@ -1,4 +1,4 @@
-"""Drawing a factory's parameters from their annotations, as values that JSON can hold."""
+"""Draws values for a factory's parameters from their annotations, in a form that JSON can hold."""
 
 import enum
 import functools
@@ -31,7 +31,10 @@ _EDGES_DRAWN, _SIMPLER_DRAWN = 4, 64
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """Beside a strategy in `Annotated`: the values to try first, simplest first."""
+    """The values of a parameter to try first, simplest first, and a way to simplify a value.
+
+    An instance goes next to the strategy in an `Annotated[...]` annotation.
+    """
 
     values: Sequence[Any]
     simpler: Callable[[Any], Iterable[Any]]
@@ -39,22 +42,22 @@ class Edges:
 
 @dataclass(frozen=True)
 class Parameter:
-    """How to draw one parameter. Drawn values are JSON; `decode` gives the argument."""
+    """How to draw one parameter. Drawn values are JSON data, which `decode` makes an argument."""
 
     strategy: st.SearchStrategy[Any]
     edges: Callable[[], Sequence[Any]]
     decode: Callable[[Any], Any]
     simpler: Callable[[Any], Iterable[Any]]
-    # Whether `edges` are all the values that there are.
+    # This is true if `edges` gives every possible value, as for a Literal, a bool or an enum.
     listed: bool = False
 
 
 def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
-    """How to draw `parameter` of `target`; None if it keeps its default."""
+    """Return how to draw `parameter` of `target`, or None if the parameter keeps its default."""
     name, optional = parameter.name, parameter.default is not parameter.empty
     annotation = getattr(parameter.annotation, "__forward_arg__", parameter.annotation)
     try:
-        # Twice, for a quoted annotation under `from __future__ import annotations`.
+        # A quoted annotation under `from __future__ import annotations` is quoted twice.
         for _ in range(2):
             if isinstance(annotation, str):
                 annotation = eval(annotation, _namespace(target))
@@ -63,10 +66,10 @@ def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
             return None
         raise CannotJudge(
             f"the annotation of parameter {name!r} cannot be read: {exception_text(error)}. "
-            f"The names in it must exist at the top of its module at run time. {_ADVICE}",
+            f"Define or import its names at the top of the module, at run time. {_ADVICE}",
             topic="parameter",
         ) from None
-    annotation = getattr(annotation, "__value__", annotation)  # a `type` statement's alias
+    annotation = getattr(annotation, "__value__", annotation)  # This unwraps a `type` alias.
     if typing.get_origin(annotation) is Annotated:
         base, *extras = typing.get_args(annotation)
         for extra in extras:
@@ -90,7 +93,7 @@ def drawable(target: Any, parameter: inspect.Parameter) -> Parameter | None:
 
 
 def _namespace(target: Any) -> dict[str, Any]:
-    """The names that a function's annotations can use, with typing's as a fallback."""
+    """Return the names that `target`'s annotations can use, including those of `typing`."""
     while isinstance(target, functools.partial):
         target = target.func
     target = inspect.unwrap(target)
@@ -103,7 +106,7 @@ def _namespace(target: Any) -> dict[str, Any]:
 
 
 def _strategy_of(annotation: Any) -> st.SearchStrategy[Any] | None:
-    """For one member of a union."""
+    """Return the strategy for one member of a union, or None if the member cannot be drawn."""
     extras = typing.get_args(annotation) if typing.get_origin(annotation) is Annotated else ()
     if strategies := [each for each in extras if isinstance(each, st.SearchStrategy)]:
         return strategies[0]
@@ -111,7 +114,7 @@ def _strategy_of(annotation: Any) -> st.SearchStrategy[Any] | None:
 
 
 def _choices(annotation: Any) -> list[Any] | None:
-    """Every value of a type that has few."""
+    """Return every value of a bool, None, enum or Literal annotation, or None for other types."""
     annotation = getattr(annotation, "__value__", annotation)
     origin, arguments = typing.get_origin(annotation), typing.get_args(annotation)
     if annotation is bool:
@@ -156,7 +159,7 @@ def _from_strategy(
     name: str, base: Any, strategy: st.SearchStrategy[Any], edges: Edges | None
 ) -> Parameter:
     def decode(spelt: Any) -> Any:
-        # A copy, since the factory may change its argument and the case must not change.
+        # The value is copied, so that a factory which changes its argument cannot change the case.
         spelt = json.loads(json.dumps(spelt))
         try:
             return msgspec.convert(spelt, base)
@@ -181,7 +184,10 @@ def _from_strategy(
         return [encode(value) for value in _examples(name, strategy, count)]
 
     def simpler(value: Any) -> list[Any]:
-        """A boundary case is not drawn, so Hypothesis cannot shrink it: try what it does draw."""
+        """Return drawn values whose JSON is shorter than that of `value`.
+
+        Hypothesis shrinks only the cases that it drew, so boundary cases need this instead.
+        """
         drawn = sorted(examples(_SIMPLER_DRAWN), key=_size)
         return [each for each in drawn if _size(each) < _size(value)]
 
@@ -196,7 +202,7 @@ def _size(value: Any) -> tuple[int, str]:
 
 
 def _examples(name: str, strategy: st.SearchStrategy[Any], count: int) -> list[Any]:
-    """Hypothesis starts with the simplest value."""
+    """Return up to `count` values from the strategy. Hypothesis draws the simplest first."""
     found: list[Any] = []
 
     @hypothesis_settings(count, derandomize=True)

@@ -1,4 +1,4 @@
-"""Ranks as real processes, each with its framework's own runtime, on loopback only."""
+"""Starts ranks as real processes, joined by torch's, JAX's or TensorFlow's distributed runtime."""
 
 import contextlib
 import functools
@@ -19,7 +19,7 @@ from feedcheck.toolkit.recorder import Recorder
 
 Runtime = Literal["none", "torch", "jax", "tensorflow"]
 
-# Ranks import their framework all at once, on a machine that may have fewer cores than ranks.
+# Starting is slow when all ranks import their framework at once on a machine with few cores.
 START_SECONDS = 180.0
 JAX_DEVICES_PER_RANK = 2
 _LOOPBACK = "127.0.0.1"
@@ -33,7 +33,7 @@ def runtime_host(runtime: str) -> Host:
 
 
 def ranks_for(trial: Trial, runtime: str, size: int) -> ChildGroup:
-    """The running group of this size, or a new one."""
+    """Return a group of `size` rank processes. A group that is already running is reused."""
     if runtime_host(runtime).private_network and trial.host is None:
         raise Skip(
             f"the {runtime} runtime listens on every interface, so it needs the network "
@@ -44,7 +44,7 @@ def ranks_for(trial: Trial, runtime: str, size: int) -> ChildGroup:
 
 
 def note_runtime(recorder: Recorder, runtime: str, size: int) -> None:
-    """Record what the ranks of a script share. Each then calls `join_<runtime>` with it."""
+    """Add to a standalone script the ports and the store that its ranks need to join a group."""
     if runtime_host(runtime).private_network:
         recorder.note("# TensorFlow listens on every interface: run this on a closed network.")
     recorder.note(f"free_ports({size})", name="ports")
@@ -52,7 +52,7 @@ def note_runtime(recorder: Recorder, runtime: str, size: int) -> None:
 
 
 def rank_environment(rank: int, size: int) -> dict[str, str]:
-    """What a launcher tells a rank; many loaders read it instead of asking the runtime."""
+    """Return the variables that a launcher sets for a rank, which many loaders read directly."""
     return {
         "RANK": str(rank),
         "LOCAL_RANK": str(rank),
@@ -112,7 +112,7 @@ def join_jax(rank: int, ports: Sequence[int], store: str) -> None:
     import jax
     from jax._src.lib import xla_client
 
-    # Left alone, gloo listens on the address of the machine's name. JAX has no setting for that.
+    # By default gloo listens on the host name's address, and JAX has no setting to change that.
     native = xla_client._xla
     native.make_gloo_tcp_collectives = functools.partial(
         native.make_gloo_tcp_collectives, hostname=_LOOPBACK

@@ -1,4 +1,4 @@
-"""Finding the ids of records in frozen elements."""
+"""Finds the ids of records in frozen batches."""
 
 import hashlib
 from collections.abc import Collection, Iterable, Iterator
@@ -13,9 +13,10 @@ from feedcheck.toolkit.frozen_elements import Digest, Frozen, Id, Node, has_own_
 def integers_by_field(
     value: Frozen, path: str = "", kinds: tuple[type, ...] = (int,)
 ) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """The integer leaves of an element, in order, in runs that each have a dotted path.
+    """Yield the integers in an element, in order, in groups that each have a dotted field path.
 
-    Positions in a tuple are part of a path. Those in a list or an array are not: it is a batch.
+    A position in a tuple is part of the path. A position in a list or an array is not, because
+    those hold the items of a batch.
     """
     if isinstance(value, kinds):
         yield path, (value,)
@@ -39,7 +40,7 @@ def integers_in(element: Frozen) -> list[int]:
 
 
 def ids_in(elements: Iterable[Frozen]) -> list[Id]:
-    """Those of elements that `only_ids` has made, which may be text."""
+    """Return the ids in elements that `only_ids` has reduced. An id may be text or bytes."""
     return [each for element in elements for each in integers_in(element)]
 
 
@@ -52,14 +53,14 @@ def fields_in(stream: Iterable[Frozen]) -> dict[str, set[int]]:
 
 
 def likely_id_fields(stream: Iterable[Frozen], records: set[int]) -> set[str]:
-    """The fields that hold the most records, and nothing else but padding."""
+    """Return the fields that hold the most records, and at most one other value as padding."""
     found = fields_in(stream) if records else {}
     sizes = {path: len(ids & records) for path, ids in found.items() if len(ids - records) <= 1}
     return {path for path, size in sizes.items() if size == max(sizes.values())}
 
 
 def records_in(stream: Iterable[Frozen], fields: set[str], records: set[int]) -> list[int]:
-    """One that fills an element several times over counts once."""
+    """Return the records in `fields`, in order. A record repeated in one element counts once."""
     return [
         number
         for element in (stream if fields else ())
@@ -71,7 +72,7 @@ def records_in(stream: Iterable[Frozen], fields: set[str], records: set[int]) ->
 
 
 def digest_of(element: Frozen, records: Collection[int] = ()) -> Frozen:
-    """An element in a few bytes, with those of its fields that hold nothing but records."""
+    """Reduce an element to a hash, and to the fields that hold nothing but record ids."""
     if isinstance(element, int | Digest) or has_own_equality(element):
         return element
     fields = integers_by_field(element) if records else ()
@@ -80,7 +81,10 @@ def digest_of(element: Frozen, records: Collection[int] = ()) -> Frozen:
 
 
 def only_ids(element: Frozen, id_field: str) -> Digest:
-    """The integers, strings and bytes under `id_field`, or without one all integers. Not none."""
+    """Reduce an element to the ids under `id_field`, or to all its integers if that is empty.
+
+    Raise `CannotJudge` if the element has no id and is not an empty batch.
+    """
     # torch collates tuples into a list, whose positions are fields too.
     is_collated = isinstance(element, Node) and all(isinstance(v, Array) for v in element.values)
     if isinstance(element, Node) and element.type == "list" and is_collated:
@@ -100,7 +104,7 @@ def only_ids(element: Frozen, id_field: str) -> Digest:
 
 
 def _is_under(path: str, field: str) -> bool:
-    """A path may begin with the element's position in a batch that is a tuple."""
+    """Return whether `path` is `field` or lies inside it, after any position in a tuple batch."""
     if field == ".":
         return True
     position, _, rest = path.partition(".")

@@ -1,7 +1,7 @@
-"""Running inside a job that torchrun started: its ranks, its store, and one report from rank 0.
+"""Lets feedcheck run under torchrun, on the job's own ranks, with one report from rank 0.
 
-Rank 0 searches. The others follow: each runs what rank 0 posts in the job's store, in a
-supervised child, so that a rank which crashes or hangs is reported like any other.
+Rank 0 chooses the cases and posts each call in torchrun's store. Every other rank runs those calls
+in a supervised child process, so that a crash or a hang on any rank is reported.
 """
 
 import contextlib
@@ -17,7 +17,7 @@ from feedcheck.core import CannotJudge, calling, data_folders
 from feedcheck.core.calls import activity
 from feedcheck.core.child_group import ChildGroup, other_hash_seed
 
-# Set by rank 0's command for its children, which then know that the other ranks are listening.
+# Rank 0 sets this variable to tell its child processes that the other ranks are listening.
 _LEADING = "FEEDCHECK_LEADS_JOB"
 _POLL_SECONDS = 0.002
 _ANSWER_GRACE_SECONDS = 120.0
@@ -28,15 +28,16 @@ def is_launched() -> bool:
 
 
 def led_job_size() -> int | None:
-    """The number of ranks that follow this process's lead, itself included; None outside a job."""
+    """Return the world size if this process works for rank 0 under torchrun, or else None."""
     return int(os.environ["WORLD_SIZE"]) if _LEADING in os.environ else None
 
 
 @contextlib.contextmanager
 def taking_part(environment: Mapping[str, str]) -> Iterator[bool]:
-    """Yields whether this rank leads. One that does not has by then served until the end.
+    """Join the torchrun job, and yield whether this process is rank 0.
 
-    `environment` is for the children of a rank that follows.
+    Any other rank runs rank 0's calls until rank 0 is done, and only then yields False.
+    `environment` is for the child process of such a rank.
     """
     leads = os.environ["RANK"] == "0"
     hosted_by_agent = os.environ.get("TORCHELASTIC_USE_AGENT_STORE") == "True"
@@ -54,7 +55,7 @@ def taking_part(environment: Mapping[str, str]) -> Iterator[bool]:
 
 
 class LaunchedRanks(ChildGroup):
-    """Rank 0's own child, and by way of the store those of the other ranks."""
+    """One child process on each of torchrun's ranks. Remote ones are reached through the store."""
 
     def __init__(self) -> None:
         super().__init__([other_hash_seed(0)])
@@ -78,7 +79,7 @@ class LaunchedRanks(ChildGroup):
 
 
 def join(generation: int) -> None:
-    """In each rank's child: start the process group that the subject will ask for its rank."""
+    """Start the gloo process group in this rank's child process, for the loader to use."""
     with calling("starting the process group", judged=False):
         import torch.distributed as dist
 

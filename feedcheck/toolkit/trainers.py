@@ -1,4 +1,7 @@
-"""What each trainer does with a loader. docs/contracts/resume.md names the releases read."""
+"""Describes how each supported trainer calls and checkpoints a loader.
+
+docs/contracts/resume.md names the releases from whose source these facts come.
+"""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -14,9 +17,9 @@ TrainerName = Annotated[
 
 @dataclass(frozen=True)
 class Trainer:
-    """The defaults describe a careful hand-written loop."""
+    """How one trainer treats a loader. The defaults describe a careful hand-written loop."""
 
-    # The attribute paths on which it calls `set_epoch`. The empty path is the loader itself.
+    # The trainer calls `set_epoch` at these attribute paths. The empty path is the loader itself.
     sets_epoch_on: tuple[str, ...] = (
         "",
         ".sampler",
@@ -26,13 +29,14 @@ class Trainer:
     )
     asks_state_before_load: bool = False
     loads_before_set_epoch: bool = False
-    # Whether it restores the global generators, which it then does before `iter()`.
+    # If the trainer restores the global random generators, it does so before `iter()`.
     restores_generators: bool = False
-    # The store whose law it turns on, and the transports that it has its own versions of.
+    # `store` names the checkpoint format, whose law this trainer turns on. `own_transports` maps a
+    # format to the trainer's own variant of it.
     store: str = ""
     own_transports: Mapping[str, str] = field(default_factory=dict)
-    # What a checkpoint of several ranks keeps: every rank's state, rank 0's, that of whichever
-    # rank writes last, or one rank's value for each key.
+    # With several ranks, a checkpoint keeps every rank's state, rank 0's state, the state of the
+    # rank that writes last, or one rank's value for each key.
     keeps: Literal["all", "rank0", "last-writer", "one-per-key"] = "all"
 
 
@@ -61,7 +65,7 @@ TRAINERS: dict[str, Trainer] = {
 
 
 def set_epoch_hints(name: str) -> list[str]:
-    """For a failure in a later epoch: where this trainer's `set_epoch` does not reach."""
+    """Return a hint that says on which objects this trainer calls `set_epoch`."""
     paths = TRAINERS[name].sets_epoch_on
     if name == "none":
         return []

@@ -1,4 +1,4 @@
-"""Where two values differ."""
+"""Finds the fields in which two batches, or two loader states, differ."""
 
 import cmath
 import json
@@ -30,7 +30,7 @@ def first_difference(expected: Frozen, got: Frozen, tolerance: float = 0.0) -> D
 def differences(
     expected: Frozen, got: Frozen, tolerance: float = 0.0, path: str = ""
 ) -> Iterator[Difference]:
-    """Each place where the two differ. `tolerance` is relative, and applies to floats."""
+    """Yield each place where two frozen values differ. `tolerance` is relative, for floats."""
     if expected == got:
         return
     if _type(expected) != _type(got):
@@ -115,7 +115,7 @@ def _in_arrays(expected: Array, got: Array, tolerance: float, path: str) -> Iter
 
 
 def json_changes(state: Any) -> list[str]:
-    """Lines that say what JSON does to a state."""
+    """Return lines that describe how a round trip through JSON changes a loader's state."""
     try:
         changes = list(_json_changes(state, json.loads(json.dumps(state)), ""))
     except (TypeError, ValueError):
