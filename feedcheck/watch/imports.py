@@ -1,11 +1,17 @@
-"""Running a function once the job has imported a module."""
+"""The job's imports: waiting for a module, and listing the libraries that it has loaded."""
 
+import functools
 import importlib.util
+import os
 import sys
+import sysconfig
 from collections.abc import Callable
 from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
+
+# This variable lists folders of installed packages other than the interpreter's own.
+LIBRARIES_VARIABLE = "FEEDCHECK_LIBRARIES"
 
 
 def when_imported(name: str, then: Callable[[], object]) -> None:
@@ -45,3 +51,36 @@ class _Finder:
                 self._then()
 
         loader.exec_module = exec_module
+
+
+class NewImports:
+    """Lists what a process must import so that its forks can stand in for this job."""
+
+    def __init__(self) -> None:
+        self._modules, self._variables = {*sys.modules}, {**os.environ}
+
+    def has_news(self) -> bool:
+        return len(sys.modules) != len(self._modules)
+
+    def news(self) -> dict[str, Any]:
+        """Return the libraries that were imported since the last call, and how Python started."""
+        new = [name for name in [*sys.modules] if name not in self._modules]
+        self._modules = {*sys.modules}
+        return {
+            "modules": [*filter(_is_library, new)],
+            "variables": dict(os.environ.items() - self._variables.items()),
+            "prefix": sys.prefix,
+            "argv": sys.orig_argv,
+        }
+
+
+def _is_library(name: str) -> bool:
+    """The job's own modules may compute, or train, as they are imported."""
+    file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
+    return file.startswith(_library_folders()) and not name.endswith("__main__")
+
+
+@functools.cache
+def _library_folders() -> tuple[str, ...]:
+    overlays = os.environ.get(LIBRARIES_VARIABLE, "").split(os.pathsep)
+    return (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *filter(None, overlays))

@@ -15,7 +15,6 @@ import shutil
 import signal
 import socket
 import sys
-import sysconfig
 import threading
 from collections.abc import Iterator
 from typing import Any
@@ -25,12 +24,11 @@ from feedcheck.training_log import writer
 from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.watch.fingerprints import Precision
 from feedcheck.watch.hooks import InjectedError, guarded
+from feedcheck.watch.imports import NewImports
 from feedcheck.watch.listener import Batch, Epoch, Listener, Model
 from feedcheck.watch.row_names import Namer, sliced_names
 
 FOLDER_VARIABLE, SCRATCH_VARIABLE = "FEEDCHECK_FOLDER", "FEEDCHECK_SCRATCH"
-# Folders of installed packages beyond the interpreter's own.
-LIBRARIES_VARIABLE = "FEEDCHECK_LIBRARIES"
 STACKS = "stacks"
 _LONGEST_ADDRESS = 100
 # Other programs ignore this signal, so it can be sent to any process.
@@ -79,7 +77,7 @@ class JobReporter(Listener):
         # The process and the thread that train, once they are known.
         self._trainer = (0, 0)
         self._is_new_interpreter = is_new_interpreter
-        self._modules, self._variables = {*sys.modules}, {**os.environ}
+        self._imports = NewImports()
 
     def send(self, kind: str, **fields: Any) -> None:
         rank, size = rank_and_size()
@@ -167,17 +165,8 @@ class JobReporter(Listener):
 
     def send_imports(self) -> None:
         """Tell what a process must import, so that its forks can stand for this interpreter."""
-        if self._is_new_interpreter and len(sys.modules) != len(self._modules):
-            new = [name for name in [*sys.modules] if name not in self._modules]
-            self._modules = {*sys.modules}
-            self.send(
-                "imports",
-                modules=[*filter(_is_library, new)],
-                variables=dict(os.environ.items() - self._variables.items()),
-                prefix=sys.prefix,
-                argv=sys.orig_argv,
-                versions=writer.versions(),
-            )
+        if self._is_new_interpreter and self._imports.has_news():
+            self.send("imports", **self._imports.news(), versions=writer.versions())
 
     def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _CHANGES and self._report_file_event(event, arguments):
@@ -242,18 +231,6 @@ def _fingerprints(model: Model) -> dict[str, list[str]]:
         "weights": [model.weights(each) for each in PRECISIONS],
         "state": [model.state(each) for each in PRECISIONS],
     }
-
-
-def _is_library(name: str) -> bool:
-    """The job's own modules may compute, or train, as they are imported."""
-    file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
-    return file.startswith(_library_folders()) and not name.endswith("__main__")
-
-
-@functools.cache
-def _library_folders() -> tuple[str, ...]:
-    overlays = os.environ.get(LIBRARIES_VARIABLE, "").split(os.pathsep)
-    return (*map(sysconfig.get_path, ("stdlib", "purelib", "platlib")), *filter(None, overlays))
 
 
 def start(is_new_interpreter: bool = True) -> None:

@@ -5,13 +5,13 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 import psutil
 
+from feedcheck.suites.common.job_processes import Process
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import FolderRecorder
 from feedcheck.suites.job.lives import Ending, Life
@@ -34,13 +34,6 @@ _BATCHES_FOR_EPOCHS = 1_024
 _MOST_SAVES, _MOST_BATCHES, _MOST_SECONDS, _MOST_STORED_BYTES = 128, 4_096, 900, 8 << 30
 # Each of this many batches waits for a background save that may be about to begin.
 _PACED_BATCHES = 32
-
-
-class Process(NamedTuple):
-    pid: int
-    # Its exit status, or None while it runs.
-    poll: Callable[[], int | None]
-    wait: Callable[[], object]
 
 
 class Watch(NamedTuple):

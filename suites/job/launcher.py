@@ -3,15 +3,11 @@
 import contextlib
 import functools
 import hashlib
-import multiprocessing
 import os
 import pickle
 import select
-import shlex
-import subprocess
 import sys
 import tempfile
-import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -19,10 +15,11 @@ from typing import Any, NamedTuple
 import psutil
 
 from feedcheck import watch
-from feedcheck.core import CannotJudge, calling
-from feedcheck.suites.job import in_job
-from feedcheck.suites.job.follower import Follower, Process, Watch
-from feedcheck.suites.job.lives import Imports, Life
+from feedcheck.core import calling
+from feedcheck.suites.common import in_job
+from feedcheck.suites.common.job_processes import Imports, Process, fork, python_arguments, spawn
+from feedcheck.suites.job.follower import Follower, Watch
+from feedcheck.suites.job.lives import Life
 from feedcheck.toolkit import (
     GlobalGenerators,
     adopting_orphans,
@@ -35,6 +32,7 @@ from feedcheck.toolkit import (
     rank_environment,
 )
 from feedcheck.watch import job_reporter
+from feedcheck.watch.imports import LIBRARIES_VARIABLE
 
 
 class Start(NamedTuple):
@@ -131,17 +129,18 @@ class Launcher:
                 for word in start.command
             ]
             if start.watch.is_cold or not imports:
-                return _spawn(words, variables, output)
+                return spawn(words, variables, output)
             job = functools.partial(in_job.run_python, python_arguments(words, imports))
-            return _fork(in_job.in_fork, job, variables, output, self._seeded)
+            return fork(in_job.in_fork, _watch_fork, job, variables, output, self._seeded)
         given = {"records": [*(start.records or ())], "folder": start.folder}
         given |= {"rank": rank, "world_size": start.ranks}
-        call = in_job.Call(self._address, given, start.params, scratch / "store")
+        store = scratch / "store" if start.ranks > 1 else None
+        call = in_job.Call(self._address, given, start.params, store)
         if start.watch.is_cold:
             (path := scratch / f"{rank}.call").write_bytes(pickle.dumps((sys.path, call)))
-            return _spawn([sys.executable, "-P", "-m", in_job.__name__, path], variables, output)
-        job = functools.partial(in_job.train, self._target, call)
-        return _fork(in_job.in_fork, job, variables, output, self._seeded)
+            return spawn([sys.executable, "-P", "-m", in_job.__name__, path], variables, output)
+        job = functools.partial(in_job.call_function, self._target, call)
+        return fork(in_job.in_fork, _watch_fork, job, variables, output, self._seeded)
 
 
 @functools.cache
@@ -153,18 +152,8 @@ def run_at(address: str, command: tuple[str, ...], *arguments: Any) -> list[Life
     return launcher_at(address, command).run(*arguments)
 
 
-def python_arguments(words: Sequence[str], imports: Imports) -> list[str]:
-    """What follows `python` in this command, or nothing if a fork of ours cannot run it."""
-    if imports.prefix != sys.prefix or len(imports.argv) < 2:
-        return []
-    program = os.path.basename(words[0])
-    if program == os.path.basename(imports.argv[0]):
-        arguments = [*words[2:]] if words[1:2] == ["-u"] else [*words[1:]]
-    elif program == os.path.basename(imports.argv[1]):  # The script names Python in its first line.
-        arguments = [imports.argv[1], *words[1:]]
-    else:
-        return []
-    return arguments if arguments and (arguments[0] == "-m" or arguments[0][:1] != "-") else []
+def _watch_fork() -> None:
+    job_reporter.start(is_new_interpreter=False)
 
 
 def _environments(start: Start, scratch: Path) -> Iterator[dict[str, str]]:
@@ -172,7 +161,7 @@ def _environments(start: Start, scratch: Path) -> Iterator[dict[str, str]]:
     shared = {
         job_reporter.FOLDER_VARIABLE: str(start.folder),
         job_reporter.SCRATCH_VARIABLE: str(scratch),
-        job_reporter.LIBRARIES_VARIABLE: os.pathsep.join(overlay_folders()),
+        LIBRARIES_VARIABLE: os.pathsep.join(overlay_folders()),
         "TMPDIR": str(scratch),
         "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(start.cache)),
         "PYTHONUNBUFFERED": "1",
@@ -199,30 +188,3 @@ def _digest_of(folder: Path, pattern: str) -> str:
         with open(path, "rb") as file:
             digests.append(hashlib.file_digest(file, "sha1").hexdigest())
     return " ".join(digests)
-
-
-def _spawn(words: Sequence[Any], variables: Mapping[str, str], output: int) -> Process:
-    try:
-        process = subprocess.Popen(
-            words,
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            env={**os.environ, **variables},
-            start_new_session=True,
-        )
-    except OSError as error:
-        raise CannotJudge(
-            f"cannot run {shlex.quote(str(words[0]))}: {error.strerror}. After --, give the "
-            "program and each of its arguments as a word of its own."
-        ) from None
-    return Process(process.pid, process.poll, process.wait)
-
-
-def _fork(function: Callable[..., None], *arguments: Any) -> Process:
-    process = multiprocessing.get_context("fork").Process(target=function, args=arguments)
-    # Python and JAX warn of any fork. Whether this one is sound is tried against a cold start.
-    with warnings.catch_warnings(action="ignore"):
-        process.start()
-    assert process.pid
-    return Process(process.pid, lambda: process.exitcode, process.join)

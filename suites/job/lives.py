@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
+from feedcheck.suites.common.job_processes import Imports
 from feedcheck.suites.job.folder_states import Moment
 from feedcheck.toolkit import Id
 
@@ -67,15 +68,6 @@ class Pass(Struct):
     with_replacement: bool = False
     # Whether the loader came to its end, and each batch that it yielded reached a gradient.
     is_whole: bool = False
-
-
-class Imports(Struct):
-    """What the first process of a new interpreter imported, and how it was started."""
-
-    modules: list[str] = []
-    variables: dict[str, str] = {}
-    prefix: str = ""
-    argv: list[str] = []
 
 
 # By rank.

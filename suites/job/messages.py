@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct
 
-from feedcheck.suites.job.lives import Batch, Fingerprints, Imports, Life, Pass, Update
+from feedcheck.suites.common.job_processes import Imports
+from feedcheck.suites.job.lives import Batch, Fingerprints, Life, Pass, Update
 
 
 class LoaderEpoch(Struct):

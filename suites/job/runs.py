@@ -9,6 +9,7 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+from feedcheck.suites.common.job_processes import Imports
 from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement, agreement
@@ -16,7 +17,7 @@ from feedcheck.suites.job.folder_states import Files, restore
 from feedcheck.suites.job.follower import Watch
 from feedcheck.suites.job.launcher import Start
 from feedcheck.suites.job.lineage import killed_in
-from feedcheck.suites.job.lives import Imports, Life
+from feedcheck.suites.job.lives import Life
 from feedcheck.suites.job.saves import Content, Saves, newest
 from feedcheck.toolkit import Refused
 

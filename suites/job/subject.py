@@ -12,7 +12,6 @@ from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement, agreement, epoch_starts
-from feedcheck.suites.job.in_job import GIVEN
 from feedcheck.suites.job.lives import Life, ids_of
 from feedcheck.suites.job.outcomes import CONTROLS, Outcome, sabotaged
 from feedcheck.suites.job.runs import Launch, Runs
@@ -29,6 +28,7 @@ from feedcheck.toolkit import (
     versions_in_ranks,
 )
 
+GIVEN = ("records", "folder", "rank", "world_size")
 # Before a difference is held against a restart, uninterrupted runs must agree so often that an
 # unseeded shuffle of their records would do so once in 2 ** 18 tries.
 _BITS_BEYOND_LUCK = 18

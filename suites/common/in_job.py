@@ -16,11 +16,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from feedcheck.suites.job.lives import Imports
+from feedcheck.suites.common.job_processes import Imports
 from feedcheck.toolkit import Factory, GlobalGenerators, load
-from feedcheck.watch import job_reporter
-
-GIVEN = ("records", "folder", "rank", "world_size")
 
 
 class Call(NamedTuple):
@@ -29,21 +26,20 @@ class Call(NamedTuple):
     address: str | None
     given: dict[str, Any]
     params: dict[str, Any]
-    # The file in which the ranks meet.
-    store: Path
+    # The file in which the ranks meet, or None for a job that gets no process group.
+    store: Path | None
 
 
-def train(target: Any, call: Call) -> None:
-    if (size := call.given["world_size"]) > 1:
+def call_function(target: Any, call: Call) -> Any:
+    if call.store:
         import torch.distributed as dist
 
-        dist.init_process_group(
-            "gloo", f"file://{call.store}", rank=call.given["rank"], world_size=size
-        )
+        rank, size = call.given["rank"], call.given["world_size"]
+        dist.init_process_group("gloo", f"file://{call.store}", rank=rank, world_size=size)
         # A second start would raise, and the usual one listens on every interface.
         dist.init_process_group = lambda *_, **__: None
-    positional, named = Factory(target, GIVEN).arguments(call.given, call.params)
-    target(*positional, **named)
+    positional, named = Factory(target, [*call.given]).arguments(call.given, call.params)
+    return target(*positional, **named)
 
 
 def run_python(arguments: Sequence[str]) -> None:
@@ -61,9 +57,16 @@ def run_python(arguments: Sequence[str]) -> None:
 
 
 def in_fork(
-    job: Callable[[], None], variables: Mapping[str, str], output: int, seeded: GlobalGenerators
+    watch: Callable[[], None],
+    job: Callable[[], object],
+    variables: Mapping[str, str],
+    output: int,
+    seeded: GlobalGenerators,
 ) -> None:
-    """Become like a new interpreter, and end like one. Generators not in `seeded` start anew."""
+    """Run a job in a fork that starts and ends like a new interpreter.
+
+    The global random generators get new seeds, except for those that `seeded` has a state for.
+    """
     os.setsid()
     os.environ.update(variables)
     tempfile.tempdir = None
@@ -80,7 +83,7 @@ def in_fork(
     if "torch" in sys.modules:
         sys.modules["torch"].default_generator.seed()
     seeded._replace(python=seeded.python or random.Random().getstate()).restore()
-    job_reporter.start(is_new_interpreter=False)
+    watch()
     try:
         job()
     finally:
@@ -125,10 +128,10 @@ def _in_new_interpreter(path: Path) -> None:
     sys.path[:], call = pickle.loads(path.read_bytes())
     target = load(call.address)
     path.with_suffix(".generators").write_bytes(pickle.dumps(GlobalGenerators.capture()))
-    train(target, call)
+    call_function(target, call)
 
 
 if __name__ == "__main__":
-    from feedcheck.suites.job import in_job  # Pickle needs the module under its real name.
+    from feedcheck.suites.common import in_job  # Pickle needs the module under its real name.
 
     in_job._in_new_interpreter(Path(sys.argv.pop()))
