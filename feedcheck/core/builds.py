@@ -8,7 +8,7 @@ import resource
 from collections.abc import Iterator
 
 from feedcheck.core.calls import OutOfFiles, Overdue, activity, announced
-from feedcheck.core.exceptions import Refused
+from feedcheck.core.exceptions import FactoryRefused
 
 _BUILD = "the factory, given "
 # More than so many are no accident of their records, and each costs a timeout.
@@ -35,7 +35,7 @@ def building(arguments: str) -> Iterator[None]:
         except Overdue as overdue:
             if not sets_aside(overdue.call, hung):
                 raise
-    raise Refused(f"the factory refused: it hung, given {arguments}")
+    raise FactoryRefused(f"the factory refused: it hung, given {arguments}")
 
 
 def sets_aside(call: str, so_far: list[str]) -> bool:

@@ -119,6 +119,10 @@ class Refused(SetAside):
     """The subject gave nothing to judge on this case. If it never does, that is an error."""
 
 
+class FactoryRefused(Refused):
+    """The factory did not build a loader for this case's arguments."""
+
+
 class NothingCompared(Refused):
     """The law held on this case, but only because there was nothing to compare."""
 
