@@ -74,6 +74,17 @@ class NewImports:
         }
 
 
+def own_source_files() -> list[str]:
+    """Return the files of the imported modules that are neither libraries nor the watcher."""
+    files = []
+    for name, module in [*sys.modules.items()]:
+        file = getattr(module, "__dict__", {}).get("__file__")
+        is_ours = name.startswith("feedcheck") and not name.startswith("feedcheck.fixtures")
+        if isinstance(file, str) and not is_ours and not _is_library(name):
+            files.append(file)
+    return files
+
+
 def _is_library(name: str) -> bool:
     """The job's own modules may compute, or train, as they are imported."""
     file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))

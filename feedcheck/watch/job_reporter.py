@@ -24,7 +24,7 @@ from feedcheck.training_log import writer
 from feedcheck.training_log.ranks import rank_and_size
 from feedcheck.watch.fingerprints import Precision
 from feedcheck.watch.hooks import InjectedError, guarded
-from feedcheck.watch.imports import NewImports
+from feedcheck.watch.imports import NewImports, own_source_files
 from feedcheck.watch.listener import Batch, Epoch, Listener, Model
 from feedcheck.watch.row_names import Namer, sliced_names
 
@@ -64,7 +64,7 @@ def socket_in(folder: str) -> Iterator[str]:
 
 
 class JobReporter(Listener):
-    follows_transforms = follows_slices = True
+    follows_transforms = follows_slices = asks_stream_lengths = True
 
     def __init__(self, is_new_interpreter: bool) -> None:
         self._folder = os.environ[FOLDER_VARIABLE]
@@ -166,7 +166,8 @@ class JobReporter(Listener):
     def send_imports(self) -> None:
         """Tell what a process must import, so that its forks can stand for this interpreter."""
         if self._is_new_interpreter and self._imports.has_news():
-            self.send("imports", **self._imports.news(), versions=writer.versions())
+            news = self._imports.news()
+            self.send("imports", **news, versions=writer.versions(), sources=own_source_files())
 
     def on_audit_event(self, event: str, arguments: tuple[Any, ...]) -> None:
         if event in _CHANGES and self._report_file_event(event, arguments):

@@ -22,6 +22,9 @@ class Epoch:
     # Whether the sampler is one of torch's that take the whole dataset, whatever the rank.
     reads_all: bool = False
     batches_fetched: int = 0
+    # The len() of an iterable dataset, which is asked for only once its loader has ended.
+    stream_length: int | None = None
+    workers: int = 0
     serial: int = field(default_factory=_serials.__next__)
 
 
@@ -83,6 +86,8 @@ class Listener:
     # Whether to go on following between a backward pass and the loader's next batch. The
     # optimizer's operations come then, and following them costs milliseconds.
     follows_past_backward = True
+    # Whether to call len() on an iterable dataset, which may have to read all of its files.
+    asks_stream_lengths = False
 
     def batch(self, batch: Batch) -> None:
         """A backward pass has ended. With a closure, that is after `before_update`."""

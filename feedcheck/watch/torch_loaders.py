@@ -1,5 +1,6 @@
 """Which batch of a DataLoader a tensor was made from."""
 
+import contextlib
 import functools
 import math
 import operator
@@ -114,6 +115,7 @@ class _Pass:
 
     def __init__(self, loader: Any) -> None:
         self.epoch = _epoch_of(loader)
+        self.epoch.workers = loader.num_workers
         self.dataset = loader.dataset
         self.is_batched = loader.batch_sampler is not None
         # Workers may deliver out of order, and then a batch cannot be paired with its indices.
@@ -197,8 +199,14 @@ def _fetched(iterator: Any, batch: Any) -> None:
 
 @guarded
 def _exhausted(iterator: Any) -> None:
-    if iterator in _passes:
-        listeners[0].exhausted(_passes[iterator].epoch)
+    if iterator not in _passes:
+        return
+    ended = _passes[iterator]
+    if listeners[0].asks_stream_lengths and _is_iterable(ended.dataset):
+        # Many streams have no length, and each library raises an error of its own for that.
+        with contextlib.suppress(Exception):
+            ended.epoch.stream_length = len(ended.dataset)
+    listeners[0].exhausted(ended.epoch)
 
 
 def install() -> None:
