@@ -152,10 +152,10 @@ def test_wrong_usage(project, words, message):
 def test_a_seed_that_is_set_at_import_holds_in_each_fork(project):
     code = """
         import random
-        from feedcheck.fixtures.correct.job import Trainer
+        from feedcheck.fixtures.correct.job import PlainJob
         random.seed(3)
 
-        class Job(Trainer):
+        class Job(PlainJob):
             def fit(self):
                 self.records = random.sample(self.records, len(self.records))
                 super().fit()

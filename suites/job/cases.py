@@ -9,7 +9,7 @@ from feedcheck.core import CannotJudge
 from feedcheck.training_log.rules import Remainder
 
 Positive = Annotated[int, Meta(ge=1)]
-Count = Annotated[int, Meta(ge=0)]
+NonNegative = Annotated[int, Meta(ge=0)]
 # "preempt" is SIGTERM, "interrupt" is SIGINT, and "exception" is raised in the training step.
 How = Literal["kill", "torn", "preempt", "interrupt", "exception"]
 
@@ -25,12 +25,12 @@ class Kills(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     how: How = "kill"
     # A torn save is the one after that batch. It ends just before this one of its file operations.
     # With `size`, it ends later: in the next file that is written, which is cut to that size.
-    operation: Count = 0
-    size: Count | None = None
+    operation: NonNegative = 0
+    size: NonNegative | None = None
     # Native code may write several files after one operation. This many of them are whole.
-    files_done: Count = 0
+    files_done: NonNegative = 0
     # The rank that dies alone at that operation, while the others go on.
-    alone: Count | None = None
+    alone: NonNegative | None = None
     # Whether the job is really killed and its restart is a new interpreter, where a copy of the
     # folder and a fork would have stood in for those.
     cold: bool = False

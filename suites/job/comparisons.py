@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from feedcheck.suites.job.lives import Batch, Batches, Life, ids_of
+from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
 from feedcheck.suites.job.record_names import named
 from feedcheck.toolkit import Anomaly, Id, counted
 
@@ -24,11 +24,11 @@ def widest_step(batches: Batches) -> int:
     return max(sizes.values(), default=0)
 
 
-def has_epochs(batches: Sequence[Batch]) -> bool:
+def has_epochs(batches: Sequence[ObservedBatch]) -> bool:
     return all(each.epoch is not None for each in batches if each.ids)
 
 
-def epoch_starts(batches: Sequence[Batch]) -> list[int]:
+def epoch_starts(batches: Sequence[ObservedBatch]) -> list[int]:
     """The indices of the batches that begin a later epoch. Untold, that is where records recur."""
     starts: list[int] = []
     is_told, epochs, seen = has_epochs(batches), set[int | None](), set[Id]()
@@ -53,7 +53,9 @@ def first_other_batch(expected: Batches, got: Batches) -> tuple[int, int] | None
     return min(places, default=None)
 
 
-def agreeing_batches(expected: Batches, got: Batches) -> Iterator[tuple[int, Batch, Batch]]:
+def agreeing_batches(
+    expected: Batches, got: Batches
+) -> Iterator[tuple[int, ObservedBatch, ObservedBatch]]:
     """With their ranks, up to the first that differs on any rank: the models then differ too."""
     end = (first_other_batch(expected, got) or (None,))[0]
     for rank, own in expected.items():
@@ -167,8 +169,8 @@ class Agreement(enum.IntEnum):
     WEIGHTS = 6
 
 
-def agreement(one: Life, other: Life, tolerance: float) -> Agreement:
-    one, other = named([one, other]).lives
+def agreement(one: ObservedRun, other: ObservedRun, tolerance: float) -> Agreement:
+    one, other = named([one, other]).runs
     if not (one.has_ended_well and other.has_ended_well) or one.problem or other.problem:
         return Agreement.NOTHING
     first, second = ids_of(one.batches), ids_of(other.batches)
@@ -181,7 +183,7 @@ def agreement(one: Life, other: Life, tolerance: float) -> Agreement:
     pairs = agreeing_batches(one.batches, other.batches)
     if not all(is_close(a.state, b.state, tolerance) for _, a, b in pairs):
         return Agreement.ORDER
-    ends = [[own[-1].end for own in life.updates.values()] for life in (one, other)]
+    ends = [[own[-1].end for own in run.updates.values()] for run in (one, other)]
     return (
         Agreement.WEIGHTS if (ends[0], one.result) == (ends[1], other.result) else Agreement.STATE
     )

@@ -3,19 +3,19 @@
 from collections import Counter
 
 from feedcheck.core import SetAside, TurnedOff, Violation
-from feedcheck.suites.job import epochs as counting
+from feedcheck.suites.job import epoch_counts
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import Agreement
-from feedcheck.suites.job.epochs import Count, Epoch
-from feedcheck.suites.job.hosts import RUNS, job_law
-from feedcheck.suites.job.lives import Batches
-from feedcheck.suites.job.outcomes import Outcome, one_of_each
+from feedcheck.suites.job.epoch_counts import EpochTally, TrainedEpoch
+from feedcheck.suites.job.law_setup import RUNS, job_law
+from feedcheck.suites.job.observed_runs import Batches
+from feedcheck.suites.job.outcomes import JobOutcome, one_of_each
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Anomaly, counted, looks_shuffled
 
 _FEWEST_TO_COMPARE = 12
 _UNKNOWN = (
-    "the job's epochs are not known: no DataLoader fetched its rows. Pass epoch= to "
+    "the job's epochs are not known: no DataLoader fetched its rows. LoaderPass epoch= to "
     "feedcheck.log, or --set epochs=N"
 )
 
@@ -29,25 +29,25 @@ def repeatable(subject: TrainingJob, case: Kills) -> None:
 @job_law("job.epochs", RUNS)
 def epochs(subject: TrainingJob, case: Kills) -> None:
     """Each finished epoch of an uninterrupted run has every record once."""
-    options, life = subject.options, subject.reference(case)
+    options, run = subject.options, subject.reference(case)
     if options.sampling == "replacement":
         raise TurnedOff("option sampling is replacement")
-    if any(each.with_replacement for each in life.passes.values()):
+    if any(each.with_replacement for each in run.passes.values()):
         raise SetAside("the job's sampler draws with replacement")
-    outcome = Outcome(life, [], options.replicas)
+    outcome = JobOutcome(run, [], options.replicas)
     if outcome.has_split_replicas:
         raise outcome.violation(split_replicas(options.replicas))
-    found = counting.epochs_of(life, case.records, [*outcome.expected])
+    found = epoch_counts.epochs_of(run, case.records, [*outcome.expected])
     for epoch in found:
         if subject.sabotaged:
             epoch.batches, epoch.is_finished = _twice(epoch.batches), True
-        _require(subject, outcome, counting.count_epoch(epoch, options.remainder), epoch)
-    if options.epochs and life.ending == "finished":
-        batches = counting.trained(
-            life, {r: outcome.reference.batches[r] for r in outcome.expected}
+        _require(subject, outcome, epoch_counts.count_epoch(epoch, options.remainder), epoch)
+    if options.epochs and run.ending == "finished":
+        batches = epoch_counts.trained(
+            run, {r: outcome.reference.batches[r] for r in outcome.expected}
         )
         batches = _twice(batches) if subject.sabotaged else batches
-        count = counting.count_run(batches, case.records, options.epochs, options.remainder)
+        count = epoch_counts.count_run(batches, case.records, options.epochs, options.remainder)
         _require(subject, outcome, count, None)
     elif not found:
         raise SetAside(_UNKNOWN)
@@ -68,7 +68,9 @@ def _twice(batches: Batches) -> Batches:
     return {rank: own * 2 for rank, own in batches.items()}
 
 
-def _require(subject: TrainingJob, outcome: Outcome, count: Count, epoch: Epoch | None) -> None:
+def _require(
+    subject: TrainingJob, outcome: JobOutcome, count: EpochTally, epoch: TrainedEpoch | None
+) -> None:
     if not (anomaly := count.anomaly):
         if epoch and subject.options.remainder == "auto" and (count.lost or count.repeated):
             verb = "dropped" if count.lost else "padded with repeated records"
@@ -77,7 +79,7 @@ def _require(subject: TrainingJob, outcome: Outcome, count: Count, epoch: Epoch 
             )
         return
     came = Counter(
-        epoch.ids if epoch else counting.Epoch(0, outcome.expected, None, None, True).ids
+        epoch.ids if epoch else epoch_counts.TrainedEpoch(0, outcome.expected, None, None, True).ids
     )
     due = 1 if epoch else subject.options.epochs
     for id in [*anomaly.records][:4]:
@@ -87,7 +89,7 @@ def _require(subject: TrainingJob, outcome: Outcome, count: Count, epoch: Epoch 
     raise outcome.violation(anomaly)
 
 
-def _excuses(subject: TrainingJob, outcome: Outcome, count: Count) -> list[str]:
+def _excuses(subject: TrainingJob, outcome: JobOutcome, count: EpochTally) -> list[str]:
     """The options that would declare this to be intended, and what each gives up."""
     ranks = len(outcome.expected)
     for replicas in range(ranks, 1, -1):
@@ -114,12 +116,12 @@ def reshuffle(subject: TrainingJob, case: Kills) -> None:
     """If the first epoch is shuffled, the next ones have other orders."""
     if subject.options.shuffle == "fixed":
         raise TurnedOff("option shuffle is fixed")
-    life = subject.reference(case)
-    outcome = Outcome(life, [], subject.options.replicas)
-    found = counting.epochs_of(life, case.records, [*outcome.expected])
+    run = subject.reference(case)
+    outcome = JobOutcome(run, [], subject.options.replicas)
+    found = epoch_counts.epochs_of(run, case.records, [*outcome.expected])
     if len(found) < 2:
         raise SetAside("the job has only one epoch" if found else _UNKNOWN)
-    first, *later = map(counting.order_of, found)
+    first, *later = map(epoch_counts.order_of, found)
     indices = [id for id in first if isinstance(id, int)]
     if len({*indices}) < _FEWEST_TO_COMPARE:
         raise SetAside(f"it needs {_FEWEST_TO_COMPARE} records in an epoch whose indices are known")
@@ -132,7 +134,7 @@ def reshuffle(subject: TrainingJob, case: Kills) -> None:
             raise _same_order(outcome, found[0], epoch)
 
 
-def _same_order(outcome: Outcome, first: Epoch, later: Epoch) -> Violation:
+def _same_order(outcome: JobOutcome, first: TrainedEpoch, later: TrainedEpoch) -> Violation:
     details = [
         "If the data is shuffled only once on purpose, --set shuffle=fixed. The model then meets "
         "the same batches in every epoch."
@@ -140,5 +142,7 @@ def _same_order(outcome: Outcome, first: Epoch, later: Epoch) -> Violation:
     summary = f"epoch {later.number} has the order of epoch {first.number}"
     rank = min(later.batches)
     step = later.batches[rank][0].step
-    culprit = next((each for each in outcome.whole.runs[0][rank] if each.step == step), None)
+    culprit = next(
+        (each for each in outcome.whole.batches_by_run[0][rank] if each.step == step), None
+    )
     return outcome.violation(Anomaly("repeated", summary, details), culprit, "the order repeats")

@@ -19,7 +19,7 @@ from msgspec.structs import replace
 from feedcheck.suites.job import inotify
 
 
-class Entry(Struct, frozen=True):
+class FileEntry(Struct, frozen=True):
     kind: Literal["file", "folder", "link"]
     # The name of a file's copy in the store, or a link's target.
     content: str = ""
@@ -31,10 +31,10 @@ class Entry(Struct, frozen=True):
 
 
 # By the path within the folder.
-Files = dict[str, Entry]
+Files = dict[str, FileEntry]
 
 
-class Moment(Struct):
+class FolderState(Struct):
     files: Files
     # What the job was about to do, or "between" for a state between two copies.
     mark: Literal["log", "batch", "operation", "between", "end"]
@@ -52,7 +52,7 @@ class FolderRecorder:
         self._files: Files = {}
         # How Python last opened each file: to "rewrite", "update" or "append" to it.
         self.openings: dict[str, str] = {}
-        self.moments: list[Moment] = []
+        self.folder_states: list[FolderState] = []
         self.stored_bytes = 0
 
     def look(self, mark: Literal["log", "batch", "operation", "between", "end"]) -> bool:
@@ -60,9 +60,9 @@ class FolderRecorder:
         changes, old = self._inotify.changes(), self._files
         new = self._scan({change.path for change in changes})
         appended = [path for path in new if path in old and self._has_grown(path, old, new)]
-        self.moments += self._between(old, new, changes, appended)
+        self.folder_states += self._between(old, new, changes, appended)
         self._files = old if new == old else new
-        self.moments.append(Moment(self._files, mark, appended=appended))
+        self.folder_states.append(FolderState(self._files, mark, appended=appended))
         changed = {path for path, _ in new.items() ^ old.items()}
         return any((new.get(p) or old[p]).kind != "folder" for p in changed.difference(appended))
 
@@ -82,10 +82,10 @@ class FolderRecorder:
                         found[name] = entry
         return found
 
-    def _entry(self, path: str, name: str, has_changed: bool) -> Entry | None:
+    def _entry(self, path: str, name: str, has_changed: bool) -> FileEntry | None:
         status = os.lstat(path)
         facts = {"mode": stat.S_IMODE(status.st_mode), "modified_ns": status.st_mtime_ns}
-        entry = replace(Entry("file", size=status.st_size, inode=status.st_ino), **facts)
+        entry = replace(FileEntry("file", size=status.st_size, inode=status.st_ino), **facts)
         if stat.S_ISDIR(status.st_mode):
             self._inotify.watch(path, name)
             return replace(entry, kind="folder", size=0)
@@ -114,8 +114,8 @@ class FolderRecorder:
         return is_prefix and self.openings.get(path) != "rewrite"
 
     def _between(
-        self, old: Files, new: Files, changes: list[inotify.Change], appended: list[str]
-    ) -> Iterator[Moment]:
+        self, old: Files, new: Files, changes: list[inotify.FileChange], appended: list[str]
+    ) -> Iterator[FolderState]:
         """Replay the changes. A file gets its final content at the last change that gave it any."""
         files = dict(old)
         last = {change.path: index for index, change in enumerate(changes)}
@@ -125,12 +125,12 @@ class FolderRecorder:
             if path not in new and mask & (inotify.DELETED | inotify.MOVED_FROM):
                 files = {p: each for p, each in files.items() if not _is_within(p, path)}
             elif path not in new:
-                files.setdefault(path, Entry("file"))
+                files.setdefault(path, FileEntry("file"))
             elif index == last[path]:
                 is_moved = bool(mask & inotify.MOVED_TO)
                 is_written = path in written and not is_moved and new[path].size
                 if is_written and self._starts_empty(path, new, appended):
-                    yield Moment(files | {path: new[path]}, "between", writing=path)
+                    yield FolderState(files | {path: new[path]}, "between", writing=path)
                 # A folder that is new has its files only later, and one that is moved has them.
                 arriving = (p for p in new if _is_within(p, path)) if is_moved else [path]
                 files |= {each: new[each] for each in arriving}
@@ -138,7 +138,7 @@ class FolderRecorder:
                 continue
             # A rename is reported as two changes, and nothing can come between them.
             if not mask & inotify.MOVED_FROM and files != new:
-                yield Moment(dict(files), "between")
+                yield FolderState(dict(files), "between")
         for path in new:
             if self.openings.get(path) == "rewrite" and path in last:
                 del self.openings[path]

@@ -14,8 +14,8 @@ import psutil
 from feedcheck.suites.common.job_processes import Process
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import FolderRecorder
-from feedcheck.suites.job.lives import Ending, Life
-from feedcheck.suites.job.messages import Message, Transcript
+from feedcheck.suites.job.observed_runs import Ending, ObservedRun
+from feedcheck.suites.job.transcript import Message, Transcript
 from feedcheck.toolkit import MINIMUM_SETUP_SECONDS, shortened
 from feedcheck.watch.job_reporter import RAISE, REPORT, STACK_SIGNAL, STACKS, socket_in
 
@@ -36,7 +36,7 @@ _MOST_SAVES, _MOST_BATCHES, _MOST_SECONDS, _MOST_STORED_BYTES = 128, 4_096, 900,
 _PACED_BATCHES = 32
 
 
-class Watch(NamedTuple):
+class FollowPlan(NamedTuple):
     """What to do with a run."""
 
     timeout: float
@@ -58,8 +58,8 @@ class Watch(NamedTuple):
     pace: float = 0.0
 
 
-class Follower:
-    def __init__(self, watch: Watch, folder: Path, scratch: Path) -> None:
+class RunFollower:
+    def __init__(self, watch: FollowPlan, folder: Path, scratch: Path) -> None:
         self._watch, self._scratch = watch, scratch
         self.server = socket.socket(socket.AF_UNIX)
         with socket_in(str(scratch)) as address:
@@ -91,20 +91,20 @@ class Follower:
                 self._receive(self.server.accept()[0])
         if self._held and not self._ending and self._may_go_on():
             self._end_batch()
-        if self.transcript.life.problem:
+        if self.transcript.run.problem:
             self._ending = "stopped"
         self._ending = self._ending or self._ending_by(statuses)
         return bool(self._ending)
 
-    def life(self) -> Life:
+    def run(self) -> ObservedRun:
         """Call it once all the job's processes are gone."""
         self._read_output()
-        life = self.transcript.finished()
-        life.ending, life.output = self._ending or "killed", self._tail.decode(errors="replace")
+        run = self.transcript.finished()
+        run.ending, run.output = self._ending or "killed", self._tail.decode(errors="replace")
         if self._recorder:
             self._recorder.look("end")
-            life.moments = self._recorder.moments
-        return life
+            run.folder_states = self._recorder.folder_states
+        return run
 
     def close(self) -> None:
         for connection, _ in self._held.values():
@@ -142,7 +142,7 @@ class Follower:
             self._held[message.rank] = connection, message
             return
         if self._dies_alone(message):
-            self._is_doomed = self.transcript.life.went_on = True
+            self._is_doomed = self.transcript.run.went_on = True
             os.kill(message.pid, signal.SIGKILL)
         if message.kind in ("operation", "look"):
             self._note_operation(message)
@@ -152,7 +152,7 @@ class Follower:
         """Each process that we start has a session, so two ranks in one come from a launcher."""
         with contextlib.suppress(ProcessLookupError):
             if self._sessions.setdefault(os.getsid(message.pid), message.rank) != message.rank:
-                self.transcript.life.starts_ranks = True
+                self.transcript.run.starts_ranks = True
 
     def _counts(self, message: Message) -> bool:
         """Whether the message is of a batch that the ranks have not left behind already."""
@@ -185,9 +185,9 @@ class Follower:
         if message.opening:
             self._recorder.openings[message.path] = message.opening
         if not message.is_trainer and message.opening != "append" and self._batches:
-            now, life = time.monotonic(), self.transcript.life
+            now, run = time.monotonic(), self.transcript.run
             pause = now - max(self._last_batch, self._last_background)
-            life.background_pause = max(life.background_pause or 0.0, pause)
+            run.background_pause = max(run.background_pause or 0.0, pause)
             self._last_background = now
 
     def _may_go_on(self) -> bool:
@@ -251,18 +251,18 @@ class Follower:
         return epochs not in (1, 2) or self._batches >= _BATCHES_FOR_EPOCHS
 
     def _ending_by(self, statuses: list[int | None]) -> Ending | None:
-        failure, life = next(filter(None, statuses), 0), self.transcript.life
+        failure, run = next(filter(None, statuses), 0), self.transcript.run
         # After a signal, each rank gets its time to save, whatever the others do.
         if None not in statuses or (failure and not self._is_doomed):
             if self._is_doomed:
                 return "killed"
-            life.status = failure
+            run.status = failure
             return "failed" if failure else "finished"
         if self._held or time.monotonic() < self._news + self._patience():
             return None
         if self._is_doomed:
             return "killed"
-        life.stacks = self._stacks()
+        run.stacks = self._stacks()
         return "silent"
 
     def _patience(self) -> float:

@@ -14,7 +14,7 @@ IS_AVAILABLE = sys.platform == "linux"
 _HEADER = struct.Struct("iIII")
 
 
-class Change(NamedTuple):
+class FileChange(NamedTuple):
     mask: int
     path: str
 
@@ -40,7 +40,7 @@ class Inotify:
                 name
             )
 
-    def changes(self) -> list[Change]:
+    def changes(self) -> list[FileChange]:
         """Those since the last call."""
         data, found = b"", []
         with contextlib.suppress(BlockingIOError):
@@ -51,7 +51,7 @@ class Inotify:
             watch, mask, _, length = _HEADER.unpack_from(data, at)
             at += _HEADER.size + length
             if name := os.fsdecode(data[at - length : at].rstrip(b"\0")):
-                found.append(Change(mask, os.path.join(self._folders[watch], name)))
+                found.append(FileChange(mask, os.path.join(self._folders[watch], name)))
         return found
 
     def close(self) -> None:

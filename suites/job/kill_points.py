@@ -29,12 +29,14 @@ def single_kills(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator
     """Kills between the same two saves leave the same folder, so they cost one restart."""
     saves, length = _saves(subject, job), len(subject.reference(job).leading)
     calls = _likeliest(subject, job)
-    if everywhere and len(saves) <= (_FEW_SAVES_WHEN_COLD if subject.runs.is_cold else _FEW_SAVES):
+    if everywhere and len(saves) <= (
+        _FEW_SAVES_WHEN_COLD if subject.run_cache.is_cold else _FEW_SAVES
+    ):
         around_saves = {1, *saves, *(each + 1 for each in saves)}
         calls = [*range(1, length + 1)] if length <= _FEW_SAVES else sorted({*calls, *around_saves})
     yield from (replace(job, calls=[call]) for call in calls)
     is_first = job == subject.remember("first job", lambda: job)
-    is_forked = subject.trial.address and not subject.runs.is_cold
+    is_forked = subject.trial.address and not subject.run_cache.is_cold
     # A command's uninterrupted run was a new interpreter, so each fork is already another process.
     if is_first and is_forked and not subject.options.command:
         yield replace(job, calls=[saves[0] + 1], cold=True)
@@ -44,7 +46,7 @@ def three_kills(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[
     batches = subject.reference(job).leading
     saved, epoch = _saves(subject, job)[0] + 1, [*epoch_starts(batches), 2][0]
     chains = [[saved] * 3, [epoch + 1, 1, saved]]
-    if everywhere and not subject.runs.is_cold:
+    if everywhere and not subject.run_cache.is_cold:
         chains += [[saved + 1, 2, 3], [epoch, saved, epoch]]
     for calls in dict.fromkeys(map(tuple, chains)):
         if calls[0] <= len(batches):
@@ -55,18 +57,18 @@ def torn_saves(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[K
     """In the save that follows another, and if it is cheap in the first and the last too."""
     if not inotify.IS_AVAILABLE:
         raise Skip("following a save from file to file needs Linux's inotify", unavailable=True)
-    saves = subject.runs.saves(job)
+    saves = subject.run_cache.saves(job)
     if not saves.all_calls:
         _saves(subject, job)
     second = saves.all_calls[:2][-1]
     calls = [second]
-    if everywhere and not subject.runs.is_cold:
+    if everywhere and not subject.run_cache.is_cold:
         calls += [saves.all_calls[0], saves.all_calls[-1], *_saves_at_epoch_ends(subject, job)[:1]]
-    most = _MOST_TEARS_WHEN_COLD if subject.runs.is_cold else _MOST_TEARS
+    most = _MOST_TEARS_WHEN_COLD if subject.run_cache.is_cold else _MOST_TEARS
     for call in dict.fromkeys(calls):
         tears = [*saves.tears(replace(job, calls=[call], how="torn"))]
         if len(tears) > most:
-            subject.not_reached(f"some moments of a save, of which {most} were tried")
+            subject.not_reached(f"some folder_states of a save, of which {most} were tried")
         yield from tears[:: -(-len(tears) // most) or 1]
     if everywhere:
         yield from _deaths_of_one_rank(subject, replace(job, calls=[second], how="torn"))
@@ -74,12 +76,12 @@ def torn_saves(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[K
 
 def _deaths_of_one_rank(subject: TrainingJob, save: Kills) -> Iterator[Kills]:
     """The other ranks then finish their part, which no copy of the folder has."""
-    life = subject.reference(save)
-    ranks = sorted({*life.batches, *life.updates})
+    run = subject.reference(save)
+    ranks = sorted({*run.batches, *run.updates})
     if len(ranks) < 2:
         return
-    operations = {rank: life.operations.get((save.calls[0], rank), 0) for rank in ranks}
-    if life.updates:
+    operations = {rank: run.operations.get((save.calls[0], rank), 0) for rank in ranks}
+    if run.updates:
         yield replace(save, alone=ranks[-1])
     if any(operations[rank] for rank in ranks[1:]):
         for rank in (ranks[-1], ranks[0]):
@@ -91,7 +93,7 @@ def preemptions(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[
     """Each is a real run up to the signal, so no two share a restart."""
     likeliest = _likeliest(subject, job)
     length = len(subject.reference(job).leading)
-    is_short = everywhere and length <= _FEW_SAVES and not subject.runs.is_cold
+    is_short = everywhere and length <= _FEW_SAVES and not subject.run_cache.is_cold
     for call in range(1, length + 1) if is_short else likeliest:
         yield replace(job, calls=[call], how="preempt")
     others: tuple[How, ...] = ("interrupt", "exception")
@@ -111,10 +113,10 @@ def other_sizes(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[
 
 def _saves(subject: TrainingJob, job: Kills) -> list[int]:
     """The batches that a save and then another batch followed."""
-    life, saves = subject.reference(job), subject.runs.saves(job)
+    run, saves = subject.reference(job), subject.run_cache.saves(job)
     if not saves.calls:
-        steps = counted(len({each.step for each in life.leading}), "step")
-        ended = "before it was stopped" if life.ending == "stopped" else "before its last one"
+        steps = counted(len({each.step for each in run.leading}), "step")
+        ended = "before it was stopped" if run.ending == "stopped" else "before its last one"
         raise NeverSaves(
             f"the job never saves: it made {steps}, and {ended} nothing in its folder changed "
             "but logs. Have it save there every few steps, so that a restart can go on from it."
@@ -124,7 +126,7 @@ def _saves(subject: TrainingJob, job: Kills) -> list[int]:
 
 def _saves_at_epoch_ends(subject: TrainingJob, job: Kills) -> list[int]:
     starts = epoch_starts(subject.reference(job).leading)
-    return [call for call in subject.runs.saves(job).calls if call in starts]
+    return [call for call in subject.run_cache.saves(job).calls if call in starts]
 
 
 def _likeliest(subject: TrainingJob, job: Kills) -> list[int]:

@@ -18,8 +18,8 @@ from feedcheck import watch
 from feedcheck.core import calling
 from feedcheck.suites.common import in_job
 from feedcheck.suites.common.job_processes import Imports, Process, fork, python_arguments, spawn
-from feedcheck.suites.job.follower import Follower, Watch
-from feedcheck.suites.job.lives import Life
+from feedcheck.suites.job.follower import FollowPlan, RunFollower
+from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.toolkit import (
     GlobalGenerators,
     adopting_orphans,
@@ -35,7 +35,7 @@ from feedcheck.watch import job_reporter
 from feedcheck.watch.imports import LIBRARIES_VARIABLE
 
 
-class Start(NamedTuple):
+class RunSpec(NamedTuple):
     """One run."""
 
     folder: Path
@@ -51,11 +51,11 @@ class Start(NamedTuple):
     cache: Path
     # The glob of option `result`.
     result: str
-    watch: Watch
+    watch: FollowPlan
 
 
 class Launcher:
-    """It lives in a process that has imported what the job imports, and that never trains."""
+    """It runs in a process that has imported what the job imports, and that never trains."""
 
     def __init__(self, target: Any, address: str | None) -> None:
         self._target, self._address = target, address
@@ -63,44 +63,44 @@ class Launcher:
         self._seeded = GlobalGenerators(None, None, None)
         self._is_warm = False
 
-    def run(self, starts: Sequence[Start], imports: Imports | None) -> list[Life]:
+    def run(self, starts: Sequence[RunSpec], imports: Imports | None) -> list[ObservedRun]:
         """Run these side by side. Forks need the `imports` of a new interpreter's run."""
         if imports and not self._is_warm and not all(each.watch.is_cold for each in starts):
             with calling("importing the job's libraries", judged=False):
                 in_job.warm_up(imports)
             self._is_warm = True
         with adopting_orphans(), contextlib.ExitStack() as stack:
-            runs = [stack.enter_context(self._started(each, imports)) for each in starts]
-            lives: dict[Follower, Life] = {}
-            while running := [each for each in runs if each[0] not in lives]:
+            started = [stack.enter_context(self._started(each, imports)) for each in starts]
+            runs: dict[RunFollower, ObservedRun] = {}
+            while running := [each for each in started if each[0] not in runs]:
                 keep_alive()
                 files = [file for each, _ in running for file in (each.server, each.output)]
                 select.select(files, [], [], 0.002)
-                lives |= {follower: end() for follower, end in running if follower.step()}
-        return [lives[follower] for follower, _ in runs]
+                runs |= {follower: end() for follower, end in running if follower.step()}
+        return [runs[follower] for follower, _ in started]
 
     @contextlib.contextmanager
     def _started(
-        self, start: Start, imports: Imports | None
-    ) -> Iterator[tuple[Follower, Callable[[], Life]]]:
+        self, start: RunSpec, imports: Imports | None
+    ) -> Iterator[tuple[RunFollower, Callable[[], ObservedRun]]]:
         """Gives the run's follower, and a function that ends its processes."""
         with tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True) as name:
             scratch, older = Path(name), psutil.pids()
-            follower = Follower(start.watch, start.folder, scratch)
+            follower = RunFollower(start.watch, start.folder, scratch)
 
             def kill() -> None:
                 kill_processes([each.pid for each in follower.processes], scratch, older)
                 while follower.processes:
                     follower.processes.pop().wait()
 
-            def end() -> Life:
+            def end() -> ObservedRun:
                 kill()
-                life = follower.life()
-                life.result = _digest_of(start.folder, start.result)
+                run = follower.run()
+                run.result = _digest_of(start.folder, start.result)
                 if (path := scratch / "0.generators").exists():
                     theirs = pickle.loads(path.read_bytes())
                     self._seeded = in_job.seeded_in_both(self._after_import, theirs)
-                return life
+                return run
 
             try:
                 for rank, variables in enumerate(_environments(start, scratch)):
@@ -116,7 +116,7 @@ class Launcher:
 
     def _start_rank(
         self,
-        start: Start,
+        start: RunSpec,
         imports: Imports | None,
         scratch: Path,
         rank: int,
@@ -148,7 +148,7 @@ def launcher_at(address: str, command: tuple[str, ...]) -> Launcher:
     return Launcher(load(address), address)
 
 
-def run_at(address: str, command: tuple[str, ...], *arguments: Any) -> list[Life]:
+def run_at(address: str, command: tuple[str, ...], *arguments: Any) -> list[ObservedRun]:
     return launcher_at(address, command).run(*arguments)
 
 
@@ -156,7 +156,7 @@ def _watch_fork() -> None:
     job_reporter.start(is_new_interpreter=False)
 
 
-def _environments(start: Start, scratch: Path) -> Iterator[dict[str, str]]:
+def _environments(start: RunSpec, scratch: Path) -> Iterator[dict[str, str]]:
     """One for each process that we start."""
     shared = {
         job_reporter.FOLDER_VARIABLE: str(start.folder),

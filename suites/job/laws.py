@@ -11,7 +11,7 @@ from feedcheck.suites.job import comparisons, kill_points, record_checks, weight
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement
 from feedcheck.suites.job.epoch_laws import split_replicas
-from feedcheck.suites.job.hosts import KILLS, job_law
+from feedcheck.suites.job.law_setup import KILLS, job_law
 from feedcheck.suites.job.required_cases import Places, cases
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Anomaly, counted, shortened
@@ -30,21 +30,21 @@ def _opt_in(name: str, places: Places) -> Callable[[Callable[[Any, Any], None]],
 def restart(subject: TrainingJob, case: Kills) -> None:
     """A killed job starts again and ends."""
     outcome = subject.outcome(case)
-    life = outcome.lives[-1]
-    if life.has_ended_well:
+    run = outcome.runs[-1]
+    if run.has_ended_well:
         return
-    if life.ending == "overran":
+    if run.ending == "overran":
         whole = len(outcome.reference.leading)
-        summary = f"the restart does not end: {len(life.leading):,} batches, of a job of {whole:,}"
+        summary = f"the restart does not end: {len(run.leading):,} batches, of a job of {whole:,}"
         raise outcome.at_restart(Anomaly("extra", summary))
-    if life.ending == "silent":
-        anomaly = Anomaly("hung", "the restart went silent", [*life.stacks])
+    if run.ending == "silent":
+        anomaly = Anomaly("hung", "the restart went silent", [*run.stacks])
     else:
-        kind = "crashed" if life.status < 0 else "raised"
-        anomaly = Anomaly(kind, f"the restart failed: {life.exit_text()}")
+        kind = "crashed" if run.status < 0 else "raised"
+        anomaly = Anomaly(kind, f"the restart failed: {run.exit_text()}")
     violation = outcome.violation(anomaly)
-    violation.evidence.output = life.output
-    violation.evidence.exception = life.exception if anomaly.kind == "raised" else ""
+    violation.evidence.output = run.output
+    violation.evidence.exception = run.exception if anomaly.kind == "raised" else ""
     raise violation
 
 
@@ -53,14 +53,14 @@ def progress(subject: TrainingJob, case: Kills) -> None:
     """A restart goes on from a recent save, and does at most checkpoint_every steps again."""
     restart.check(subject, case)
     outcome, limit = subject.outcome(case), subject.options.checkpoint_every
-    saves, killed = subject.runs.saves(case), outcome.lives[0].leading
+    saves, killed = subject.run_cache.saves(case), outcome.runs[0].leading
     redone = len({each.step for each in killed[outcome.origin.batches :]})
     if limit and redone > limit:
         summary = f"did {counted(redone, 'step')} again, with checkpoint_every={limit}"
         raise outcome.at_restart(Anomaly("redone", summary))
     is_last = case.calls[0] >= len(outcome.reference.leading)
     # A small job may end before its first checkpoint, though a larger one was seen to resume.
-    has_resumed = repr(case.params) in subject.memory.resuming and not subject.sabotaged
+    has_resumed = repr(case.params) in subject.shared.resuming and not subject.sabotaged
     # A restart that has later data on the initial weights is for job.weights to fail.
     starts_over = not (outcome.origin.batches or outcome.skips_first_batches)
     if is_last and saves.calls and starts_over and not has_resumed:
@@ -76,7 +76,7 @@ def progress(subject: TrainingJob, case: Kills) -> None:
 
 
 def _how_to_resume(subject: TrainingJob, case: Kills) -> list[str]:
-    saves, options = subject.runs.saves(case), subject.options
+    saves, options = subject.run_cache.saves(case), subject.options
     written = ", ".join(sorted(saves.changed_by(saves.calls[-1]))[:4]) or "its folder"
     lines = [f"The restart began from nothing, though the job had written {written}."]
     if options.command and not options.on_restart:
@@ -167,7 +167,7 @@ def torn(subject: TrainingJob, case: Kills) -> None:
         _require_the_earlier_checkpoint(subject, case)
     except Violation as violation:
         if case.alone is None:
-            violation.evidence.details.insert(0, subject.runs.saves(case).describe_tear(case))
+            violation.evidence.details.insert(0, subject.run_cache.saves(case).describe_tear(case))
         raise
 
 
@@ -183,7 +183,7 @@ def rescale(subject: TrainingJob, case: Kills) -> None:
     """Each record is learnt from as often when the restart has another number of ranks."""
     restart.check(subject, case)
     outcome = subject.outcome(case)
-    if len(outcome.lives[-1].batches) not in (0, case.ranks):
+    if len(outcome.runs[-1].batches) not in (0, case.ranks):
         raise SetAside("the restart has other ranks than were asked for. A launcher needs {ranks}")
     if outcome.origin.mismatch == "weights" and not outcome.reference.logged:
         raise SetAside("sharded weights cannot be compared on other ranks. Call feedcheck.log")

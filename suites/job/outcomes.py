@@ -6,10 +6,16 @@ from msgspec.structs import replace
 
 from feedcheck.core import Violation
 from feedcheck.suites.job.comparisons import first_other_batch
-from feedcheck.suites.job.lineage import trace
-from feedcheck.suites.job.lives import Batch, Batches, Fingerprints, Life, ids_of
+from feedcheck.suites.job.model_history import trace
+from feedcheck.suites.job.observed_runs import (
+    Batches,
+    Fingerprints,
+    ObservedBatch,
+    ObservedRun,
+    ids_of,
+)
 from feedcheck.suites.job.record_names import named
-from feedcheck.suites.job.timeline import timeline
+from feedcheck.suites.job.run_timeline import timeline
 from feedcheck.toolkit import Anomaly, counted
 from feedcheck.training_log.rules import replica_groups
 
@@ -27,18 +33,18 @@ CONTROLS = {
 }
 
 
-class Outcome:
-    def __init__(self, reference: Life, lives: list[Life], replicas: int) -> None:
-        self.names = named([reference, *lives])
-        self.reference, *self.lives = self.names.lives
+class JobOutcome:
+    def __init__(self, reference: ObservedRun, runs: list[ObservedRun], replicas: int) -> None:
+        self.names = named([reference, *runs])
+        self.reference, *self.runs = self.names.runs
         self.whole = trace([self.reference], self.reference)
-        self.lineage = trace(self.lives or [self.reference], self.reference)
-        self.origin = self.lineage.origins[-1]
-        expected, got = self.whole.batches, self.lineage.batches
-        # Runs that were stopped are compared as far as both went.
+        self.history = trace(self.runs or [self.reference], self.reference)
+        self.origin = self.history.origins[-1]
+        expected, got = self.whole.batches, self.history.batches
+        # RunCache that were stopped are compared as far as both went.
         if reference.ending == "stopped":
             lengths = [len(own) for own in expected.values()]
-            if lives and lives[-1].ending == "stopped":
+            if runs and runs[-1].ending == "stopped":
                 lengths += [len(own) for own in got.values()]
             expected, got = (_first(each, min(lengths, default=0)) for each in (expected, got))
         self.has_split_replicas = not (
@@ -50,7 +56,7 @@ class Outcome:
     @property
     def skips_first_batches(self) -> bool:
         """Whether the last restart's data begins later than that of a new job."""
-        restarted, whole = self.lives[-1], self.reference
+        restarted, whole = self.runs[-1], self.reference
         if restarted.logged:
             return restarted.leading[0].step > whole.leading[0].step
         have_ended = restarted.ending == whole.ending == "finished"
@@ -82,20 +88,20 @@ class Outcome:
         return self.violation(anomaly)
 
     def at_restart(self, anomaly: Anomaly, note: str = "the restart begins here") -> Violation:
-        first = next((own[0] for own in self.lineage.runs[-1].values()), None)
+        first = next((own[0] for own in self.history.batches_by_run[-1].values()), None)
         return self.violation(anomaly, first, note)
 
     def violation(
         self,
         anomaly: Anomaly,
-        culprit: Batch | None = None,
+        culprit: ObservedBatch | None = None,
         note: str = "",
         rank: int | None = None,
     ) -> Violation:
         rank = min(self.reference.batches) if rank is None else rank
-        runs = [self.whole.runs[0], *self.lineage.runs[: len(self.lives)]]
-        lives = [self.reference, *self.lives]
-        rows = timeline(lives, [each.get(rank, []) for each in runs], rank, culprit, note)
+        batches = [self.whole.batches_by_run[0], *self.history.batches_by_run[: len(self.runs)]]
+        runs = [self.reference, *self.runs]
+        rows = timeline(runs, [each.get(rank, []) for each in batches], rank, culprit, note)
         return Violation(anomaly.kind, anomaly.summary, anomaly.details, rows)
 
 
@@ -110,7 +116,7 @@ def one_of_each(batches: Batches, replicas: int) -> Batches | None:
     return None if groups is None else {first: batches[first] for first, *_ in groups}
 
 
-def sabotaged(law: str, restart: Life, reference: Life) -> Life:
+def sabotaged(law: str, restart: ObservedRun, reference: ObservedRun) -> ObservedRun:
     """The restart as the law's control has it."""
     if law == "job.restart":
         return replace(restart, ending="failed", status=1)
@@ -125,7 +131,7 @@ def sabotaged(law: str, restart: Life, reference: Life) -> Life:
     return replace(restart, logged=changed) if restart.logged else replace(restart, watched=changed)
 
 
-def _sabotaged_batches(law: str, batches: list[Batch]) -> list[Batch]:
+def _sabotaged_batches(law: str, batches: list[ObservedBatch]) -> list[ObservedBatch]:
     if law == "job.state":
         return [replace(each, state="another") for each in batches]
     if law == "job.order":
@@ -136,6 +142,6 @@ def _sabotaged_batches(law: str, batches: list[Batch]) -> list[Batch]:
     return [replace(batches[0], is_skipped=False), *batches]
 
 
-def _backwards(batch: Batch) -> Batch:
+def _backwards(batch: ObservedBatch) -> ObservedBatch:
     names = {name: getattr(batch, name)[::-1] for name in ("ids", "contents", "sliced")}
     return replace(batch, **names)

@@ -4,8 +4,8 @@ from feedcheck.core import CannotJudge, SetAside
 from feedcheck.suites.job import comparisons
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement
-from feedcheck.suites.job.lives import ids_of
-from feedcheck.suites.job.outcomes import Outcome
+from feedcheck.suites.job.observed_runs import ids_of
+from feedcheck.suites.job.outcomes import JobOutcome
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Anomaly
 from feedcheck.training_log.rules import allowance
@@ -33,7 +33,7 @@ def require_same_records(subject: TrainingJob, case: Kills) -> None:
     raise outcome.at_first_difference(anomaly)
 
 
-def _miscount(subject: TrainingJob, case: Kills, outcome: Outcome) -> Anomaly | None:
+def _miscount(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> Anomaly | None:
     options, expected, got = subject.options, outcome.expected, outcome.got
     if case.ranks:
         return _after_rescale(outcome, options)
@@ -50,7 +50,7 @@ def _miscount(subject: TrainingJob, case: Kills, outcome: Outcome) -> Anomaly | 
     return comparisons.as_good_epochs(expected, got) if is_stopped and has_epochs else anomaly
 
 
-def _after_rescale(outcome: Outcome, options: Options) -> Anomaly | None:
+def _after_rescale(outcome: JobOutcome, options: Options) -> Anomaly | None:
     """On other ranks, it is other records that an epoch's end cuts off or repeats."""
     expected, got = outcome.expected, outcome.got
     if options.remainder == "auto" and not comparisons.has_only_whole_steps(expected, got):
@@ -61,13 +61,13 @@ def _after_rescale(outcome: Outcome, options: Options) -> Anomaly | None:
     return comparisons.same_records(expected, got, slack)
 
 
-def _draws_with_replacement(options: Options, outcome: Outcome) -> bool:
+def _draws_with_replacement(options: Options, outcome: JobOutcome) -> bool:
     passes = outcome.reference.passes.values()
     return options.sampling == "replacement" or any(each.with_replacement for each in passes)
 
 
 def _in_any_order(
-    subject: TrainingJob, case: Kills, outcome: Outcome, exact: Anomaly
+    subject: TrainingJob, case: Kills, outcome: JobOutcome, exact: Anomaly
 ) -> Anomaly | None:
     """`exact` is how the records differ from those of the uninterrupted run."""
     expected, got = outcome.expected, outcome.got
@@ -104,13 +104,13 @@ def _undecided(subject: TrainingJob, why: str) -> CannotJudge | SetAside:
     return SetAside(reason) if subject.is_beyond_required else CannotJudge(reason)
 
 
-def _has_only_new_content(outcome: Outcome) -> bool:
-    restarted = ids_of(outcome.lives[-1].batches)
+def _has_only_new_content(outcome: JobOutcome) -> bool:
+    restarted = ids_of(outcome.runs[-1].batches)
     is_content = not any(isinstance(id, int) for id in restarted)
     return is_content and {*restarted}.isdisjoint(ids_of(outcome.expected))
 
 
-def _differs_in_an_unfinished_epoch(outcome: Outcome) -> bool:
+def _differs_in_an_unfinished_epoch(outcome: JobOutcome) -> bool:
     """A restart that shuffles a large epoch anew repeats too few records to be seen."""
     batches = outcome.expected[min(outcome.expected)]
     starts = [0, *comparisons.epoch_starts(batches)]
@@ -122,7 +122,7 @@ def _differs_in_an_unfinished_epoch(outcome: Outcome) -> bool:
     return index > starts[-1]
 
 
-def _lacks_one_step(outcome: Outcome) -> bool:
+def _lacks_one_step(outcome: JobOutcome) -> bool:
     """Whether the only difference is that some batches of one step are missing."""
     index, rank = comparisons.first_other_batch(outcome.expected, outcome.got) or (0, 0)
     due, own = outcome.expected.get(rank, []), outcome.got.get(rank, [])

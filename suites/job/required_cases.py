@@ -14,7 +14,7 @@ from feedcheck.suites.job import kill_points
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import epoch_starts
 from feedcheck.suites.job.kill_points import NeverSaves
-from feedcheck.suites.job.lives import ids_of
+from feedcheck.suites.job.observed_runs import ids_of
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Refused, counted, fewer, run_of
 
@@ -33,18 +33,18 @@ def cases(places: Places, share: float) -> Cases[TrainingJob, Kills]:
     """Beyond the required ones, all laws with these places get one `share` of a law's time."""
 
     def sweep(subject: TrainingJob, job: Kills) -> Iterator[Kills]:
-        spent, runs = subject.memory.extra_seconds, subject.runs
+        spent, cache = subject.shared.extra_seconds, subject.run_cache
 
         def is_affordable(case: Kills) -> bool:
-            is_paid_for = subject.is_shrinking or runs.has_run(case)
+            is_paid_for = subject.is_shrinking or cache.has_run(case)
             return is_paid_for or spent[places.__name__] < share * subject.trial.seconds
 
-        subject.is_beyond_required, before = True, runs.seconds
+        subject.is_beyond_required, before = True, cache.seconds
         for case in places(subject, job, subject.is_shrinking) if is_affordable(job) else ():
             if is_affordable(case):
                 yield case
-            spent[places.__name__] += runs.seconds - before
-            before = runs.seconds
+            spent[places.__name__] += cache.seconds - before
+            before = cache.seconds
 
     return Cases(
         lambda subject: st.just(_job(subject, _FIRST_SIZE, subject.factory.combinations[0])),
@@ -65,7 +65,7 @@ def _required(places: Places, subject: TrainingJob) -> Iterator[Kills]:
     for index, (params, size) in enumerate(_sizes(subject)):
         for number, job in enumerate(_jobs(places, subject, params, size, index)):
             first = first or job
-            is_cheap = not (number and subject.runs.is_cold)
+            is_cheap = not (number and subject.run_cache.is_cold)
             try:
                 found = [*places(subject, job, not index and number < 2 and is_cheap)]
             except NeverSaves as refusal:
@@ -73,8 +73,8 @@ def _required(places: Places, subject: TrainingJob) -> Iterator[Kills]:
                     raise CannotJudge(str(refusal)) from None
                 continue
             for done, case in enumerate(found):
-                if not subject.runs.has_run(case):
-                    subject.runs.run_side_by_side(found[done:])
+                if not subject.run_cache.has_run(case):
+                    subject.run_cache.run_side_by_side(found[done:])
                 yield case
     batches = subject.reference(first).leading if first else []
     if len({tuple(each.ids) for each in batches}) < 2:
@@ -119,12 +119,12 @@ def _jobs(
 
 
 def _size_with_a_save_at_an_epochs_end(subject: TrainingJob, job: Kills) -> list[int]:
-    life, saves = subject.reference(job), subject.runs.saves(job).calls
-    starts = epoch_starts(life.leading)
+    run, saves = subject.reference(job), subject.run_cache.saves(job).calls
+    starts = epoch_starts(run.leading)
     if not saves or not {*saves}.isdisjoint(starts):
         return []
     batches = saves[0] * math.ceil(3 / saves[0])
-    width = sum(max(len(each.ids) for each in own) for own in life.batches.values())
+    width = sum(max(len(each.ids) for each in own) for own in run.batches.values())
     return [min(batches * width // subject.options.replicas, _MOST_RECORDS)]
 
 
@@ -134,24 +134,24 @@ def _size_for(subject: TrainingJob, params: dict[str, Any]) -> int:
     for size in _growing(_FIRST_SIZE * subject.options.ranks):
         subject.announce(job := _job(subject, size, params))
         try:
-            life = subject.reference(job)
+            run = subject.reference(job)
         except Refused as refused:
             if not subject.takes_records:
                 raise
             refusal = refusal or refused
             continue
-        if not subject.takes_records or len({*ids_of(life.batches)}) < 2:
+        if not subject.takes_records or len({*ids_of(run.batches)}) < 2:
             return size
-        batch = max(len(each.ids) for each in life.leading) * len(life.batches)
+        batch = max(len(each.ids) for each in run.leading) * len(run.batches)
         if size < 3 * batch and size * 2 <= _MOST_RECORDS:
             continue
-        enough, length = enough or size, len(life.leading)
-        steps = len({each.step for each in life.leading})
-        if steps > subject.options.checkpoint_every and subject.runs.saves(job).calls:
+        enough, length = enough or size, len(run.leading)
+        steps = len({each.step for each in run.leading})
+        if steps > subject.options.checkpoint_every and subject.run_cache.saves(job).calls:
             saving = saving or size
             if _resumes(subject, replace(job, calls=[length])):
                 return size
-        if length > (_BATCHES_TO_RESUME if saving else _MOST_BATCHES) or life.ending == "stopped":
+        if length > (_BATCHES_TO_RESUME if saving else _MOST_BATCHES) or run.ending == "stopped":
             break
     if not enough and refusal:
         raise refusal
@@ -167,11 +167,11 @@ def _growing(size: int) -> Iterator[int]:
 def _resumes(subject: TrainingJob, last_kill: Kills) -> bool:
     """A job may write its metrics in every step, long before its first checkpoint."""
     outcome = subject.outcome(last_kill)
-    return len(outcome.lives[-1].leading) < len(outcome.reference.leading)
+    return len(outcome.runs[-1].leading) < len(outcome.reference.leading)
 
 
 def _extra_jobs(subject: TrainingJob) -> Iterator[Kills]:
-    """The same for every law, so that they share their runs."""
+    """The same for every law, so that they share their cache."""
     draw, factory = random.Random(subject.trial.seed), subject.factory
     settings = [*factory.combinations[1:], *factory.spare_combinations()[-48:]]
     draw.shuffle(settings)

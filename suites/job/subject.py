@@ -12,10 +12,10 @@ from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement, agreement, epoch_starts
-from feedcheck.suites.job.lives import Life, ids_of
-from feedcheck.suites.job.outcomes import CONTROLS, Outcome, sabotaged
-from feedcheck.suites.job.runs import Launch, Runs
-from feedcheck.suites.job.words import story, trouble
+from feedcheck.suites.job.observed_runs import ObservedRun, ids_of
+from feedcheck.suites.job.outcomes import CONTROLS, JobOutcome, sabotaged
+from feedcheck.suites.job.run_cache import Launch, RunCache
+from feedcheck.suites.job.run_descriptions import story, trouble
 from feedcheck.toolkit import (
     ChildGroup,
     Factory,
@@ -48,10 +48,10 @@ def a_command(folder: Path) -> None:
 
 
 @dataclass
-class Memory:
+class SharedFindings:
     """What one law has found out for the next."""
 
-    runs: Runs
+    run_cache: RunCache
     # The parameters with which a restart has gone on from a checkpoint.
     resuming: set[str] = field(default_factory=set)
     # By kind of case: the time that those beyond the required ones have taken.
@@ -71,36 +71,36 @@ class TrainingJob(FactorySubject[Options]):
         self.takes_records = "records" in self.factory.names
         self.control = CONTROLS.get(trial.law, CONTROLS["job.once"])
         if "job" not in trial.shared:
-            runs = Runs(self.options, trial.timeout, trial.jobs, bool(trial.address))
-            trial.shared["job"] = Memory(runs)
-        self.memory: Memory = trial.shared["job"]
-        self.runs: Runs = self.memory.runs
-        self.runs.launch = self._launch()
+            runs = RunCache(self.options, trial.timeout, trial.jobs, bool(trial.address))
+            trial.shared["job"] = SharedFindings(runs)
+        self.shared: SharedFindings = trial.shared["job"]
+        self.run_cache: RunCache = self.shared.run_cache
+        self.run_cache.launch = self._launch()
         self.has_held = self.has_told = self._is_telling = False
         self.is_beyond_required = self.is_shrinking = False
         # One case is asked about several times, as a law relies on others.
-        self._latest: tuple[Kills, bool, Outcome] | None = None
+        self._latest: tuple[Kills, bool, JobOutcome] | None = None
         if not trial.address:
             self.not_reached("a restart in a new interpreter, which cannot import a closure")
 
-    def reference(self, case: Kills) -> Life:
+    def reference(self, case: Kills) -> ObservedRun:
         """An uninterrupted run."""
         if self.takes_records != (case.records is not None):
             raise Outdated("the case no longer fits the job: only one of them has records")
-        life = self.runs.whole(case)
-        if not (life.batches or life.updates or life.problem):
-            if life.exception == "ValueError" and life.ending == "failed":
+        run = self.run_cache.whole(case)
+        if not (run.batches or run.updates or run.problem):
+            if run.exception == "ValueError" and run.ending == "failed":
                 if self.takes_records or self.factory.drawn:
-                    raise Refused(f"the job refused: {life.output.strip().splitlines()[-1]}")
-            elif life.ending == "finished" and self.takes_records:
-                raise Refused(f"the job refused: {trouble(life, self.options)}")
-        if problem := trouble(life, self.options):
-            raise CannotJudge("\n".join([problem, *life.last_lines()]))
-        if life.ending == "stopped":
-            saves = counted(len(self.runs.saves(case).calls), "save")
-            steps = counted(len({each.step for each in life.leading}) - 1, "step")
+                    raise Refused(f"the job refused: {run.output.strip().splitlines()[-1]}")
+            elif run.ending == "finished" and self.takes_records:
+                raise Refused(f"the job refused: {trouble(run, self.options)}")
+        if problem := trouble(run, self.options):
+            raise CannotJudge("\n".join([problem, *run.last_lines()]))
+        if run.ending == "stopped":
+            saves = counted(len(self.run_cache.saves(case).calls), "save")
+            steps = counted(len({each.step for each in run.leading}) - 1, "step")
             self.note("length", f"the job was followed for {steps} and {saves}, and then stopped")
-        return life
+        return run
 
     def repeats(self, case: Kills, *, for_certain: bool = False) -> Agreement:
         """How far uninterrupted runs agree. A failure asks for more, in case that is luck."""
@@ -109,9 +109,9 @@ class TrainingJob(FactorySubject[Options]):
         if for_certain and not self.sabotaged:
             orders = math.factorial(min(len({*ids_of(first.batches)}), 20))
             count = 1 + math.ceil(_BITS_BEYOND_LUCK / math.log2(max(orders, 2)))
-            count = min(count, _MOST_COLD_RUNS if self.runs.is_cold else _MOST_FORKS)
+            count = min(count, _MOST_COLD_RUNS if self.run_cache.is_cold else _MOST_FORKS)
         for number in range(1, count):
-            other = self.runs.whole(case, number)
+            other = self.run_cache.whole(case, number)
             level = min(level, agreement(first, other, self.options.tolerance))
             if level < Agreement.ORDER:
                 break
@@ -131,41 +131,41 @@ class TrainingJob(FactorySubject[Options]):
         is_own = self.trial.law in ("job.repeatable", "job.order", "job.state")
         raise SetAside(reason, skips_law=is_own and is_from_the_oracle)
 
-    def outcome(self, case: Kills) -> Outcome:
+    def outcome(self, case: Kills) -> JobOutcome:
         """What came of killing the job as the case says, and starting it again each time."""
         if not self._latest or self._latest[:2] != (case, self.sabotaged):
             self._latest = case, self.sabotaged, self._outcome_of(case)
         outcome = self._latest[2]
         if outcome.origin.batches and not self.sabotaged:
-            self.memory.resuming.add(repr(case.params))
+            self.shared.resuming.add(repr(case.params))
         # The first step, done again, shows nothing of what the checkpoint holds.
-        is_torn = case.how == "torn" and repr(case.params) in self.memory.resuming
-        self._is_telling = bool(outcome.origin.batches or (is_torn and outcome.lives[-1].batches))
+        is_torn = case.how == "torn" and repr(case.params) in self.shared.resuming
+        self._is_telling = bool(outcome.origin.batches or (is_torn and outcome.runs[-1].batches))
         return outcome
 
-    def _outcome_of(self, case: Kills) -> Outcome:
-        reference, lives = self.reference(case), self.runs.lives(case)
-        if lives[0].has_ended_well:
+    def _outcome_of(self, case: Kills) -> JobOutcome:
+        reference, runs = self.reference(case), self.run_cache.runs(case)
+        if runs[0].has_ended_well:
             raise Refused("the job ended before it was to be killed")
-        for life in lives:
-            if problem := life.problem or (trouble(life, self.options) if len(lives) < 2 else ""):
-                raise CannotJudge("\n".join([problem, *life.last_lines()]))
+        for run in runs:
+            if problem := run.problem or (trouble(run, self.options) if len(runs) < 2 else ""):
+                raise CannotJudge("\n".join([problem, *run.last_lines()]))
         if self.sabotaged:
-            lives = [*lives[:-1], sabotaged(self.trial.law, lives[-1], reference)]
-        return Outcome(reference, lives, self.options.replicas)
+            runs = [*runs[:-1], sabotaged(self.trial.law, runs[-1], reference)]
+        return JobOutcome(reference, runs, self.options.replicas)
 
     def judge(self, check: Callable[[Any, Any], None], case: Kills) -> None:
         self._is_telling = not case.calls
         try:
             check(self, case)
         except (Violation, CannotJudge):
-            if self.sabotaged or not self.runs.forget_if_side_by_side(case):
+            if self.sabotaged or not self.run_cache.forget_if_side_by_side(case):
                 raise
             self._latest = None
             check(self, case)
-            self.runs.stop_running_side_by_side()
+            self.run_cache.stop_running_side_by_side()
         finally:
-            versions_in_ranks.update(self.runs.versions)
+            versions_in_ranks.update(self.run_cache.versions)
 
     def can_tell(self, case: Kills) -> bool:
         batches, self.has_held = self.reference(case).leading, True
@@ -180,9 +180,9 @@ class TrainingJob(FactorySubject[Options]):
 
     def facts(self, case: Kills) -> dict[str, Any]:
         """The `epoch` of the first kill, and the `position` of its batch in that."""
-        if not (case.calls and self.runs.has_run(case.uninterrupted())):
+        if not (case.calls and self.run_cache.has_run(case.uninterrupted())):
             return {}
-        starts = [0, *epoch_starts(self.runs.whole(case).leading)]
+        starts = [0, *epoch_starts(self.run_cache.whole(case).leading)]
         starts = [start for start in starts if start < case.calls[0]]
         return {"epoch": len(starts) - 1, "position": case.calls[0] - 1 - starts[-1]}
 
@@ -190,12 +190,16 @@ class TrainingJob(FactorySubject[Options]):
         lines = self.factory.describe(case.records, case.params)
         if self.options.command:
             lines.append(shlex.join(self.options.command))
-        life = self.runs.whole(case) if self.runs.has_run(case.uninterrupted()) else Life()
-        return [*lines, f"  {story(case, life)}"]
+        run = (
+            self.run_cache.whole(case)
+            if self.run_cache.has_run(case.uninterrupted())
+            else ObservedRun()
+        )
+        return [*lines, f"  {story(case, run)}"]
 
     def remarks(self) -> list[str]:
         remarks = super().remarks()
-        if self.runs.is_cold and not self.options.command:
+        if self.run_cache.is_cold and not self.options.command:
             remarks.append(
                 "each run was a new interpreter, since a fork of this job runs differently"
             )

@@ -1,4 +1,4 @@
-"""The parts of the job contract on plain data, and its lineage against what real models learnt."""
+"""The parts of the job contract on plain data, and its history against what real models learnt."""
 
 import json
 import os
@@ -12,19 +12,25 @@ from hypothesis import strategies as st
 
 from feedcheck.suites.job import comparisons
 from feedcheck.suites.job.cases import Kills
+from feedcheck.suites.job.checkpoint_saves import Saves, newest
 from feedcheck.suites.job.folder_states import FolderRecorder, restore
-from feedcheck.suites.job.lineage import trace
-from feedcheck.suites.job.lives import Batch, Fingerprints, Life, Update, ids_of
+from feedcheck.suites.job.model_history import trace
+from feedcheck.suites.job.observed_runs import (
+    Fingerprints,
+    ObservedBatch,
+    ObservedRun,
+    Update,
+    ids_of,
+)
 from feedcheck.suites.job.record_names import named
-from feedcheck.suites.job.saves import Saves, newest
 
 ADAPTERS = "feedcheck.fixtures.adapters"
 KILLS = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), max_size=4)
 
 
 def logged(steps, ending="killed", went_on=False):
-    batches = [Batch(step, [step]) for step in steps]
-    return Life(logged={0: batches} if batches else {}, ending=ending, went_on=went_on)
+    batches = [ObservedBatch(step, [step]) for step in steps]
+    return ObservedRun(logged={0: batches} if batches else {}, ending=ending, went_on=went_on)
 
 
 def held(step):
@@ -34,31 +40,31 @@ def held(step):
 def watched(steps, ending="killed", weights_from=None):
     """Each step learns from the record of its number. A killed run's last has no update."""
     first = steps[0] if weights_from is None else weights_from
-    batches = [Batch(n, [step], update=n) for n, step in enumerate(steps)]
+    batches = [ObservedBatch(n, [step], update=n) for n, step in enumerate(steps)]
     count = len(steps) - (ending == "killed")
     updates = [
         Update(0, [0.1], None if n else held(first), held(first + n + 1), n + 1)
         for n in range(count)
     ]
-    return Life(watched={0: batches}, updates={0: updates} if updates else {}, ending=ending)
+    return ObservedRun(watched={0: batches}, updates={0: updates} if updates else {}, ending=ending)
 
 
-def learnt(lives, reference=None):
-    return ids_of(trace(lives, reference or lives[0]).batches)
+def learnt(runs, reference=None):
+    return ids_of(trace(runs, reference or runs[0]).batches)
 
 
-@pytest.mark.parametrize("life", [logged, watched])
+@pytest.mark.parametrize("run", [logged, watched])
 @given(st.integers(1, 12), KILLS)
 def test_whatever_the_kills_a_job_that_resumes_from_its_saves_learns_each_step_once(
-    life, steps, kills
+    run, steps, kills
 ):
-    lives, saved = [], 0
+    runs, saved = [], 0
     for done, redone in kills:
         killed_in = min(saved + done, steps - 1)
-        lives.append(life(range(saved, killed_in + 1)))
+        runs.append(run(range(saved, killed_in + 1)))
         saved = max(killed_in - redone, saved)
-    lives.append(life(range(saved, steps), "finished"))
-    assert learnt(lives, life(range(steps), "finished")) == [*range(steps)]
+    runs.append(run(range(saved, steps), "finished"))
+    assert learnt(runs, run(range(steps), "finished")) == [*range(steps)]
 
 
 def test_a_killed_step_is_void_wherever_the_restart_begins():
@@ -77,16 +83,16 @@ def test_the_weights_say_where_a_restart_came_from_whatever_its_data():
 def fetched(*rows):
     """A run whose batches each have one row, given as its index and its content."""
     batches = [
-        Batch(n, [index], contents=[content], previews=[""], sampled=[index])
+        ObservedBatch(n, [index], contents=[content], previews=[""], sampled=[index])
         for n, (index, content) in enumerate(rows)
     ]
-    return Life(watched={0: batches})
+    return ObservedRun(watched={0: batches})
 
 
 def test_a_record_keeps_its_name_under_augmentation_and_in_a_dataset_of_what_is_left():
     whole = fetched((0, "a"), (1, "b"), (2, "c"))
     for restart in (fetched((1, "b+noise"), (2, "c+noise")), fetched((0, "b"), (1, "c"))):
-        first, second = (ids_of(each.watched) for each in named([whole, restart]).lives)
+        first, second = (ids_of(each.watched) for each in named([whole, restart]).runs)
         assert second == first[1:] and len({*first}) == 3
 
 
@@ -94,7 +100,7 @@ def test_a_record_keeps_its_name_under_augmentation_and_in_a_dataset_of_what_is_
 def test_a_restart_may_shuffle_an_unfinished_epoch_anew_but_not_repeat_in_it(one, other, length):
     def run(second_epoch):
         ids = [(0, id) for id in range(6)] + [(1, id) for id in second_epoch]
-        return {0: [Batch(n, [id], epoch) for n, (epoch, id) in enumerate(ids)]}
+        return {0: [ObservedBatch(n, [id], epoch) for n, (epoch, id) in enumerate(ids)]}
 
     expected = run(one[: length + 1])
     assert comparisons.as_good_epochs(expected, run(other[: length + 1])) is None
@@ -115,7 +121,9 @@ def record(tmp_path):
             subprocess.run(command, shell=True, cwd=folder, check=True)
         recorder.look("end")
         recorder.close()
-        return Saves(Life(logged={0: [Batch(0, [0])]}, moments=recorder.moments))
+        return Saves(
+            ObservedRun(logged={0: [ObservedBatch(0, [0])]}, folder_states=recorder.folder_states)
+        )
 
     def torn_states(saves, call):
         found = []
@@ -232,7 +240,7 @@ os.environ["KERAS_BACKEND"] = sys.argv[3]
 from feedcheck.core.addresses import load
 from feedcheck.core.subject import Trial
 from feedcheck.suites.job.cases import Kills, Options
-from feedcheck.suites.job.lives import ids_of
+from feedcheck.suites.job.observed_runs import ids_of
 from feedcheck.suites.job.subject import TrainingJob
 
 address, settings = sys.argv[1], json.loads(sys.argv[2])
@@ -240,7 +248,7 @@ job = TrainingJob(load(address), Options(), Trial(address=address, host="", time
 for params in settings:
     for call in (2, 4, 5, 8):
         outcome = job.outcome(Kills(records=[0, 1, 2, 3], params=params, calls=[call]))
-        print(json.dumps([ids_of(outcome.got), outcome.lives[-1].output]))
+        print(json.dumps([ids_of(outcome.got), outcome.runs[-1].output]))
 with tempfile.TemporaryDirectory() as folder, contextlib.redirect_stdout(io.StringIO()) as output:
     load(address)([0, 1, 2, 3], pathlib.Path(folder), **params)
 print(json.dumps([ids_of(outcome.expected), output.getvalue()]))

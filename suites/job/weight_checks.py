@@ -5,7 +5,7 @@ import math
 from feedcheck.core import CannotJudge, SetAside
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import Agreement, first_other_batch
-from feedcheck.suites.job.outcomes import Outcome
+from feedcheck.suites.job.outcomes import JobOutcome
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Anomaly, counted
 
@@ -33,7 +33,7 @@ _MISMATCHES = {
 
 def require_same_start(subject: TrainingJob, case: Kills) -> None:
     outcome = subject.outcome(case)
-    for origin in outcome.lineage.origins:
+    for origin in outcome.history.origins:
         if origin.mismatch:
             summary, cause = _MISMATCHES[origin.mismatch]
             if origin.mismatch == "state" and not origin.updates:
@@ -46,7 +46,7 @@ def require_same_start(subject: TrainingJob, case: Kills) -> None:
         raise outcome.at_restart(anomaly)
     ends = [
         [own[-1].end.weights for own in each.updates.values()]
-        for each in (outcome.whole, outcome.lineage)
+        for each in (outcome.whole, outcome.history)
     ]
     is_whole = outcome.reference.ending == "finished" and not case.needs_real_kill
     is_exact = is_whole and outcome.origin.updates and not outcome.origin.precision
@@ -63,11 +63,11 @@ def _not_loaded() -> Anomaly:
     return Anomaly("changed", "the restart began with the initial weights", [cause])
 
 
-def _behind_the_data(subject: TrainingJob, case: Kills, outcome: Outcome) -> Anomaly | None:
+def _behind_the_data(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> Anomaly | None:
     """The weights are some that the killed run had, but older than the checkpoint says."""
-    if len(case.calls) > 1 or not outcome.lives[-1].leading:
+    if len(case.calls) > 1 or not outcome.runs[-1].leading:
         return None
-    saves = [call for call in subject.runs.saves(case).calls if call < case.calls[0]]
+    saves = [call for call in subject.run_cache.saves(case).calls if call < case.calls[0]]
     if saves and _was_saved_early(outcome, saves[-1]):
         summary = "the checkpoint's weights are one update behind its data"
         cause = (
@@ -78,18 +78,18 @@ def _behind_the_data(subject: TrainingJob, case: Kills, outcome: Outcome) -> Ano
     return _not_loaded() if not outcome.origin.updates and outcome.skips_first_batches else None
 
 
-def _was_saved_early(outcome: Outcome, call: int) -> bool:
+def _was_saved_early(outcome: JobOutcome, call: int) -> bool:
     """Whether the save after this batch has the weights from before it, and the data after it."""
     batches = outcome.reference.leading
     saved, following = batches[call - 1], batches[call]
     is_update_missing = saved.update == outcome.origin.updates < following.update
-    return is_update_missing and outcome.lives[-1].leading[0].ids == following.ids != saved.ids
+    return is_update_missing and outcome.runs[-1].leading[0].ids == following.ids != saved.ids
 
 
-def _other_rate(subject: TrainingJob, outcome: Outcome) -> Anomaly | None:
+def _other_rate(subject: TrainingJob, outcome: JobOutcome) -> Anomaly | None:
     """A schedule that starts over may show only some updates later."""
     rank = min(outcome.whole.updates)
-    pairs = zip(outcome.whole.updates[rank], outcome.lineage.updates.get(rank, ()), strict=False)
+    pairs = zip(outcome.whole.updates[rank], outcome.history.updates.get(rank, ()), strict=False)
     # A schedule by the epoch or the batch is out of step once the data is.
     index, _ = first_other_batch(outcome.expected, outcome.got) or (None, rank)
     due = outcome.expected[min(outcome.expected)]
@@ -120,7 +120,7 @@ def require_same_result(subject: TrainingJob, case: Kills) -> None:
         raise CannotJudge("option result needs a job that ends. Give it fewer steps.")
     if not outcome.reference.result:
         raise CannotJudge(f"the job leaves no file like {pattern!r}, which option result names.")
-    if outcome.lives[-1].result == outcome.reference.result:
+    if outcome.runs[-1].result == outcome.reference.result:
         return
     if first_other_batch(outcome.expected, outcome.got):
         raise SetAside("the restart has other data, and so another result")

@@ -9,25 +9,24 @@ import weakref
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
-from feedcheck.suites.common.job_processes import Imports
-from feedcheck.suites.job import launcher
+from feedcheck.suites.common.job_processes import Imports, python_arguments
 from feedcheck.suites.job.cases import Kills, Options
+from feedcheck.suites.job.checkpoint_saves import Content, Saves, newest
 from feedcheck.suites.job.comparisons import Agreement, agreement
 from feedcheck.suites.job.folder_states import Files, restore
-from feedcheck.suites.job.follower import Watch
-from feedcheck.suites.job.launcher import Start
-from feedcheck.suites.job.lineage import killed_in
-from feedcheck.suites.job.lives import Life
-from feedcheck.suites.job.saves import Content, Saves, newest
+from feedcheck.suites.job.follower import FollowPlan
+from feedcheck.suites.job.launcher import RunSpec
+from feedcheck.suites.job.model_history import killed_in
+from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.toolkit import Refused
 
-Launch = Callable[[Sequence[Start], Imports | None], list[Life]]
+Launch = Callable[[Sequence[RunSpec], Imports | None], list[ObservedRun]]
 _LAUNCHERS = {"torchrun", "torch.distributed.run", "accelerate", "deepspeed"}
 _LAUNCHERS |= {"mpirun", "mpiexec", "srun"}
 _LONGEST_PACE_SECONDS = 1.0
 
 
-class Runs:
+class RunCache:
     def __init__(self, options: Options, timeout: float, cores: int, can_be_cold: bool) -> None:
         self._options, self._timeout, self._cores = options, timeout, cores
         root = Path(tempfile.mkdtemp(prefix="fc")).resolve()
@@ -45,9 +44,9 @@ class Runs:
         self._is_launcher = not _LAUNCHERS.isdisjoint(program) or "{ranks}" in "".join(command)
         self._pace = 0.0
         self._numbers = itertools.count()
-        self._whole: dict[str, Life] = {}
+        self._whole: dict[str, ObservedRun] = {}
         self._saves: dict[str, Saves] = {}
-        self._restarts: dict[tuple[str, Content | None], list[Life]] = {}
+        self._restarts: dict[tuple[str, Content | None], list[ObservedRun]] = {}
         # The restarts that ran beside others, in another folder than their checkpoint came from.
         self._side_by_side: set[tuple[str, Content | None]] = set()
         self.versions: dict[str, str] = {}
@@ -58,7 +57,7 @@ class Runs:
             return False
         return not case.calls or self._key(case) in self._restarts
 
-    def whole(self, case: Kills, number: int = 0) -> Life:
+    def whole(self, case: Kills, number: int = 0) -> ObservedRun:
         """An uninterrupted run. The folder of number 0 is copied, and is the oracle."""
         job = case.uninterrupted()
         if (key := repr((job, number))) not in self._whole:
@@ -71,17 +70,17 @@ class Runs:
     def saves(self, case: Kills) -> Saves:
         job = case.uninterrupted()
         if repr(job) not in self._saves:
-            life = self.whole(job)
-            self._saves[repr(job)] = saves = Saves(life)
+            run = self.whole(job)
+            self._saves[repr(job)] = saves = Saves(run)
             if saves.calls or saves.logs:
                 # A restart from the last batch shows which of the files are the checkpoint.
-                last = Kills(records=job.records, params=job.params, calls=[len(life.leading)])
+                last = Kills(records=job.records, params=job.params, calls=[len(run.leading)])
                 restarts = self._run_case(last)
-                self._saves[repr(job)] = Saves(life, restarts[-1].read)
+                self._saves[repr(job)] = Saves(run, restarts[-1].read)
                 self._restarts[self._key(last)] = restarts
         return self._saves[repr(job)]
 
-    def lives(self, case: Kills) -> list[Life]:
+    def runs(self, case: Kills) -> list[ObservedRun]:
         """The runs of a job that is killed as the case says, and started again each time."""
         if (key := self._key(case)) not in self._restarts:
             self._restarts[key] = self._run_case(case)
@@ -92,11 +91,11 @@ class Runs:
 
     def width(self, job: Kills) -> int:
         """How many restarts of this job may run side by side."""
-        life = self.whole(job)
+        run = self.whole(job)
         # They would race for the user's own file, or for a launcher's port.
-        if life.writes_outside or (len(life.batches) > 1 and self._options.command):
+        if run.writes_outside or (len(run.batches) > 1 and self._options.command):
             return 1
-        return max(self._cores // max(len(life.batches), 1), 1)
+        return max(self._cores // max(len(run.batches), 1), 1)
 
     def run_side_by_side(self, cases: Iterable[Kills]) -> None:
         """Make ready the restarts of some of these cases, which are all of one job."""
@@ -116,10 +115,10 @@ class Runs:
             self._fill(folder, self._files(case))
             starts.append(self._restart(case, folder, 1))
         shutil.rmtree(self._home, ignore_errors=True)
-        for (key, case), life in zip(due.items(), self._run(starts), strict=True):
+        for (key, case), run in zip(due.items(), self._run(starts), strict=True):
             # A restart that starts over may have looked for its checkpoint in the first folder.
-            if not key[1] or len(life.leading) < len(self.whole(case).leading):
-                self._restarts[key] = [life]
+            if not key[1] or len(run.leading) < len(self.whole(case).leading):
+                self._restarts[key] = [run]
                 self._side_by_side.add(key)
 
     def forget_if_side_by_side(self, case: Kills) -> bool:
@@ -147,19 +146,19 @@ class Runs:
             raise Refused("the job ends, or finishes that save, before it is to be killed")
         return files
 
-    def _run_case(self, case: Kills) -> list[Life]:
-        lives = []
+    def _run_case(self, case: Kills) -> list[ObservedRun]:
+        runs = []
         if case.needs_real_kill:
             watch = self._watch_like(case)._replace(kill=case, call=case.calls[0])
-            lives.append(self._run_alone(case, watch))
+            runs.append(self._run_alone(case, watch))
         else:
             self._fill(self._home, self._files(case))
         for done in range(1, len(case.calls) + 1):
-            if not lives or lives[-1].ending == "killed":
-                lives += self._run([self._restart(case, self._home, done)])
-        return lives
+            if not runs or runs[-1].ending == "killed":
+                runs += self._run([self._restart(case, self._home, done)])
+        return runs
 
-    def _restart(self, case: Kills, folder: Path, kills_done: int) -> Start:
+    def _restart(self, case: Kills, folder: Path, kills_done: int) -> RunSpec:
         reference, watch = self.whole(case), self._watch_like(case)
         if kills_done < len(case.calls):
             watch = watch._replace(kill=case, call=case.calls[kills_done])
@@ -184,17 +183,17 @@ class Runs:
             [word.replace("{checkpoint}", str(checkpoint)) for word in words] if checkpoint else []
         )
 
-    def _watch_like(self, case: Kills) -> Watch:
+    def _watch_like(self, case: Kills) -> FollowPlan:
         """For a later run, from what the uninterrupted one has shown."""
-        life = self.whole(case)
-        watch = self._first_watch()._replace(ranks=len(life.batches), store=None)
-        watch = watch._replace(unit="log" if life.logged else "batch")
-        if life.ending == "stopped":
-            return watch._replace(most_batches=len(life.leading) - 1)
-        return watch._replace(most_batches=2 * len(life.leading) + 16, beyond="overran", pace=0.0)
+        run = self.whole(case)
+        watch = self._first_watch()._replace(ranks=len(run.batches), store=None)
+        watch = watch._replace(unit="log" if run.logged else "batch")
+        if run.ending == "stopped":
+            return watch._replace(most_batches=len(run.leading) - 1)
+        return watch._replace(most_batches=2 * len(run.leading) + 16, beyond="overran", pace=0.0)
 
-    def _first_watch(self) -> Watch:
-        return Watch(
+    def _first_watch(self) -> FollowPlan:
+        return FollowPlan(
             self._timeout,
             is_cold=self.is_cold is not False,
             should_end=bool(self._options.result or self._options.epochs),
@@ -202,19 +201,19 @@ class Runs:
             pace=self._pace,
         )
 
-    def _copied_run(self, job: Kills) -> Life:
-        life = (
+    def _copied_run(self, job: Kills) -> ObservedRun:
+        run = (
             self._first_run(job)
             if self.is_cold is None
             else self._run_alone(job, self._first_watch())
         )
-        if life.background_pause is not None and not self._pace and life.has_ended_well:
+        if run.background_pause is not None and not self._pace and run.has_ended_well:
             # Its saves may all end after its last batch, unless its batches wait for them.
-            self._pace = min(2 * life.background_pause + 0.02, _LONGEST_PACE_SECONDS)
-            life = self._run_alone(job, self._first_watch())
-        return life
+            self._pace = min(2 * run.background_pause + 0.02, _LONGEST_PACE_SECONDS)
+            run = self._run_alone(job, self._first_watch())
+        return run
 
-    def _first_run(self, job: Kills) -> Life:
+    def _first_run(self, job: Kills) -> ObservedRun:
         """A new interpreter's run, which shows what to import and whether a fork runs alike."""
         watch = self._first_watch()
         if self._imports and not self._options.command:
@@ -222,30 +221,30 @@ class Runs:
             fork = self._run_alone(job, watch._replace(is_cold=False))
             if not fork.batches and (fork.ending == "finished" or fork.exception == "ValueError"):
                 return fork
-        life = self._run_alone(job, watch)
-        if self._may_start_its_own_ranks(life):
+        run = self._run_alone(job, watch)
+        if self._may_start_its_own_ranks(run):
             self._is_launcher = True
             once = self._run_alone(job, watch)
             self._is_launcher = len(once.batches) == self._options.ranks
-            life = once if self._is_launcher else life
-        self._imports = life.imports or Imports()
-        if life.has_ended_well and life.batches and not life.problem:
-            self._whole[repr((job, 0))], self.is_cold = life, False
-            self.is_cold = not self._runs_alike_in_a_fork(job, life)
-        return life
+            run = once if self._is_launcher else run
+        self._imports = run.imports or Imports()
+        if run.has_ended_well and run.batches and not run.problem:
+            self._whole[repr((job, 0))], self.is_cold = run, False
+            self.is_cold = not self._runs_alike_in_a_fork(job, run)
+        return run
 
-    def _may_start_its_own_ranks(self, life: Life) -> bool:
+    def _may_start_its_own_ranks(self, run: ObservedRun) -> bool:
         """A wrapper script that is started once for each rank starts too many, or clashes."""
-        is_amiss = life.starts_ranks or not life.has_ended_well
+        is_amiss = run.starts_ranks or not run.has_ended_well
         options = self._options
         return is_amiss and bool(options.command) and options.ranks > 1 and not self._is_launcher
 
-    def _runs_alike_in_a_fork(self, job: Kills, cold: Life) -> bool:
+    def _runs_alike_in_a_fork(self, job: Kills, cold: ObservedRun) -> bool:
         """A job may compute, or read its rank, as it is imported."""
         command, tolerance = self._options.command, self._options.tolerance
         if command:
             has_ranks = self._is_launcher or len(cold.batches) > self._options.ranks
-            if has_ranks or not (cold.imports and launcher.python_arguments(command, cold.imports)):
+            if has_ranks or not (cold.imports and python_arguments(command, cold.imports)):
                 return False
         level = agreement(cold, self.whole(job, 1), tolerance)
         if level == Agreement.WEIGHTS:
@@ -256,12 +255,12 @@ class Runs:
             self._whole.pop(repr((job, number)), None)
         return False
 
-    def _run_alone(self, case: Kills, watch: Watch) -> Life:
+    def _run_alone(self, case: Kills, watch: FollowPlan) -> ObservedRun:
         self._fill(self._home, {})
         return self._run([self._start(case, self._home, watch)])[0]
 
-    def _start(self, case: Kills, folder: Path, watch: Watch) -> Start:
-        return Start(
+    def _start(self, case: Kills, folder: Path, watch: FollowPlan) -> RunSpec:
+        return RunSpec(
             folder=folder,
             records=case.records,
             params=case.params,
@@ -279,10 +278,10 @@ class Runs:
         folder.mkdir()
         restore(files, self._store, folder)
 
-    def _run(self, starts: Sequence[Start]) -> list[Life]:
+    def _run(self, starts: Sequence[RunSpec]) -> list[ObservedRun]:
         began = time.monotonic()
-        lives = self.launch(starts, self._imports)
+        runs = self.launch(starts, self._imports)
         self.seconds += time.monotonic() - began
-        for life in lives:
-            self.versions |= life.versions
-        return lives
+        for run in runs:
+            self.versions |= run.versions
+        return runs

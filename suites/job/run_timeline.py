@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from feedcheck.suites.job.lives import Batch, Life
+from feedcheck.suites.job.observed_runs import ObservedBatch, ObservedRun
 from feedcheck.toolkit import Cell, Row, shortened
 
 _WIDTH = 72
@@ -21,33 +21,33 @@ _Place = tuple[int, int]
 
 
 def timeline(
-    lives: Sequence[Life],
-    batches: Sequence[Sequence[Batch]],
+    runs: Sequence[ObservedRun],
+    batches: Sequence[Sequence[ObservedBatch]],
     rank: int,
-    culprit: Batch | None,
+    culprit: ObservedBatch | None,
     note: str = "",
 ) -> list[Row]:
     """One rank's `batches` of each run, around the culprit or else the last kill.
 
     The first run is the uninterrupted one.
     """
-    restarts = ["restarted"] if len(lives) == 3 else [f"restart {n}" for n in range(1, len(lives))]
+    restarts = ["restarted"] if len(runs) == 3 else [f"restart {n}" for n in range(1, len(runs))]
     labels = ["uninterrupted", "first run", *restarts]
     placed = [_placed(each) for each in batches]
     places = sorted({place for each in placed for place in each})
     marked = [place for each in placed for place, batch in each.items() if batch is culprit]
-    last_killed = [*placed[-2]][-1:] if len(lives) > 1 else []
+    last_killed = [*placed[-2]][-1:] if len(runs) > 1 else []
     focus = next(map(places.index, [*marked, *last_killed]), 0)
     widest = max((len(_text(batch)) for each in placed for batch in each.values()), default=1)
     room = max(_WIDTH // (widest + 1), 4)
     first = max(min(focus - room // 2, len(places) - room), 0)
     shown, margin = places[first : first + room], [_GAP] if first else []
-    heading = "step" if lives[0].logged else "update"
-    if len(lives[0].batches) > 1:
+    heading = "step" if runs[0].logged else "update"
+    if len(runs[0].batches) > 1:
         heading += f" of rank {rank}"
     rows = [Row(heading, [*margin, *(Cell(str(step), "gap") for step, _ in shown)])]
     last = 0
-    for label, life, own in zip(labels, lives, placed, strict=False):
+    for label, run, own in zip(labels, runs, placed, strict=False):
         columns = [index for index, place in enumerate(shown) if place in own]
         is_over = not own or max(own) <= shown[-1]
         # A run with no batch here stands where the one before it ended, or else beyond the edge.
@@ -57,10 +57,10 @@ def timeline(
         # The first run shares its batches with the uninterrupted one.
         if any(batch is culprit for batch in own.values()):
             culprit = None
-        if label.startswith("restart") and life.read and own and min(own) in shown:
-            save = Cell(f"| {shortened(_checkpoint(life.read), 40)}", "cut")
+        if label.startswith("restart") and run.read and own and min(own) in shown:
+            save = Cell(f"| {shortened(_checkpoint(run.read), 40)}", "cut")
             rows.append(Row("checkpoint", [save], start + len(margin)))
-        ending = _ENDS[life.ending] if is_over else _GAP
+        ending = _ENDS[run.ending] if is_over else _GAP
         rows.append(Row(label, [*cells, ending], start + len(margin)))
     return rows
 
@@ -72,7 +72,7 @@ def _checkpoint(read: Sequence[str]) -> str:
     return folder if folder and len(siblings) > 1 else read[-1]
 
 
-def _placed(batches: Sequence[Batch]) -> dict[_Place, Batch]:
+def _placed(batches: Sequence[ObservedBatch]) -> dict[_Place, ObservedBatch]:
     seen: Counter[int] = Counter()
     placed = {}
     for batch in (each for each in batches if each.ids):
@@ -81,13 +81,13 @@ def _placed(batches: Sequence[Batch]) -> dict[_Place, Batch]:
     return placed
 
 
-def _cell(batch: Batch | None, culprit: Batch | None, note: str) -> Cell:
+def _cell(batch: ObservedBatch | None, culprit: ObservedBatch | None, note: str) -> Cell:
     if batch is None:
         return Cell("-", "gap")
     return Cell(_text(batch), "changed", note) if batch is culprit else Cell(_text(batch))
 
 
-def _text(batch: Batch) -> str:
+def _text(batch: ObservedBatch) -> str:
     ids = [shortened(str(id), 10) for id in batch.ids[:4]]
     if len(ids) == 1:
         return ids[0]

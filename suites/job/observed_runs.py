@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from feedcheck.suites.common.job_processes import Imports
-from feedcheck.suites.job.folder_states import Moment
+from feedcheck.suites.job.folder_states import FolderState
 from feedcheck.toolkit import Id
 
 # A run is "stopped" once it has been followed far enough, and "overran" if it should have ended.
@@ -17,7 +17,7 @@ _EXCEPTION = re.compile(
 )
 
 
-class Batch(Struct):
+class ObservedBatch(Struct):
     """One call of `feedcheck.log` on one rank, or one backward pass."""
 
     step: int
@@ -61,7 +61,7 @@ class Update(Struct):
     later: dict[int, str] = {}
 
 
-class Pass(Struct):
+class LoaderPass(Struct):
     """One epoch of a watched loader."""
 
     records: int | None = None
@@ -71,15 +71,15 @@ class Pass(Struct):
 
 
 # By rank.
-Batches = dict[int, list[Batch]]
+Batches = dict[int, list[ObservedBatch]]
 
 
-class Life(Struct):
+class ObservedRun(Struct):
     logged: Batches = {}
     watched: Batches = {}
     updates: dict[int, list[Update]] = {}
     # By the `epoch` of the first rank's watched batches.
-    passes: dict[int, Pass] = {}
+    passes: dict[int, LoaderPass] = {}
     # As its ranks were told it, or 0 if they were not.
     world_size: int = 0
     ending: Ending = "finished"
@@ -94,7 +94,7 @@ class Life(Struct):
     # Whether the job went on from the batch in which it was stopped, as after SIGTERM it may.
     went_on: bool = False
     # Each state that the folder was in, if copies were kept.
-    moments: list[Moment] = []
+    folder_states: list[FolderState] = []
     # The files of the folder that it read before its first batch.
     read: list[str] = []
     # For each batch and rank: how many file operations followed.
@@ -114,7 +114,7 @@ class Life(Struct):
         return self.logged or self.watched
 
     @property
-    def leading(self) -> list[Batch]:
+    def leading(self) -> list[ObservedBatch]:
         """The batches of the first rank."""
         return self.batches[min(self.batches)] if self.batches else []
 

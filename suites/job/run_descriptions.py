@@ -1,44 +1,44 @@
 """How a case, and a job that cannot be followed, are put into words."""
 
 from feedcheck.suites.job.cases import Kills, Options
-from feedcheck.suites.job.lives import Life
+from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.toolkit import counted
 
 _BLOWS = {"preempt": "SIGTERM", "interrupt": "SIGINT", "exception": "raise an exception"}
 _LOG_LINE = "add feedcheck.log(ids, step) to its training step, before the update."
 
 
-def trouble(life: Life, options: Options) -> str:
+def trouble(run: ObservedRun, options: Options) -> str:
     """Why this run, which nobody killed, is no use as an oracle. Empty if it is."""
-    if life.problem:
-        return life.problem
-    if life.ending == "silent":
+    if run.problem:
+        return run.problem
+    if run.ending == "silent":
         return "the job went silent, though nobody killed it. If it is slow, raise --timeout."
-    if not life.has_ended_well:
-        return f"the job fails when nobody kills it: {life.exit_text()}."
-    if not life.logged and not life.updates:
+    if not run.has_ended_well:
+        return f"the job fails when nobody kills it: {run.exit_text()}."
+    if not run.logged and not run.updates:
         return (
             "the job made no update that feedcheck could see. It looks for a step of a torch "
             f"optimizer, and for Keras's fit. For any other job, {_LOG_LINE}"
         )
-    if not any(batch.ids for batch in life.leading):
+    if not any(batch.ids for batch in run.leading):
         return (
             "the job updates its weights, but feedcheck saw no data. It looks for tensors that "
             "reach backward() from a DataLoader, or as the input of a torch.nn.Module. "
             f"Otherwise, {_LOG_LINE}"
         )
-    if not (life.logged or life.shows_weights):
+    if not (run.logged or run.shows_weights):
         return (
             "the job's weights are the same after every update, so its updates cannot be told "
             f"apart. Is its learning rate 0, or its loss NaN? Otherwise, {_LOG_LINE}"
         )
-    if len(life.batches) < options.ranks:
+    if len(run.batches) < options.ranks:
         return (
-            f"the job trained on {counted(len(life.batches), 'rank')}, and option ranks is "
+            f"the job trained on {counted(len(run.batches), 'rank')}, and option ranks is "
             f"{options.ranks}. Have a launcher start {{ranks}} of them, and have each rank that "
             "calls feedcheck.log do so with its own records."
         )
-    if options.command and not any(moment.files for moment in life.moments):
+    if options.command and not any(state.files for state in run.folder_states):
         return (
             "the command writes nothing to its folder. Have it keep its checkpoints in {folder}, "
             "or in $FEEDCHECK_FOLDER."
@@ -46,7 +46,7 @@ def trouble(life: Life, options: Options) -> str:
     return ""
 
 
-def story(case: Kills, reference: Life) -> str:
+def story(case: Kills, reference: ObservedRun) -> str:
     if not case.calls:
         return "train to the end, with no kill"
     first, *later = case.calls

@@ -1,4 +1,4 @@
-"""What a job's processes report, and the `Life` that their reports add up to."""
+"""What a job's processes report, and the `ObservedRun` that their reports add up to."""
 
 from collections import Counter, defaultdict
 from typing import Any, Literal
@@ -6,7 +6,13 @@ from typing import Any, Literal
 from msgspec import Struct
 
 from feedcheck.suites.common.job_processes import Imports
-from feedcheck.suites.job.lives import Batch, Fingerprints, Life, Pass, Update
+from feedcheck.suites.job.observed_runs import (
+    Fingerprints,
+    LoaderPass,
+    ObservedBatch,
+    ObservedRun,
+    Update,
+)
 
 
 class LoaderEpoch(Struct):
@@ -64,8 +70,8 @@ class Message(Struct):
 class _Rank:
     def __init__(self, pid: int) -> None:
         self.pid = pid
-        self.logged: list[Batch] = []
-        self.watched: list[Batch] = []
+        self.logged: list[ObservedBatch] = []
+        self.watched: list[ObservedBatch] = []
         self.updates: list[Update] = []
         # For each update, how many watched batches had come when it ended.
         self.watched_by_update: list[int] = []
@@ -81,7 +87,7 @@ class Transcript:
     def __init__(self, leader: int = 0) -> None:
         # The process that was started, whose imports a fork needs.
         self.leader = leader
-        self.life = Life()
+        self.run = ObservedRun()
         self.ranks: dict[int, _Rank] = {}
         self._passes: dict[tuple[int, int], LoaderEpoch] = {}
         self._exhausted: set[tuple[int, int]] = set()
@@ -100,15 +106,15 @@ class Transcript:
         return self._operations[self.count(rank), rank]
 
     def add(self, message: Message) -> None:
-        life = self.life
-        life.versions |= message.versions
+        run = self.run
+        run.versions |= message.versions
         match message.kind:
             case "log" | "batch" | "discarded" | "stepping" | "stepped" | "weights":
-                life.world_size = message.world_size
+                run.world_size = message.world_size
                 own = self.ranks.setdefault(message.rank, _Rank(message.pid))
                 if own.pid != message.pid:
-                    life.starts_ranks = True
-                    life.problem = (
+                    run.starts_ranks = True
+                    run.problem = (
                         f"two processes train as rank {message.rank}. Give each rank its own RANK, "
                         "and call feedcheck.log in the training step, not in a loader's workers."
                     )
@@ -118,34 +124,34 @@ class Transcript:
                 self._passes[message.rank, message.epoch.serial] = message.epoch
                 self._exhausted.add((message.rank, message.epoch.serial))
             case "imports" if message.pid == self.leader:
-                life.imports = life.imports or Imports(prefix=message.prefix, argv=message.argv)
-                life.imports.modules += message.modules
-                life.imports.variables = message.variables
+                run.imports = run.imports or Imports(prefix=message.prefix, argv=message.argv)
+                run.imports.modules += message.modules
+                run.imports.variables = message.variables
             case "refused":
-                life.problem = (
+                run.problem = (
                     f"feedcheck.log was given something that it cannot log: {message.cause}"
                 )
             case "failed":
-                life.problem = (
+                run.problem = (
                     "feedcheck's watcher failed inside the job. That is a fault to report to us, "
                     f"and not one of the job:\n{message.cause}"
                 )
             case "operation":
                 self._operations[self.count(message.rank), message.rank] += 1
             case "read":
-                life.read.append(message.path)
+                run.read.append(message.path)
             case "outside":
-                life.writes_outside = True
+                run.writes_outside = True
             case "went on":
-                life.went_on = True
+                run.went_on = True
             case "plateau":
-                life.rate_follows_loss = True
+                run.rate_follows_loss = True
 
     def _add_training(self, own: _Rank, message: Message) -> None:
-        batch = Batch(**message.row) if message.row else None
+        batch = ObservedBatch(**message.row) if message.row else None
         if batch and message.kind == "log":
             if own.logged and batch.step < own.logged[-1].step:
-                self.life.problem = (
+                self.run.problem = (
                     f"the step falls from {own.logged[-1].step} to {batch.step}. Log the global "
                     "step, which does not start over with each epoch."
                 )
@@ -176,12 +182,12 @@ class Transcript:
         elif own.updates:
             own.updates[-1].later = message.weights
 
-    def finished(self) -> Life:
-        life, ranks = self.life, dict(sorted(self.ranks.items()))
-        life.logged = {rank: own.logged for rank, own in ranks.items() if own.logged}
-        life.watched = {rank: own.watched for rank, own in ranks.items() if own.watched}
-        life.updates = {rank: own.updates for rank, own in ranks.items() if own.updates}
-        life.operations = dict(self._operations)
+    def finished(self) -> ObservedRun:
+        run, ranks = self.run, dict(sorted(self.ranks.items()))
+        run.logged = {rank: own.logged for rank, own in ranks.items() if own.logged}
+        run.watched = {rank: own.watched for rank, own in ranks.items() if own.watched}
+        run.updates = {rank: own.updates for rank, own in ranks.items() if own.updates}
+        run.operations = dict(self._operations)
         for own in ranks.values():
             if own.logged:
                 _pair_logged_with_updates(own)
@@ -189,13 +195,13 @@ class Transcript:
                 for update, count in zip(own.updates, own.watched_by_update, strict=True):
                     update.batches = count
                 _ignore_noise(own.watched)
-        if life.watched:
-            first = min(life.watched)
+        if run.watched:
+            first = min(run.watched)
             for number, (serial, used) in enumerate(ranks[first].fetches.items()):
                 epoch = self._passes[first, serial]
                 is_whole = (first, serial) in self._exhausted and len(used) >= epoch.batches_fetched
-                life.passes[number] = Pass(epoch.records, epoch.with_replacement, is_whole)
-        return life
+                run.passes[number] = LoaderPass(epoch.records, epoch.with_replacement, is_whole)
+        return run
 
 
 def _pair_logged_with_updates(own: _Rank) -> None:
@@ -204,7 +210,9 @@ def _pair_logged_with_updates(own: _Rank) -> None:
         applied = sorted({each.update for each in own.watched})
         for batch in own.logged:
             batch.update = max((n for n in applied if n < batch.update), default=batch.update - 1)
-    by_update: dict[int, tuple[list[Batch], list[Batch]]] = defaultdict(lambda: ([], []))
+    by_update: dict[int, tuple[list[ObservedBatch], list[ObservedBatch]]] = defaultdict(
+        lambda: ([], [])
+    )
     for side, batches in enumerate((own.logged, own.watched)):
         for batch in batches:
             by_update[batch.update][side].append(batch)
@@ -214,7 +222,7 @@ def _pair_logged_with_updates(own: _Rank) -> None:
                 one.is_skipped = other.is_skipped
 
 
-def _ignore_noise(batches: list[Batch]) -> None:
+def _ignore_noise(batches: list[ObservedBatch]) -> None:
     """Beside a loader's batches, other inputs are no records: a GAN's noise, for one."""
     if any(each.is_fetched for each in batches):
         for batch in (each for each in batches if not each.is_fetched):

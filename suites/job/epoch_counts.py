@@ -7,13 +7,13 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 
 from feedcheck.suites.job.comparisons import has_epochs, widest_step
-from feedcheck.suites.job.lives import Batch, Batches, Life, ids_of
+from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
 from feedcheck.toolkit import Anomaly, Id, counted
 from feedcheck.training_log.rules import Allowance, Remainder, allowance
 
 
 @dataclass
-class Epoch:
+class TrainedEpoch:
     number: int
     batches: Batches
     # The records that it must have, if they are known, or else how many.
@@ -29,13 +29,13 @@ class Epoch:
         return [id for id in ids_of(self.batches) if not (isinstance(id, int) and id < 0)]
 
 
-def trained(life: Life, batches: Batches) -> Batches:
+def trained(run: ObservedRun, batches: Batches) -> Batches:
     """The batches that an update applied, and those of steps that the job skipped on purpose."""
-    if not life.shows_weights:
+    if not run.shows_weights:
         return batches
     kept = {}
     for rank, own in batches.items():
-        applied = [b for b in own if b.ids and b.update < len(life.updates.get(rank, ()))]
+        applied = [b for b in own if b.ids and b.update < len(run.updates.get(rank, ()))]
         # A closure, or sharpness-aware minimisation, clears a batch's gradient and takes it again.
         used = {(b.update, *b.ids) for b in applied if not b.is_skipped}
         applied = [b for b in applied if not (b.is_skipped and (b.update, *b.ids) in used)]
@@ -49,23 +49,25 @@ def trained(life: Life, batches: Batches) -> Batches:
     return kept
 
 
-def epochs_of(life: Life, given: Sequence[int] | None, ranks: Sequence[int]) -> list[Epoch]:
+def epochs_of(
+    run: ObservedRun, given: Sequence[int] | None, ranks: Sequence[int]
+) -> list[TrainedEpoch]:
     """Empty if the run does not tell its epochs. `ranks` has one rank of each group of replicas."""
-    is_logged = bool(life.logged) and has_epochs(life.leading)
-    source = life.logged if is_logged else life.watched
+    is_logged = bool(run.logged) and has_epochs(run.leading)
+    source = run.logged if is_logged else run.watched
     if not source or not has_epochs(source[min(source)]):
         return []
-    batches = trained(life, {rank: source[rank] for rank in ranks if rank in source})
+    batches = trained(run, {rank: source[rank] for rank in ranks if rank in source})
     by_number: dict[int, Batches] = {}
     for rank, own in batches.items():
         for batch in own:
             if batch.epoch is not None:
                 by_number.setdefault(batch.epoch, {}).setdefault(rank, []).append(batch)
-    epochs = [Epoch(number, own, None, None, True) for number, own in by_number.items()]
+    epochs = [TrainedEpoch(number, own, None, None, True) for number, own in by_number.items()]
     if is_logged:
         _complete_logged(epochs, given)
     else:
-        _complete_watched(epochs, life, given)
+        _complete_watched(epochs, run, given)
     return epochs
 
 
@@ -75,7 +77,7 @@ def known_records(ids: Sequence[Id], given: Sequence[int] | None) -> set[Id] | N
     return {*given} if given and seen <= {*given} else None
 
 
-def _complete_logged(epochs: list[Epoch], given: Sequence[int] | None) -> None:
+def _complete_logged(epochs: list[TrainedEpoch], given: Sequence[int] | None) -> None:
     seen = [id for epoch in epochs for id in epoch.ids]
     # Digests of augmented content are new in every epoch, and so are not a set of records.
     recurs = len({*seen}) < len(seen)
@@ -86,12 +88,14 @@ def _complete_logged(epochs: list[Epoch], given: Sequence[int] | None) -> None:
         epochs[-1].is_finished = any(len(epochs[-1].ids) >= len(e.ids) for e in epochs[:-1])
 
 
-def _complete_watched(epochs: list[Epoch], life: Life, given: Sequence[int] | None) -> None:
+def _complete_watched(
+    epochs: list[TrainedEpoch], run: ObservedRun, given: Sequence[int] | None
+) -> None:
     everything = [batch for each in epochs for own in each.batches.values() for batch in own]
     records = known_records([content for batch in everything for content in batch.contents], given)
     for index, epoch in enumerate(epochs):
-        seen = life.passes.get(epoch.number)
-        later = (life.passes.get(each.number) for each in epochs[index + 1 :])
+        seen = run.passes.get(epoch.number)
+        later = (run.passes.get(each.number) for each in epochs[index + 1 :])
         is_replaced = any(each and seen and each.records == seen.records for each in later)
         epoch.is_finished = is_replaced or bool(seen and seen.is_whole)
         own = [batch for batches in epoch.batches.values() for batch in batches]
@@ -110,7 +114,7 @@ def _complete_watched(epochs: list[Epoch], life: Life, given: Sequence[int] | No
                 }
 
 
-def _by_content(batch: Batch) -> Batch:
+def _by_content(batch: ObservedBatch) -> ObservedBatch:
     return replace(batch, ids=batch.contents)
 
 
@@ -123,7 +127,7 @@ def _has_a_dataset_on_each_rank(batches: Batches) -> bool:
 
 
 @dataclass
-class Count:
+class EpochTally:
     """How an epoch, or a number of them, differs from having each record once."""
 
     lost: int
@@ -131,7 +135,7 @@ class Count:
     anomaly: Anomaly | None
 
 
-def count_epoch(epoch: Epoch, remainder: Remainder) -> Count:
+def count_epoch(epoch: TrainedEpoch, remainder: Remainder) -> EpochTally:
     ids = epoch.ids
     repeats = Counter(ids) - Counter({*ids})
     # Equal rows are common in real data, and an endless loader has many laps in one pass.
@@ -149,9 +153,9 @@ def count_epoch(epoch: Epoch, remainder: Remainder) -> Count:
 
 def count_run(
     batches: Batches, given: Sequence[int] | None, epochs: int, remainder: Remainder
-) -> Count:
+) -> EpochTally:
     """For a run that is known to have this many epochs, wherever each may end."""
-    ids = Epoch(0, batches, None, None, True).ids
+    ids = TrainedEpoch(0, batches, None, None, True).ids
     wanted = Counter(dict.fromkeys(known_records(ids, given) or ids, epochs))
     allowed = Allowance(*(each * epochs for each in allowance(remainder, widest_step(batches))))
     missing = wanted - Counter(ids)
@@ -160,20 +164,20 @@ def count_run(
 
 def _count(
     missing: Counter[Id], lost: int, repeats: Counter[Id], allowed: Allowance, where: str
-) -> Count:
+) -> EpochTally:
     repeated = repeats.total()
     if allowed.covers(lost, repeated):
-        return Count(lost, repeated, None)
+        return EpochTally(lost, repeated, None)
     counts = {"lost": lost, "repeated": repeated}
     parts = [f"{verb} {counted(count, 'record')}" for verb, count in counts.items() if count]
     kind = "repeated" if repeated > allowed.repeated and lost <= allowed.lost else "lost"
     anomaly = Anomaly(kind, " and ".join(parts) + where)
     anomaly.records |= dict.fromkeys(missing, "lost")
     anomaly.records |= dict.fromkeys(repeats, "repeated")
-    return Count(lost, repeated, anomaly)
+    return EpochTally(lost, repeated, anomaly)
 
 
-def order_of(epoch: Epoch) -> list[Id]:
+def order_of(epoch: TrainedEpoch) -> list[Id]:
     """As the sampler chose it: a Subset's own order is fixed, however random it looks."""
     chosen = {
         r: [replace(b, ids=[*b.sampled] or b.ids) for b in own] for r, own in epoch.batches.items()

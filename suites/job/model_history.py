@@ -11,7 +11,13 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from feedcheck.suites.job.lives import Batch, Batches, Fingerprints, Life, Update
+from feedcheck.suites.job.observed_runs import (
+    Batches,
+    Fingerprints,
+    ObservedBatch,
+    ObservedRun,
+    Update,
+)
 from feedcheck.training_log.rules import void_from
 from feedcheck.watch.job_reporter import PRECISIONS
 
@@ -30,20 +36,20 @@ class Origin:
 
 
 @dataclass
-class Lineage:
+class ModelHistory:
     # The batches that the model has learnt from, and the updates that applied them.
     batches: Batches = field(default_factory=dict)
     updates: dict[int, list[Update]] = field(default_factory=dict)
     # For each run: all its batches, with their steps counted from the start of the job.
-    runs: list[Batches] = field(default_factory=list)
+    batches_by_run: list[Batches] = field(default_factory=list)
     # For each run, the first one too.
     origins: list[Origin] = field(default_factory=list)
 
 
-def killed_in(life: Life, call: int, *, went_on: bool) -> Life:
+def killed_in(run: ObservedRun, call: int, *, went_on: bool) -> ObservedRun:
     """The part of an uninterrupted run that a kill in this batch, or in its save, leaves."""
     done = call if went_on else call - 1
-    updates = {r: [u for u in own if u.batches <= done] for r, own in life.updates.items()}
+    updates = {r: [u for u in own if u.batches <= done] for r, own in run.updates.items()}
 
     def kept(batches: Batches) -> Batches:
         return {
@@ -53,32 +59,32 @@ def killed_in(life: Life, call: int, *, went_on: bool) -> Life:
             for rank, own in batches.items()
         }
 
-    cut = {"logged": kept(life.logged), "watched": kept(life.watched), "updates": updates}
-    return replace(life, **cut, ending="killed", went_on=went_on)
+    cut = {"logged": kept(run.logged), "watched": kept(run.watched), "updates": updates}
+    return replace(run, **cut, ending="killed", went_on=went_on)
 
 
-def trace(lives: Sequence[Life], reference: Life) -> Lineage:
+def trace(runs: Sequence[ObservedRun], reference: ObservedRun) -> ModelHistory:
     """`reference` is an uninterrupted run of the same job."""
     if not reference.shows_weights:
-        return _by_steps(lives)
-    lineage = Lineage()
-    for life in lives:
-        origin = _origin(lineage, life, reference)
+        return _by_steps(runs)
+    history = ModelHistory()
+    for run in runs:
+        origin = _origin(history, run, reference)
         batches = {
             rank: [each for each in own if each.update < origin.updates]
-            for rank, own in lineage.batches.items()
+            for rank, own in history.batches.items()
         }
-        updates = {rank: own[: origin.updates] for rank, own in lineage.updates.items()}
+        updates = {rank: own[: origin.updates] for rank, own in history.updates.items()}
         leading = batches[min(batches)] if batches else []
         origin.batches = len(leading)
-        first_step = leading[-1].step + 1 if leading and not life.logged else 0
+        first_step = leading[-1].step + 1 if leading and not run.logged else 0
         placed = {
             rank: [
                 replace(b, step=b.step + first_step, update=b.update + origin.updates) for b in own
             ]
-            for rank, own in life.batches.items()
+            for rank, own in run.batches.items()
         }
-        for rank, own in life.updates.items():
+        for rank, own in run.updates.items():
             # A rank that is new after a rescale has the history of the first.
             updates[rank] = [*updates.get(rank, updates.get(0, []))[: origin.updates], *own]
             applied = (b for b in placed.get(rank, ()) if b.update < len(updates[rank]))
@@ -86,32 +92,36 @@ def trace(lives: Sequence[Life], reference: Life) -> Lineage:
                 batches.setdefault(rank, []).extend(
                     b for b in applied if b.ids and not b.is_skipped
                 )
-        lineage = Lineage(batches, updates, [*lineage.runs, placed], [*lineage.origins, origin])
-    return lineage
+        history = ModelHistory(
+            batches, updates, [*history.batches_by_run, placed], [*history.origins, origin]
+        )
+    return history
 
 
-def _by_steps(lives: Sequence[Life]) -> Lineage:
+def _by_steps(runs: Sequence[ObservedRun]) -> ModelHistory:
     """The step in which a run was killed is void too, since `log` comes before the update."""
-    lineage = Lineage(runs=[life.batches for life in lives], origins=[Origin() for _ in lives])
-    ranks = sorted({rank for life in lives for rank in life.batches})
+    history = ModelHistory(
+        batches_by_run=[run.batches for run in runs], origins=[Origin() for _ in runs]
+    )
+    ranks = sorted({rank for run in runs for rank in run.batches})
     for rank in ranks:
-        bounds = void_from([_first_step(life, rank, lives[0].world_size) for life in lives])
-        kept = lineage.batches.setdefault(rank, [])
-        for life, origin, bound in zip(lives, lineage.origins, bounds, strict=True):
-            own = life.batches.get(rank, [])
+        bounds = void_from([_first_step(run, rank, runs[0].world_size) for run in runs])
+        kept = history.batches.setdefault(rank, [])
+        for run, origin, bound in zip(runs, history.origins, bounds, strict=True):
+            own = run.batches.get(rank, [])
             if rank == ranks[0]:
                 origin.batches = len(kept)
-            if own and life.ending == "killed" and not life.went_on:
+            if own and run.ending == "killed" and not run.went_on:
                 bound = min(bound, own[-1].step)
             kept += [each for each in own if each.step < bound]
-    return lineage
+    return history
 
 
-def _first_step(life: Life, rank: int, world_size: int) -> float:
+def _first_step(run: ObservedRun, rank: int, world_size: int) -> float:
     """A run on another number of ranks takes over from all of the old ones."""
-    if life.world_size == world_size:
-        return life.batches[rank][0].step if rank in life.batches else math.inf
-    return min((own[0].step for own in life.batches.values()), default=math.inf)
+    if run.world_size == world_size:
+        return run.batches[rank][0].step if rank in run.batches else math.inf
+    return min((own[0].step for own in run.batches.values()), default=math.inf)
 
 
 class _Held(NamedTuple):
@@ -167,19 +177,19 @@ def _candidates(before: Sequence[Update], after: Sequence[Update]) -> dict[int, 
     return found
 
 
-def _origin(lineage: Lineage, life: Life, reference: Life) -> Origin:
-    if not lineage.updates or not any(lineage.updates.values()):
+def _origin(history: ModelHistory, run: ObservedRun, reference: ObservedRun) -> Origin:
+    if not history.updates or not any(history.updates.values()):
         return Origin()
-    first = min(lineage.updates)
-    if first not in life.updates:  # It has changed nothing, so the model is as it was left.
-        return Origin(len(lineage.updates[first]))
-    is_same_size = life.updates.keys() == lineage.updates.keys()
+    first = min(history.updates)
+    if first not in run.updates:  # It has changed nothing, so the model is as it was left.
+        return Origin(len(history.updates[first]))
+    is_same_size = run.updates.keys() == history.updates.keys()
     by_rank = [
-        _candidates(lineage.updates[rank], life.updates[rank])
-        for rank in (life.updates if is_same_size else [first])
+        _candidates(history.updates[rank], run.updates[rank])
+        for rank in (run.updates if is_same_size else [first])
     ]
     if not all(by_rank):
-        return _without_match(lineage, life, reference)
+        return _without_match(history, run, reference)
     common = [done for done in by_rank[0] if all(done in each for each in by_rank)]
     if not common:
         return Origin(max(by_rank[0]), mismatch="ranks")
@@ -188,27 +198,27 @@ def _origin(lineage: Lineage, life: Life, reference: Life) -> Origin:
     expected = _first_ids(reference.leading)
 
     def likelihood(origin: Origin) -> tuple[bool, bool, bool, int]:
-        goes_on = bool(life.leading) and expected.get(origin.updates) == life.leading[0].ids
+        goes_on = bool(run.leading) and expected.get(origin.updates) == run.leading[0].ids
         return not origin.precision, not origin.mismatch, goes_on, origin.updates
 
     return max(worst, key=likelihood)
 
 
-def _first_ids(batches: Sequence[Batch]) -> dict[int, object]:
+def _first_ids(batches: Sequence[ObservedBatch]) -> dict[int, object]:
     """By update: the records of its first batch."""
     return {each.update: each.ids for each in reversed(batches)}
 
 
-def _without_match(lineage: Lineage, life: Life, reference: Life) -> Origin:
+def _without_match(history: ModelHistory, run: ObservedRun, reference: ObservedRun) -> Origin:
     """Either an unseeded job has started over, or it has loaded other weights than were saved."""
-    first = min(lineage.updates)
-    earlier = lineage.batches.get(min(lineage.batches), [])
-    if life.logged:
-        step = life.leading[0].step
-        done = next((b.update for b in earlier if b.step >= step), len(lineage.updates[first]))
-    elif life.ending == "finished" and reference.ending == "finished":
-        done = len(reference.updates[first]) - len(life.updates[first])
+    first = min(history.updates)
+    earlier = history.batches.get(min(history.batches), [])
+    if run.logged:
+        step = run.leading[0].step
+        done = next((b.update for b in earlier if b.step >= step), len(history.updates[first]))
+    elif run.ending == "finished" and reference.ending == "finished":
+        done = len(reference.updates[first]) - len(run.updates[first])
     else:
-        done = len(lineage.updates[first]) if life.read else 0
-    done = min(max(done, 0), len(lineage.updates[first]))
+        done = len(history.updates[first]) if run.read else 0
+    done = min(max(done, 0), len(history.updates[first]))
     return Origin(done, mismatch="weights" if done else "")

@@ -10,8 +10,8 @@ from pathlib import Path, PurePath
 from msgspec.structs import replace
 
 from feedcheck.suites.job.cases import Kills
-from feedcheck.suites.job.folder_states import Files, Moment
-from feedcheck.suites.job.lives import Life
+from feedcheck.suites.job.folder_states import Files, FolderState
+from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.toolkit import shortened
 
 # What a restart can tell of a state of the folder.
@@ -25,14 +25,14 @@ class Saves:
     changes that leave them alone, such as new metrics, are no saves.
     """
 
-    def __init__(self, life: Life, read: Collection[str] = ()) -> None:
-        unit = "log" if life.logged else "batch"
-        # For each batch, from 1: the moments from that batch until the next. 0 is the start.
-        self._after: list[list[Moment]] = [[]]
-        for moment in life.moments:
-            if moment.mark == unit:
+    def __init__(self, run: ObservedRun, read: Collection[str] = ()) -> None:
+        unit = "log" if run.logged else "batch"
+        # For each batch, from 1: the folder_states from that batch until the next. 0 is the start.
+        self._after: list[list[FolderState]] = [[]]
+        for state in run.folder_states:
+            if state.mark == unit:
                 self._after.append([])
-            self._after[-1].append(moment)
+            self._after[-1].append(state)
         self.logs = self._logs().difference(read)
         self._contents = [self.content(self.in_batch(n)) for n in range(len(self._after))]
         last = len(self._after) - 1
@@ -59,20 +59,20 @@ class Saves:
         )
 
     def files_at(self, case: Kills) -> Files | None:
-        """The folder as the case's first kill leaves it, or None if there is no such moment."""
+        """The folder as the case's first kill leaves it, or None if there is no such state."""
         call = case.calls[0]
         if call >= len(self._after):
             return None
         if case.how != "torn":
             return self.in_batch(call)
-        for operation, files_done, moment in self._places(call):
+        for operation, files_done, state in self._places(call):
             is_reached = (operation, files_done) >= (case.operation, case.files_done)
-            if is_reached and case.size is None and not moment.writing:
-                return moment.files
-            if is_reached and case.size is not None and moment.writing:
-                entry = moment.files[moment.writing]
+            if is_reached and case.size is None and not state.writing:
+                return state.files
+            if is_reached and case.size is not None and state.writing:
+                entry = state.files[state.writing]
                 cut = replace(entry, size=min(case.size, entry.size - 1))
-                return moment.files | {moment.writing: cut}
+                return state.files | {state.writing: cut}
         return None
 
     def tears(self, case: Kills) -> Iterator[Kills]:
@@ -82,9 +82,9 @@ class Saves:
             self.in_batch(call + 1) if call + 1 < len(self._after) else self._after[call][-1].files
         )
         seen = {self._contents[call], self.content(end)}
-        for operation, files_done, moment in self._places(call):
-            whole = moment.files[moment.writing].size if moment.writing else 0
-            for size in [0, whole // 2] if moment.writing else [None]:
+        for operation, files_done, state in self._places(call):
+            whole = state.files[state.writing].size if state.writing else 0
+            for size in [0, whole // 2] if state.writing else [None]:
                 torn = replace(case, operation=operation, files_done=files_done, size=size)
                 files = self.files_at(torn)
                 if files is not None and (content := self.content(files)) not in seen:
@@ -104,14 +104,14 @@ class Saves:
         parts += [f"removed {name}" for name in sorted(before.keys() - files.keys())]
         return f"By then the save had {shortened(', '.join(parts), 300) or 'done nothing'}."
 
-    def _places(self, call: int) -> Iterator[tuple[int, int, Moment]]:
+    def _places(self, call: int) -> Iterator[tuple[int, int, FolderState]]:
         operation = files_done = 0
-        for moment in self._after[call][1:]:
-            if moment.mark == "operation":
+        for state in self._after[call][1:]:
+            if state.mark == "operation":
                 operation, files_done = operation + 1, 0
-            elif not moment.writing:
+            elif not state.writing:
                 files_done += 1
-            yield operation, files_done, moment
+            yield operation, files_done, state
 
     def changed_by(self, call: int) -> Files:
         """The files that the save after this batch wrote."""
@@ -159,12 +159,12 @@ class Saves:
     def _logs(self) -> set[str]:
         grown: dict[str, set[int]] = defaultdict(set)
         rewritten = set()
-        for call, moments in enumerate(self._after):
-            for moment in moments:
-                for name in moment.appended:
+        for call, folder_states in enumerate(self._after):
+            for state in folder_states:
+                for name in state.appended:
                     grown[name].add(call)
-                if moment.writing in grown:
-                    rewritten.add(moment.writing)
+                if state.writing in grown:
+                    rewritten.add(state.writing)
         first_seen = {
             name: next(n for n, own in enumerate(self._after) if own and name in own[-1].files)
             for name in grown
