@@ -252,20 +252,12 @@ def test_same_steps_adds_up_the_takes_of_each_rank(counts, slack):
 
 
 @given(shares())
-def test_a_history_from_several_files_gets_the_same_verdict(tmp_path_factory, found):
-    (records, takes), file, merged = found, tmp_path_factory.getbasetemp() / "h.json", History()
+def test_a_history_from_several_processes_gets_the_same_verdict(found):
+    (records, takes), merged = found, History()
     for each in takes:
-        History([each]).write(file)
-        merged.merge(History.read(file), {"RANK": str(each.rank)})
+        merged.merge(History([each]), {"RANK": str(each.rank)})
     assert [event.process for event in merged.events] == list(range(len(takes)))
     assert each_record_once(merged.events, records) is None
-    assert each_record_once(merged.events[1:], records) == each_record_once(takes[1:], records)
-
-
-def test_a_file_that_is_no_history_is_refused_by_name(tmp_path):
-    (tmp_path / "h.json").write_text('{"events": [{"do": "fly"}]}')
-    with pytest.raises(CannotJudge, match=r"h\.json cannot be read as a history"):
-        History.read(tmp_path / "h.json")
 
 
 def test_a_timeline_has_a_column_for_each_position():

@@ -1,4 +1,4 @@
-"""The three questions that contracts ask of a history. They call no subject and no framework."""
+"""Pure checks of recorded elements: the same stream, each record once, and equal steps."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -26,27 +26,29 @@ _MATCH_DISTANCE = 600
 
 @dataclass
 class Anomaly:
-    """What a checker found wrong."""
+    """A fault that a checker found, with the elements or records that show it."""
 
     kind: str
     summary: str
     details: list[str] = field(default_factory=list)
-    # The elements at fault, by the name of their take and their place in it.
+    # These elements are at fault. A key is the name of a take and an index into it.
     marks: dict[tuple[str, int], Mark] = field(default_factory=dict)
-    # Or else the records at fault.
+    # A checker that counts records lists the records at fault here instead.
     records: dict[Id, Mark] = field(default_factory=dict)
-    # The names of the takes in which those records were counted.
+    # Those records were counted in the takes that have these names.
     takes: Sequence[str] = ()
+    # This names the table in the contract's advice.toml, where the kind is not exact enough.
+    cause: str = ""
 
 
 @dataclass(frozen=True)
 class Equality:
-    """When two streams count as the same. `records` are the ids that elements may hold."""
+    """The rule for when two streams count as equal. `records` are the ids that may occur."""
 
     records: Collection[int] = ()
     any_order: bool = False
     tolerance: float = 0.0
-    # Records that may go at each restart. Elements are then ids alone, in any order and grouping.
+    # Each restart may lose this many records. Only ids are then compared, in any order.
     may_lose: int = 0
 
     def holds(self, expected: Sequence[Frozen], got: Sequence[Frozen]) -> bool:
@@ -60,7 +62,7 @@ class Equality:
         return Counter(expected) == Counter(matched) if self.any_order else [*expected] == matched
 
     def matched(self, expected: Sequence[Frozen], got: Sequence[Frozen]) -> list[Frozen]:
-        """`got`, with each element that is close enough to an expected one replaced by it."""
+        """Return `got`, with an expected element in place of each that is within the tolerance."""
         if not self.tolerance and not any(map(has_own_equality, got)):
             return list(got)
         unused = dict(enumerate(expected))
@@ -82,7 +84,7 @@ def same_stream(
     before: Sequence[Event] = (),
     restarts: int = 0,
 ) -> Anomaly | None:
-    """Do two runs of takes hold the same elements? `before` is what came ahead of both."""
+    """Return how `got` differs from `expected`, or None. Both follow the takes in `before`."""
     wanted, found, earlier = elements_of(expected), elements_of(got), elements_of(before)
     if equality.may_lose and goes_on(expected):
         return _window_within_the_loss(expected, got, earlier, equality.may_lose * restarts)
@@ -101,7 +103,7 @@ def same_stream(
             return anomaly
     anomaly = _classified(wanted, found, earlier, set(equality.records))
     if expected and not got[-1].ended and anomaly.kind in ("lost", "repeated"):
-        # What is missing may yet have come.
+        # The stream was cut off, so the missing elements might still have come.
         surplus = max(len(found) - len(wanted), 0) if expected[-1].ended else 0
         if again := surplus or _old_in_place_of_new(wanted, found, earlier):
             anomaly = Anomaly("repeated", f"repeated {counted(again, 'element')} or more")
@@ -119,14 +121,14 @@ def same_stream(
 
 
 def goes_on(takes: Sequence[Event]) -> bool:
-    """Whether these takes are only a window of their stream."""
+    """Return whether these takes stop before the end of their stream."""
     return bool(takes) and not takes[-1].ended
 
 
 def each_record_once(
     takes: Sequence[Event], records: Sequence[Id], may_lose: float = 0, may_repeat: float = 0
 ) -> Anomaly | None:
-    """Does every record come in these takes as often as it is listed, but for so many?"""
+    """Return an anomaly if more records are lost or repeated in these takes than is allowed."""
     wanted = Counter(records)
     counts = Counter(each for each in ids_in(elements_of(takes)) if each in wanted)
     names = [take.name for take in takes]
@@ -140,7 +142,7 @@ def each_record_once(
 
 
 def same_steps(takes: Sequence[Event], slack: int = 0) -> Anomaly | None:
-    """Do all ranks take the same number of steps, give or take `slack`?"""
+    """Return an anomaly if the ranks' numbers of steps differ by more than `slack`."""
     by_rank: Counter[int | None] = Counter()
     for take in takes:
         by_rank[take.rank] += take.count
@@ -164,7 +166,7 @@ def _within_the_loss(
         takes, culprits, mark = got, surplus, "repeated" if is_old else "changed"
     elif len(lost := wanted - found) > allowed:
         anomaly = Anomaly("lost", f"lost {counted(len(lost), 'record')}")
-        anomaly.details.append(f"With option may_lose, {allowed:,} may go here.")
+        anomaly.details.append(f"Option may_lose allows {allowed:,} lost records here.")
         takes, culprits, mark = expected, lost, "lost"
     else:
         return None
@@ -182,20 +184,20 @@ def _window_within_the_loss(
 ) -> Anomaly | None:
     wanted, found = elements_of(expected), elements_of(got)
     problem = beyond_the_loss(ids_in(before), ids_in(wanted), ids_in(found), allowed)
-    if not problem and len(wanted) - len(found) > allowed:  # the restarted stream has ended
+    if not problem and len(wanted) - len(found) > allowed:  # The restarted stream has ended.
         problem = "lost", [*dict.fromkeys(ids_in(wanted[len(found) :]))]
     if not problem:
         return None
     kind, records = problem
     anomaly = Anomaly(kind, f"{kind} {counted(len(records), 'record')} or more")
-    if kind == "lost":  # some of those that are marked may only be waiting in a buffer
+    if kind == "lost":  # Some of the marked records may only be waiting in a buffer.
         anomaly.summary = f"lost more than {counted(allowed, 'record')}"
-        anomaly.details.append(f"With option may_lose, {allowed:,} may go here.")
+        anomaly.details.append(f"Option may_lose allows {allowed:,} lost records here.")
     takes, unmarked = expected if kind == "lost" else got, {*records}
     for place, element in zip(_places(takes), elements_of(takes), strict=True):
         if own := unmarked.intersection(ids_in([element])):
             anomaly.marks[place] = cast(Mark, kind)
-            unmarked -= own  # a later lap has these records too
+            unmarked -= own  # A later lap has these records too.
     return anomaly
 
 
@@ -206,7 +208,7 @@ def _jump(
     before: list[Frozen],
     records: set[int],
 ) -> Anomaly | None:
-    """One jump that explains how two windows differ, in elements or in the records inside them."""
+    """Return an anomaly if one jump over elements or records explains the whole difference."""
     wanted = elements_of(expected)
     fields = likely_id_fields([*before, *wanted], records)
     in_records = slip_between(*(records_in(side, fields, records) for side in (wanted, found)))
@@ -232,7 +234,7 @@ def _jump(
 def _mark_first_difference(
     anomaly: Anomaly, expected: Sequence[Event], got: Sequence[Event], found: list[Frozen]
 ) -> None:
-    """In a stream with laps, counting finds an element unmatched only in the window's last lap."""
+    """Mark where the streams first differ. If they cycle, counting marks only the last lap."""
     columns = zip(elements_of(expected), found, _places(expected), _places(got), strict=False)
     for due, came, *places in columns:
         if due != came:
@@ -248,7 +250,7 @@ def _places(takes: Sequence[Event]) -> list[tuple[str, int]]:
 def _classified(
     expected: list[Frozen], got: list[Frozen], before: list[Frozen], records: set[int]
 ) -> Anomaly:
-    """Name the difference by whole elements, or else by the records inside them."""
+    """Describe the difference in terms of whole elements, or else of the records in them."""
     fields = likely_id_fields([*before, *expected], records)
     ids = [records_in(stream, fields, records) for stream in (expected, got, before)]
     by_elements = _by_units(expected, got, before, "element")
@@ -268,7 +270,7 @@ def _classified(
 def _by_units(
     expected: Sequence[Frozen], got: Sequence[Frozen], before: Sequence[Frozen], unit: str
 ) -> Anomaly | None:
-    """None if new units took the place of expected ones, which is a change."""
+    """Describe what was lost or repeated. Return None if unknown values replaced expected ones."""
     missing, surplus = Counter(expected) - Counter(got), Counter(got) - Counter(expected)
     lost, again = counted(missing.total(), unit), counted(surplus.total(), unit)
     seen = surplus.keys() <= {*expected, *before}
@@ -287,7 +289,7 @@ def _by_units(
 
 
 def _old_in_place_of_new(expected: list[Frozen], got: list[Frozen], before: list[Frozen]) -> int:
-    """How many too many came, if the streams part where a new element was due and an old came."""
+    """Count the surplus elements, if the first wrong element is one that had come before."""
     seen = set(before)
     for due, came in zip(expected, got, strict=False):
         if due != came:

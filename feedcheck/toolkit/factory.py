@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Skip, calling
 from feedcheck.core.builds import building
-from feedcheck.core.exceptions import Outcome, Refused, exception_text
+from feedcheck.core.exceptions import FactoryRefused, Outcome, Refused, exception_text
 from feedcheck.core.phrases import shortened, unknown
 from feedcheck.core.subject import Options, Trial, signature_of
 from feedcheck.toolkit.grammar import GeneratedFactory
@@ -208,7 +208,8 @@ class Factory:
                 raise
             except Exception as error:
                 if empty or isinstance(error, ValueError):
-                    raise Refused(f"the factory refused: {exception_text(error)}") from error
+                    reason = f"the factory refused: {exception_text(error)}"
+                    raise FactoryRefused(reason) from error
                 raise
 
     def code(self, given: Mapping[str, Any], params: Mapping[str, Any]) -> str:
@@ -296,8 +297,10 @@ class FactorySubject(RecordedSubject[Options]):
             covering = factory.pairwise[:most]
             if len(factory.pairwise) > most:
                 self.not_reached(f"every pair of listed values, which takes over {most} settings")
-        wanted = {value: "" for params in covering for value in factory.listed_in(params)}
-        tried, problem, told, exemption = set(), "", False, None
+        wanted: dict[tuple[str, str], Refused | None] = {
+            value: None for params in covering for value in factory.listed_in(params)
+        }
+        tried, problem, told, exemption = set(), None, False, None
         for index, params in enumerate([*covering, *factory.spare_combinations()]):
             new = wanted.keys() & factory.listed_in(params)
             if repr(params) in tried or (index >= len(covering) and told and not new):
@@ -306,8 +309,8 @@ class FactorySubject(RecordedSubject[Options]):
             try:
                 size = size_for(params)
             except Refused as refusal:
-                problem = problem or str(refusal)
-                wanted |= {value: wanted[value] or str(refusal) for value in new}
+                problem = problem or refusal
+                wanted |= {value: wanted[value] or refusal for value in new}
                 if isinstance(refusal, TooLittle):  # A short stream may still show a fault.
                     yield params, refusal.size
                 continue
@@ -321,10 +324,10 @@ class FactorySubject(RecordedSubject[Options]):
         if not told:
             raise CannotJudge(
                 f"no case can tell whether the subject is right: {problem}\n{_FIX}", topic="cases"
-            )
+            ) from problem
         for (name, value), why in wanted.items():
             raise CannotJudge(
                 f"{name}={value} could not be judged: {why}\n"
                 "Fix the factory, or take that value out of the parameter's annotation.",
                 topic="cases",
-            )
+            ) from why

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
-# Every search tries the numbers below the first. No search reaches those above the second.
+# Every search tries smaller numbers anyway, and no search can afford larger ones.
 _SMALLEST, _LARGEST = 3, 2**20
 _MOST_NUMBERS = 24
 # A longer container holds data, not settings.
@@ -20,7 +20,7 @@ _OUR_SUBJECTS = ("feedcheck.fixtures", "feedcheck.reference")
 
 
 class OwnNumbers:
-    """Collects the constants of the code that runs in its block, and the attributes of objects."""
+    """A context manager that collects the integer constants of the code that runs in its block."""
 
     def __init__(self) -> None:
         self._own: list[int] = []
@@ -40,7 +40,7 @@ class OwnNumbers:
             sys.setprofile(None)
 
     def read_attributes(self, built: object) -> None:
-        """Those of `built`, of the objects that it holds, and of their classes."""
+        """Collect the integers in `built`, in the objects that it holds, and in their classes."""
         waiting, seen = deque([(built, 0)]), set[int]()
         while waiting and len(seen) < _MOST_OBJECTS:
             value, depth = waiting.popleft()
@@ -51,7 +51,7 @@ class OwnNumbers:
                 waiting.extend((part, depth + 1) for part in _parts(value))
 
     def found(self) -> list[int]:
-        """Attributes and the user's constants come before the constants of installed packages."""
+        """Return the numbers, with the constants of installed packages last."""
         numbers = dict.fromkeys(abs(n) for n in (*self._own, *self._of_libraries))
         return [n for n in numbers if _SMALLEST <= n <= _LARGEST][:_MOST_NUMBERS]
 
@@ -83,7 +83,7 @@ def _integers(values: Iterable[Any]) -> Iterator[int]:
 
 
 def _parts(value: Any) -> list[Any]:
-    """What the garbage collector sees in `value`, so that no attribute is looked up."""
+    """Return the objects in `value`. The garbage collector lists them without running any code."""
     kind = type(value)
     if issubclass(kind, ModuleType | FunctionType | FrameType | CodeType):
         return []

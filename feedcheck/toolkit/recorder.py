@@ -1,4 +1,4 @@
-"""Calling a subject, and writing each call down in a history as the code that repeats it."""
+"""Calling a subject, and recording each call together with the line of code that repeats it."""
 
 import contextlib
 import functools
@@ -24,7 +24,11 @@ _ANY_STREAM = Equality()
 
 
 class Recorder:
-    """With `rehearsal`, it goes on past exceptions and anomalies, so that a script is whole."""
+    """Builds the history of one case.
+
+    A `rehearsal` is the run from which a standalone script is written. It continues after
+    exceptions and failed checks, so that the script has every step.
+    """
 
     def __init__(
         self, equality: Equality = _ANY_STREAM, ignore: Sequence[str] = (), rehearsal: bool = False
@@ -34,20 +38,20 @@ class Recorder:
         self.rehearsal = rehearsal
         self.freeze = Freezer(ignore, keep_whole=equality.tolerance > 0)
         self.history = History(kinds=self.freeze.kinds)
-        # In a rehearsal: whether the subject has raised.
+        # A rehearsal sets this once the subject has raised.
         self.raised = False
         self._names: dict[str, int] = {}
         self._suffix = ""
 
     def name(self, stem: str) -> str:
-        """A variable that the history does not have yet."""
+        """Return a variable name that the history has not used yet."""
         stem += self._suffix
         count = self._names[stem] = self._names.get(stem, 0) + 1
         return stem if count == 1 else f"{stem}_{count}"
 
     @contextlib.contextmanager
     def naming(self, suffix: str) -> Iterator[None]:
-        """End the block's variables with `suffix`, so that those of parallel ranks stay apart."""
+        """Add `suffix` to the names of the block's variables, to keep parallel ranks apart."""
         self._suffix = suffix
         try:
             yield
@@ -55,7 +59,7 @@ class Recorder:
             self._suffix = ""
 
     def note(self, code: str, do: Action = "call", **fields: Any) -> Event:
-        """Add an event that calls no subject."""
+        """Record an event that does not call the subject."""
         self.history.events.append(event := Event(do, code, **fields))
         return event
 
@@ -73,10 +77,13 @@ class Recorder:
         what: str = "next()",
         **fields: Any,
     ) -> Event:
-        """Up to `count` elements of the iterator that `code` names. `keep` is usually `freeze`."""
+        """Read up to `count` elements from the iterator, which a script calls `code`.
+
+        `keep` turns an element into what the history stores. Without it, nothing is stored.
+        """
         code = f"{'take' if keep else 'skip'}({code}, {count})"
         with self.call(what, code, "take", **fields) as event:
-            # The hottest loop, so `keep_alive` is spelt out.
+            # This is the hottest loop, so the body of `keep_alive` is written inline.
             add, taken, ticks, now = event.elements.append, 0, activity.words, time.monotonic
             try:
                 while taken < count:
@@ -94,22 +101,34 @@ class Recorder:
         return event
 
     def stream(self, label: str, elements: Iterable[Any], code: str | None = None) -> Event:
-        """A life of its own, with elements that are at hand: by default, as a literal."""
+        """Record elements that were already read, as a timeline row of their own."""
         elements, life = list(elements), len(self.history.events)
         self.note("", "build", words=label, life=life)
         frozen = [self.freeze(element) for element in elements]
         fields = {"name": self.name(label), "life": life, "count": len(frozen), "ended": True}
         return self.note(code or repr(elements), "take", elements=frozen, **fields)
 
-    def require(self, anomaly: Anomaly | None, code: str, rank: int | None = None) -> None:
-        """Raise what a checker found, with the timeline of `rank` or of all. `code` checks too."""
+    def require(
+        self,
+        anomaly: Anomaly | None,
+        code: str,
+        rank: int | None = None,
+        compared: Sequence[Event] = (),
+    ) -> None:
+        """Raise a violation if there is an anomaly. `code` makes the same check in a script.
+
+        The timeline shows only `rank`, if given, and ends with the last of the `compared` takes.
+        """
         self.note(code, "check")
-        if anomaly and not self.rehearsal:
-            events = [
-                each for each in self.history.events if rank is None or each.rank in (None, rank)
-            ]
-            rows = timeline(events, anomaly)
-            raise Violation(anomaly.kind, anomaly.summary, anomaly.details, rows)
+        if not anomaly or self.rehearsal:
+            return
+        events = [each for each in self.history.events if rank is None or each.rank in (None, rank)]
+        identities = {id(take) for take in compared}
+        places = [index for index, event in enumerate(events) if id(event) in identities]
+        if places and len(places) == len(identities):
+            del events[places[-1] + 1 :]
+        rows = timeline(events, anomaly)
+        raise Violation(anomaly.kind, anomaly.summary, anomaly.details, rows, cause=anomaly.cause)
 
     def require_same(
         self,
@@ -119,11 +138,13 @@ class Recorder:
         details: Sequence[str] = (),
         code: str = "",
         restarts: int = 0,
+        cause: str = "",
     ) -> None:
-        """These takes must hold the same elements. `details` go with a failure."""
+        """Raise a violation, with `details` and `cause`, unless both sides have equal elements."""
         anomaly = same_stream(expected, got, self.equality, before, restarts)
         if anomaly:
             anomaly.details += details
+            anomaly.cause = cause
         earlier, *sides = (
             " + ".join(take.name for take in side) or "[]" for side in (before, expected, got)
         )
@@ -132,11 +153,15 @@ class Recorder:
             code = code or f"compare_windows({earlier}, {', '.join(sides)}, may_lose={loss})"
         elif loss:
             sides.append(f"may_lose={loss}")
-        self.require(anomaly, code or f"compare({', '.join(sides)})", got[0].rank)
+        code = code or f"compare({', '.join(sides)})"
+        self.require(anomaly, code, got[0].rank, [*expected, *got])
 
     @contextlib.contextmanager
     def may_raise(self, allowed: bool = True) -> Iterator[list[str]]:
-        """If the subject raises, leave the block and forget its events. Gives the exception."""
+        """Leave the block and drop its events if the subject raises in it.
+
+        The list that is yielded then holds the exception's text.
+        """
         errors: list[str] = []
         start, rehearsal = len(self.history.events), self.rehearsal
         self.rehearsal = rehearsal and not allowed
@@ -151,14 +176,14 @@ class Recorder:
             self.rehearsal = rehearsal
 
     def merge(self, other: "Recorder", environment: Mapping[str, str]) -> None:
-        """Add what a copy of this one went on to record in another process."""
+        """Append the events that a copy of this recorder added in another process."""
         self.history.merge(other.history, environment)
         self.raised |= other.raised
         self._names = Counter(self._names) | Counter(other._names)
 
     @contextlib.contextmanager
     def explaining(self) -> Iterator[None]:
-        """Give an exception of the subject the timeline that led to it."""
+        """If the subject raises in the block, attach the timeline of the calls that led there."""
         try:
             yield
         except Violation as violation:
@@ -168,7 +193,7 @@ class Recorder:
 
 
 class _Call:
-    """Not a generator, which would cost more than most calls of a quick subject do."""
+    """The context manager of one recorded call. A generator would be slower than most calls."""
 
     def __init__(self, what: str, recorder: Recorder, event: Event) -> None:
         self._calling, self._recorder, self._event = calling(what), recorder, event
@@ -213,7 +238,7 @@ class RecordedSubject(Subject[Options]):
 
     @contextlib.contextmanager
     def unrecorded(self, scratch: Recorder | None = None) -> Iterator[None]:
-        """What the block does is neither in the case's history nor sabotaged."""
+        """Run the block without sabotage, and keep its calls out of the case's history."""
         before = self.recorder, self.sabotaged
         self.recorder, self.sabotaged = scratch or Recorder(), False
         try:
@@ -228,7 +253,10 @@ class RecordedSubject(Subject[Options]):
         function: Callable[..., Any],
         calls: Sequence[Sequence[Any]],
     ) -> list[Any]:
-        """`function(subject, *call)` in a process each. A script gives them `environments`."""
+        """Run `function(subject, *call)` for each call, each in its own process of `group`.
+
+        A standalone script starts its processes with the variables in `environments`.
+        """
         twin = (type(self), require_address(self.trial), pickle.dumps(self.options), self.sabotaged)
         arguments = [(*twin, self.recorder, function, call) for call in calls]
         answers = group.each(self.trial.timeout, _in_process, arguments)
@@ -248,7 +276,7 @@ class RecordedSubject(Subject[Options]):
         return script_of(self, recorder.history, recorder.equality, recorder.ignore, **needs)
 
     def script_needs(self, case: Any) -> dict[str, Any]:
-        """What the recorded code relies on: the keywords of `program`."""
+        """Return the keyword arguments that `script_of` needs for this case's script."""
         return {}
 
 
@@ -256,7 +284,7 @@ class RecordedSubject(Subject[Options]):
 def _twin(
     kind: Callable[..., RecordedSubject[Any]], address: str, options: bytes
 ) -> RecordedSubject[Any]:
-    """The subject as another process has it, for all the cases that are sent there."""
+    """Load the subject in a child process, once for all the cases that are sent there."""
     return kind(load(address), pickle.loads(options), Trial())
 
 
@@ -278,7 +306,7 @@ def _in_process(
 
 
 def require_same_stream(expected: Iterable[Any], got: Iterable[Any]) -> None:
-    """Raise a violation, with a picture, unless two finite streams hold the same elements."""
+    """Raise a violation, with a timeline, unless two finite streams hold the same elements."""
     recorder = Recorder()
     wanted = recorder.stream("expected", expected, "...")
     recorder.equality = Equality({n for each in wanted.elements for n in integers_in(each)})

@@ -1,4 +1,4 @@
-"""The global random generators, of whichever libraries this process has loaded."""
+"""Seeding, saving and restoring the global random generators of Python, numpy and torch."""
 
 import random
 import sys
@@ -16,13 +16,13 @@ def seed_globals(seed: int) -> None:
 
 
 def cuda_in_use() -> Any:
-    """`torch.cuda` once something has started it, which we must not."""
+    """Return `torch.cuda` if CUDA is initialised. feedcheck never initialises CUDA itself."""
     cuda = sys.modules.get("torch.cuda")
     return cuda if cuda and cuda.is_initialized() else None
 
 
 class GlobalGenerators(NamedTuple):
-    """Their states at one moment."""
+    """The states that the global random generators had at one moment."""
 
     python: Any
     numpy: Any

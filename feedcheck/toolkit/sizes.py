@@ -1,4 +1,4 @@
-"""The sizes to try in any dimension: a ladder that doubles, and the subject's own numbers."""
+"""Choosing sizes to try: a ladder of sizes that double, and the numbers in the subject's code."""
 
 import time
 from collections.abc import Iterable, Iterator
@@ -6,14 +6,14 @@ from typing import Any
 
 from feedcheck.core import Subject
 
-# The share of a law's time that one dimension may take.
+# One dimension, such as the number of records, may take this share of a law's time.
 SHARE = 0.05
-# A high rung costs as much as all below it, so only the lower ones are tried three times.
+# A large size costs as much as all smaller ones together, so only small sizes get neighbours.
 _NEIGHBOURS_UP_TO = 512
 
 
 def near(numbers: Iterable[int]) -> set[int]:
-    """Each number, its neighbours and its double."""
+    """Return each number, the numbers on both sides of it, and its double."""
     return {size for n in numbers for size in (n - 1, n, n + 1, 2 * n) if size > 0}
 
 
@@ -26,7 +26,7 @@ def climb(
     most: int,
     share: float = SHARE,
 ) -> Iterator[int]:
-    """Sizes to try in `dimension`, for as long as the subject is cheap. The report has the largest.
+    """Yield sizes to try in `dimension` while time allows, and record the largest for the report.
 
     The ladder doubles up to `top`, and the sizes near `numbers` go up to `most`. The caller runs
     each size before it asks for the next, so the time between the two is what that size cost.
@@ -52,6 +52,6 @@ def climb(
 
 
 def lower(number: int, least: int = 0) -> list[int]:
-    """Smaller numbers for a shrinker, boldest first."""
+    """Return smaller numbers for a shrinker, from `least` up to `number - 1`."""
     distance = number - least
     return [number - (distance >> shift) for shift in range(max(distance, 0).bit_length())]

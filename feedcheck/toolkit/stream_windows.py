@@ -1,7 +1,7 @@
-"""Comparing windows of two streams that go on, perhaps round the same records for ever.
+"""Comparing parts of two streams that do not end, and that may cycle through their records.
 
-In such windows a lost record comes again a lap later, so counting records says little. These
-functions go by position instead. Standalone scripts copy them.
+In such a stream a lost record comes again one lap later, so counting records shows little. These
+functions compare positions instead. Standalone scripts copy them.
 """
 
 import itertools
@@ -13,7 +13,7 @@ T = TypeVar("T", bound=Hashable)
 
 
 def slip_between(expected: Sequence[T], got: Sequence[T]) -> tuple[int, int] | None:
-    """If one jump explains the difference: where it is, and its length.
+    """Return the position and length of a single jump that explains the difference, if any does.
 
     The length is positive if `got` skips items, and negative if it has items too many. Of the
     jumps that fit a stream with laps, the shortest is chosen.
@@ -32,7 +32,7 @@ def slip_between(expected: Sequence[T], got: Sequence[T]) -> tuple[int, int] | N
 def beyond_the_loss(
     before: Sequence[T], expected: Sequence[T], got: Sequence[T], allowed: int
 ) -> tuple[str, list[T]] | None:
-    """The records that were "lost" beyond `allowed`, or "repeated", if there certainly are any."""
+    """Return "lost" or "repeated" and the records at fault, unless `allowed` losses explain it."""
     if _skips_at_most(expected, got, allowed):
         return None
     if slip := slip_between(expected, got):
@@ -64,7 +64,7 @@ def beyond_the_loss(
 
 
 def _skips_at_most(expected: Sequence[T], got: Sequence[T], allowed: int) -> bool:
-    """Whether `got` is `expected` without up to so many items."""
+    """Return whether `got` is `expected` with at most `allowed` items left out."""
     matched = skipped = 0
     for item in expected:
         if matched == len(got):
@@ -77,7 +77,7 @@ def _skips_at_most(expected: Sequence[T], got: Sequence[T], allowed: int) -> boo
 
 
 def _runs(records: Sequence[T]) -> list[T]:
-    """A record that fills several places in a row, as a document's tokens do, counts once."""
+    """Collapse each record that fills several places in a row, as a document's tokens do."""
     return [record for record, _ in itertools.groupby(records)]
 
 

@@ -1,4 +1,4 @@
-"""A history as rows of cells, which the reports draw as text or as a picture."""
+"""Turning a history into rows of cells, which the reports draw as text or as a picture."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ from feedcheck.toolkit.history import Event
 from feedcheck.toolkit.record_ids import ids_in
 
 _COLUMNS = 10
-# In characters. With its label and its marks, a row then fits a terminal of 100 columns.
+# With these widths in characters, a row with its label fits a terminal of 100 columns.
 _ROW_WIDTH, _CELL_WIDTH = 66, 21
 _END, _SAVED, _RAISED = Cell("(end)", "gap"), Cell("| saved", "cut"), Cell("raised", "changed")
 _VERBS = {"reordered": "is out of order", "changed": "differs"}
@@ -22,18 +22,21 @@ _LOADED_AGAIN = Cell("(then loaded again)", "gap")
 
 @dataclass
 class _Stretch:
-    """What one life yielded from its build or a load on. Elements are shown only once chosen."""
+    """The elements that one loader yielded after it was built, or after a state was loaded."""
 
     label: str
     start: int = 0
     items: list[tuple[Frozen, Mark] | Cell] = field(default_factory=list)
-    # How many items came before the save that another life loaded.
+    # This many items came before the save whose state another loader was given.
     saved_at: int | None = None
     loaded: bool = False
 
 
 def timeline(events: Sequence[Event], anomaly: Anomaly | None = None) -> list[Row]:
-    """A row for each life, with a column for each position. With no anomaly, the last raised."""
+    """Return a row for each loader, with a column for each position in the stream.
+
+    Without an anomaly, the last event is drawn as the call that raised.
+    """
     if anomaly and not anomaly.marks:
         return _by_rank(events, anomaly)
     stretches = _stretches(events, anomaly.marks if anomaly else {}, raised=anomaly is None)
@@ -96,7 +99,7 @@ def _stretches(
             rows.append(each)
         elif each.loaded:
             rows.append(_Stretch(each.label, each.start, up_to_save))
-        else:  # it was read on past its save, to tell what a restart should yield
+        else:  # This loader was read past its save, to show what a restart should yield.
             rows += [
                 each,
                 _Stretch(each.label.replace("uninterrupted", "first run"), 0, up_to_save),
@@ -109,23 +112,26 @@ def _cell(item: tuple[Frozen, Mark] | Cell, label: Callable[[Frozen], str]) -> C
 
 
 def _row(stretch: _Stretch, first: int, room: int, label: Callable[[Frozen], str] = text_of) -> Row:
-    """The columns from `first` on. If that leaves some out, one more column says so."""
+    """Return the row's cells from column `first` on, with a note of how many are left out."""
     items, skipped = stretch.items, max(first - stretch.start, 0)
+    indent = 1 if first else 0  # The first column then holds an ellipsis.
     if stretch.start >= first + room:
-        return Row(stretch.label, [Cell("...", "gap")], room + bool(first))
+        return Row(stretch.label, [Cell("...", "gap")], room + indent)
     stop = first + room - stretch.start
-    stop += len(items) == stop + 1 and isinstance(items[-1], Cell)
-    shown = items[min(skipped, len(items) - (items[-1:] == [_SAVED])) : stop]
+    if len(items) == stop + 1 and isinstance(items[-1], Cell):
+        stop += 1
+    last_start = len(items) - 1 if items[-1:] == [_SAVED] else len(items)
+    shown = items[min(skipped, last_start) : stop]
     cells = [_cell(item, label) for item in shown]
     if hidden := sum(not isinstance(item, Cell) for item in items[stop:]):
         cells.append(Cell(f"({hidden:,} more)", "gap"))
     if skipped:
         return Row(stretch.label, [Cell("...", "gap"), *cells])
-    return Row(stretch.label, cells, stretch.start - first + bool(first))
+    return Row(stretch.label, cells, stretch.start - first + indent)
 
 
 def _by_rank(events: Sequence[Event], anomaly: Anomaly) -> list[Row]:
-    """The ids that each rank or epoch read, each row around its own first one that is at fault."""
+    """Return a row of ids for each rank or epoch, showing the row's first id that is at fault."""
     ids: dict[str, list[Id]] = {}
     marks = anomaly.records
     takes = [each for each in events if each.do == "take" and each.name]
