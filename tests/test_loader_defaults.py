@@ -42,6 +42,13 @@ def pads_with_zero(records):
         (epoch.own_splits, "epoch.once", "data_params=NAME", "unnoticed"),
         (epoch.SkipsBadRecords, "epoch.errors", "errors=skip", "lost without an exception"),
         (epoch_mutants.fills_from_the_test_set, "epoch.once", "padding=IDS", "unnoticed"),
+        (epoch.RepeatsPrompts, "epoch.once", "times=generations", "each read everything"),
+        (
+            lambda records: records * 2,
+            "epoch.once",
+            "endless=true",
+            "number of laps is not checked",
+        ),
         (pads_with_zero, "epoch.once", "padding=0", "not counted"),
         (padded_share, "partition.disjoint", "remainder=pad", "skews an evaluation"),
         (partition.even_share, "partition.cover", "remainder=drop", "skews an evaluation"),
@@ -56,6 +63,25 @@ def test_a_hint_that_names_an_option_says_what_it_gives_up(subject, law, option,
     assert result.status == "fail", result.reason
     hints = [line for line in result.violation.details if f"--set {option}" in line]
     assert hints and price in hints[0], explanation(result)
+
+
+def test_a_buffer_that_mixes_laps_fails_until_its_overlap_is_declared():
+    result = judged(epoch.buffer_across_laps, "epoch.once", endless=True)
+    assert any("--set overlap=N" in line for line in result.violation.details)
+
+
+@pytest.mark.parametrize(
+    ("subject", "options", "words"),
+    [
+        (epoch.Looping, {}, "--set endless=true"),
+        (epoch.Batches, {"endless": True}, "leave option endless out"),
+        (epoch.Batches, {"overlap": 4}, "--set endless=true"),
+        (epoch.RepeatsPrompts, {"times": "generation"}, "'generations'?"),
+    ],
+)
+def test_an_option_about_laps_that_does_not_fit_is_an_error(subject, options, words):
+    result = judged(subject, "epoch.once", **options)
+    assert result.status == "error" and words in result.reason
 
 
 def test_padding_is_not_taken_for_replicas():

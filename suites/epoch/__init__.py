@@ -19,6 +19,7 @@ contract = Contract(
         randomness.repeatable,
         randomness.seed,
         randomness.reshuffle,
+        randomness.tail,
         randomness.reach,
         randomness.noise,
     ],

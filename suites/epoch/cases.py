@@ -45,6 +45,17 @@ class Options(Struct, frozen=True):
     sampling: Sampling = "once"
     data_params: DataParams = ()
     trainer: TrainerName = "none"
+    endless: Annotated[
+        bool, Meta(description="Whether one pass holds several laps of the records, or never ends.")
+    ] = False
+    overlap: Annotated[
+        int,
+        Meta(ge=0, le=10_000, description="How many records may come in a neighbouring lap."),
+    ] = 0
+    times: Annotated[
+        Annotated[int, Meta(ge=1)] | Annotated[str, Meta(pattern=r"^[^\W\d]\w*$")],
+        Meta(description="How often each record comes in an epoch, or the parameter that says so."),
+    ] = 1
 
     def is_padding(self, id: Id) -> bool:
         return is_listed(id, self.padding)

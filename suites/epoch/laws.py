@@ -1,11 +1,12 @@
 """The laws about whole epochs."""
 
+from collections import Counter
 from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, law
-from feedcheck.suites.epoch import strategies
+from feedcheck.suites.epoch import left_out, strategies
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.strategies import loadings, needs_each_record_once
 from feedcheck.suites.epoch.subject import Reiterable, Unseen
@@ -44,11 +45,14 @@ def once(subject: Reiterable, case: Loading) -> None:
     takes = subject.passes(loader, case, min(case.passes, 3))
     for take in takes:
         _require_whole(subject, case, take, takes[0])
-    for _ in range(len(takes), case.passes):
+    for _ in range(3, case.passes):
         _require_whole(subject, case, subject.read_late(loader, case), takes[0])
+    # The overlap excuses a record that is missing from some laps, but not from all of them.
+    if subject.options.overlap and subject.options.remainder != "drop":
+        left_out.require_each_record_some_time(subject, case, "lost")
 
 
-@law("epoch.length", loadings())
+@law("epoch.length", loadings(applies=strategies.needs_passes))
 def length(subject: Reiterable, case: Loading) -> None:
     """len(), asked after set_epoch, is the number of elements in that pass."""
     loader = subject.build(case)
@@ -64,7 +68,7 @@ def length(subject: Reiterable, case: Loading) -> None:
         subject.recorder.require(None if is_right else wrong, check)
 
 
-@law("epoch.abandon", loadings(strategies.part_way, needs_each_record_once), needs=ONCE)
+@law("epoch.abandon", loadings(strategies.part_way, strategies.needs_whole_passes), needs=ONCE)
 def abandon(subject: Reiterable, case: Loading) -> None:
     """A pass that is dropped part-way leaves the next one whole."""
     first, loader = subject.first_pass(case), subject.build(case)
@@ -101,6 +105,11 @@ def errors(subject: Reiterable, case: Loading) -> None:
             may_lose += 1
         if subject.options.remainder == "drop":
             may_lose += widest_step([healthy])
+        may_lose += subject.options.overlap
+    elif subject.options.overlap:  # other records may be missing from this lap by right
+        if bad not in ids_in(healthy.elements):
+            raise SetAside("the bad record is not in the first lap")
+        truth, may_lose = [bad], 0
     anomaly = each_record_once([take], truth, may_lose, _ANY_NUMBER)
     if anomaly:
         anomaly.kind, anomaly.summary = "swallowed", f"no exception, and {anomaly.summary}"
@@ -130,21 +139,29 @@ def _require_as_long(subject: Reiterable, healthy: Event, take: Event, bad: int)
 def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event) -> None:
     options, truth = subject.options, subject.truth(case, first, take)
     if subject.sabotaged and take is not first:
-        take = replace(take, elements=take.elements[options.tail :])
+        take = replace(take, elements=take.elements[_batches_excused(subject, take) :])
     batches = widest_step([take, first]) * options.tail
     # With no batch at all, there is no telling how many records one would take.
     may_lose = (batches or _usual_batch(subject, case)) - 1 if options.remainder == "drop" else 0
     may_repeat = max(batches - 1, 0) if options.remainder == "pad" else 0
-    own = [each for each in truth if not options.is_padding(each)]
+    if options.endless:
+        # Laps are cut by counting, so each dropped or padded batch moves all later edges.
+        shifted = (may_lose + may_repeat) * (take.epoch + 1)
+        may_lose = may_repeat = shifted + options.overlap
+        if options.remainder == "pad" and take.ended and len(ids_in(take.elements)) <= shifted:
+            return
+    own = [each for each in truth if not options.is_padding(each)] * subject.times(case)
     has_unseen = bool(truth) and isinstance(truth[-1], Unseen)
     anomaly = each_record_once([take], own, may_lose, may_repeat)
     if anomaly:
         if not (options.id_field or subject.sabotaged):
             require_one_id_field([take], case.records or (), anomaly)
-        anomaly.summary += f" in epoch {take.epoch}"
+        anomaly.summary += f" in {'lap' if options.endless else 'epoch'} {take.epoch}"
         anomaly.records = {n: m for n, m in anomaly.records.items() if not isinstance(n, Unseen)}
         anomaly.details += _advice(subject, take, own, anomaly.kind, batches)
-        anomaly.details += repeat_hints([take], anomaly, {*own})
+        anomaly.details += _lap_hints(subject, case, take, own)
+        if subject.times(case) == 1:
+            anomaly.details += repeat_hints([take], anomaly, {*own})
         if case.records is None and has_unseen and anomaly.kind == "lost":
             anomaly.details.append(
                 f"loader.dataset has {len(truth):,} records. If only some are read on purpose, "
@@ -162,6 +179,43 @@ def _require_whole(subject: Reiterable, case: Loading, take: Event, first: Event
     # One pass of a loader that drops its tail is not the whole truth about its own data.
     if truth == case.records or options.remainder != "drop":
         require_only_padding(subject, [take], truth, lambda: _strangers_elsewhere(subject, case))
+
+
+def _batches_excused(subject: Reiterable, take: Event) -> int:
+    """Return a number of batches that is just too many for the options to excuse their loss."""
+    options = subject.options
+    return options.tail * (take.epoch + 1) + options.overlap if options.endless else options.tail
+
+
+def _lap_hints(subject: Reiterable, case: Loading, take: Event, truth: list[Id]) -> list[str]:
+    """Name the options endless, overlap and times where they would excuse this epoch."""
+    records, hints = {*truth}, []
+    ids = [each for each in ids_in(take.elements) if each in records]
+    counts = {*Counter(ids).values()}
+    if subject.options.endless and take.ended:
+        hints.append("The stream ended in this lap.")
+    elif subject.options.endless:
+        hints.append(
+            "If a shuffle buffer or several workers mix neighbouring laps, --set overlap=N, where "
+            "N is the number of records that they hold. Up to N records may then be missing from "
+            "each lap, or be repeated in it."
+        )
+    if subject.times(case) > 1:
+        return [f"With option times, each record must come {subject.times(case)} times.", *hints]
+    if {*ids} != records or len(counts) != 1 or (times := counts.pop()) == 1:
+        return hints
+    is_in_laps = {*ids[: len(records)]} == records
+    if is_in_laps and not subject.options.endless:
+        hints.append(
+            "If one pass holds several laps on purpose, --set endless=true. Each lap is then "
+            "judged as an epoch, and the number of laps is not checked."
+        )
+    name = next((name for name, value in case.params.items() if value == times), str(times))
+    hints.append(
+        f"If each record comes {times} times on purpose, --set times={name}. "
+        f"A loader whose {times} workers each read everything then passes too."
+    )
+    return hints
 
 
 def _strangers_elsewhere(subject: Reiterable, case: Loading) -> list[Id]:

@@ -1,5 +1,6 @@
 """The laws about seeds, shuffles and noise. The docs show why none fails by chance."""
 
+import functools
 import itertools
 import math
 from collections import Counter
@@ -9,10 +10,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Skip, TurnedOff, law
-from feedcheck.suites.epoch import shuffling, sources
+from feedcheck.suites.epoch import left_out, shuffling, sources
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.laws import ONCE
-from feedcheck.suites.epoch.strategies import each_value, loadings, needs_each_record_once
+from feedcheck.suites.epoch.strategies import (
+    each_value,
+    loadings,
+    needs_each_record_once,
+    with_one_left_over,
+)
 from feedcheck.suites.epoch.subject import Reiterable
 from feedcheck.toolkit import (
     Anomaly,
@@ -29,6 +35,7 @@ from feedcheck.toolkit import (
     run_of,
     set_epoch_hints,
     shortened,
+    widest_step,
 )
 
 _ENOUGH_RECORDS = 64
@@ -86,13 +93,26 @@ def _shuffles_in_full(subject: Reiterable) -> None:
         raise Skip("the factory takes no records, so it cannot be given few enough")
 
 
+def _drops_after_a_shuffle(subject: Reiterable) -> None:
+    if subject.options.remainder != "drop":
+        raise Skip(f"option remainder is {subject.options.remainder}, so no batch is dropped")
+    _reshuffles(subject)
+    needs_each_record_once(subject)
+
+
 def _has_noise(subject: Reiterable) -> None:
     if not subject.options.noise:
         raise Skip("option noise names no field")
 
 
 def _large(subject: Reiterable) -> Iterator[Loading]:
-    return each_value(subject, _ENOUGH_RECORDS)
+    for case in each_value(subject, _ENOUGH_RECORDS):
+        yield case
+        # A batch that each lap drops or pads would shift the laps, so that no two look alike.
+        if case.records and subject.options.endless and subject.options.remainder != "keep":
+            lap = subject.probe(functools.partial(subject.first_pass, case))
+            spare = len(case.records) % max(widest_step([lap] if lap else []), 1)
+            yield replace(case, records=run_of(len(case.records) - spare))
 
 
 def _small(subject: Reiterable) -> Iterator[Loading]:
@@ -133,9 +153,9 @@ def seed(subject: Reiterable, case: Loading) -> None:
     stuck = [0, 1, 2]
     for index, orders in enumerate(subject.orders(case, _SEEDS, 3, same_globals=True)):
         first = first or (orders if is_unshuffled else _long_enough(subject, case, orders))
-        if not (stuck := [e for e in stuck if orders[e] == first[e]]) or _is_control(
-            subject, index
-        ):
+        if not (
+            stuck := [e for e in stuck if e < len(orders) and orders[e] == first[e]]
+        ) or _is_control(subject, index):
             break
     wrong = None
     if stuck:
@@ -143,7 +163,7 @@ def seed(subject: Reiterable, case: Loading) -> None:
         if is_unshuffled:
             summary = "the factory takes a seed, but nothing that it yields depends on it"
         wrong = Anomaly("not-random", summary, [_shown(first[stuck[0]]), _IF_UNSHUFFLED])
-    same = "any(len({str(each[e]) for each in found}) == 1 for e in range(3))"
+    same = "any(len({*map(str, epoch)}) == 1 for epoch in zip(*found))"
     found = f"found = [orders(seed) for seed in range({_SEEDS})]"
     subject.recorder.require(wrong, f"{found}\n{exit_if(same, 'the seed does not matter')}")
 
@@ -157,7 +177,7 @@ def reshuffle(subject: Reiterable, case: Loading) -> None:
     for index, orders in enumerate(subject.orders(case, _SEEDS, 4)):
         if index == 0:
             _long_enough(subject, case, orders)
-        pairs = [(a, b) for a, b in pairs if orders[a] == orders[b]]
+        pairs = [(a, b) for a, b in pairs if b < len(orders) and orders[a] == orders[b]]
         if not pairs or _is_control(subject, index):
             break
     wrong = None
@@ -165,10 +185,27 @@ def reshuffle(subject: Reiterable, case: Loading) -> None:
         summary = "epochs {} and {} have one order, whatever the seed".format(*pairs[0])
         how = "Does the epoch reach the shuffle, also in workers that persist?"
         details = [_shown(orders[pairs[0][0]]), how, *set_epoch_hints(subject.options.trainer)]
+        if subject.options.endless:
+            summary = summary.replace("epochs", "laps")
+            details[1:] = ["Does the stream shuffle again, with another seed, when a lap ends?"]
         wrong = Anomaly("not-random", summary, [*details, _IF_FIXED])
-    same = "any(all(o[a] == o[b] for o in found) for a, b in itertools.combinations(range(4), 2))"
+    same = "any(a == b for a, b in itertools.combinations(zip(*found), 2))"
     found = f"found = [orders(seed) for seed in range({_SEEDS})]"
     subject.recorder.require(wrong, f"{found}\n{exit_if(same, 'two epochs have one order')}")
+
+
+@law(
+    "epoch.tail",
+    loadings(with_one_left_over, _drops_after_a_shuffle, sizes=_large, records=_LARGE),
+    needs=[*ONCE, "epoch.reshuffle"],
+)
+def tail(subject: Reiterable, case: Loading) -> None:
+    """A loader that shuffles and drops its last batch does not drop the same record in every
+    epoch.
+    """
+    if _is_unshuffled(subject, case):
+        raise SetAside("the loader does not seem to shuffle")
+    left_out.require_each_record_some_time(subject, case, "not-random")
 
 
 @law(
@@ -231,22 +268,19 @@ def _reach_by_quarters(subject: Reiterable, case: Loading, records: list[int]) -
 def noise(subject: Reiterable, case: Loading) -> None:
     """Random augmentation is not repeated between records, workers or epochs."""
     path, recorder = subject.options.noise, subject.recorder
-    read_ids, draws = IdReader(subject.options.id_field, recorder.history.kinds), list[Any]()
+    read_ids = IdReader(subject.options.id_field, recorder.history.kinds)
+    # The key is the epoch and the record, since a record that pads a batch may keep its noise.
+    by_record: dict[tuple[int, Id], Any] = {}
 
     def keep(element: Any) -> Any:
-        draws.append(_draws(element, path, ids := read_ids(element)))
+        ids = read_ids(element)
+        for record, draw in _paired(ids_in([ids]), _draws(element, path, ids)):
+            if subject.without_padding([record], case):
+                by_record[loader.epoch, record] = draw
         return ids
 
-    takes = subject.passes(subject.build(case, keep=keep), case, 3)
-    steps = iter(draws)
-    # By epoch and record: one that pads a batch may well bring its noise along.
-    by_record = {
-        (take.epoch, record): draw
-        for take in takes
-        for element in take.elements
-        for record, draw in _paired(ids_in([element]), next(steps))
-        if subject.without_padding([record], case)
-    }
+    loader = subject.build(case, keep=keep)
+    takes = subject.passes(loader, case, 3)
     if subject.sabotaged:
         by_record = {(e, n): by_record.get((0, n), draw) for (e, n), draw in by_record.items()}
     counts, limit = Counter(by_record.values()), _repeats_beyond_chance(len(by_record))
@@ -258,7 +292,10 @@ def noise(subject: Reiterable, case: Loading) -> None:
         how = "Is a generator seeded alike in every worker or epoch, or copied by a fork?"
         wrong = Anomaly("not-random", f"{counted(repeats, 'value')} of noise recur", [example, how])
     for take in takes:
-        take.code = f"[draws_in(each, {path!r}, len(take([each], 1)[0])) for each in iterator]"
+        part = (
+            f"itertools.islice(iterator, {take.count})" if subject.options.endless else "iterator"
+        )
+        take.code = f"[draws_in(each, {path!r}, len(take([each], 1)[0])) for each in {part}]"
     recorder.note(f"sum({' + '.join(take.name for take in takes)}, [])", name="draws")
     check = exit_if(f"len(draws) - len(set(draws)) >= {limit}", "noise recurs: {sorted(draws)}")
     recorder.require(wrong, check)

@@ -81,4 +81,6 @@ def _settings_and_seeds(subject: Reiterable, case: Loading) -> Iterator[tuple[Lo
 
 def _output(subject: Reiterable, case: Loading, seed: int) -> int:
     with subject.aside(case, seed, globals_seed=0, keep=Recorder().freeze) as loader:
+        if subject.options.endless:
+            return hash(tuple(loader.take(2 * len(case.records or ()) or 1_000, "start").elements))
         return hash(tuple(elements_of(subject.passes(loader, case, 2))))

@@ -1,6 +1,6 @@
 """What the epoch laws give a loader and read from it, in functions that scripts copy."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 
@@ -24,6 +24,28 @@ class OneBadRecord(list[int]):
 
     def __reduce__(self) -> Any:
         return OneBadRecord, ([*super().__iter__()], self.bad)
+
+
+def laps_of(
+    batches: Iterable[list[Any]], size: int, is_record: Callable[[Any], bool]
+) -> Iterator[list[list[Any]]]:
+    """Cut a stream into laps of `size` records each. A batch that spans two laps is split."""
+    lap: list[list[Any]] = []
+    count = 0
+    for batch in batches:
+        lap.append([])
+        for id in batch:
+            if is_record(id) and count == size:
+                yield lap
+                lap, count = [[]], 0
+            lap[-1].append(id)
+            if is_record(id):
+                count += 1
+        if count == size:
+            yield lap
+            lap, count = [], 0
+    if count:
+        yield lap
 
 
 def quarters_met(records: Sequence[Any], order: Sequence[Any]) -> set[tuple[int, int]]:

@@ -24,6 +24,7 @@ from feedcheck.toolkit import (
     lower,
     record_lists,
     run_of,
+    widest_step,
 )
 
 SWEPT_RECORDS = 128
@@ -55,7 +56,8 @@ def sized(subject: Reiterable, params: dict[str, Any], first: int = _ELEMENTS) -
         is_enough = take.count >= (wanted if subject.takes_records else 2)
         return "" if is_enough else f"a pass has {counted(take.count, 'element')}"
 
-    least = max(first, wanted)
+    # A lap must be much longer than the overlap, or the overlap would excuse any loss.
+    least = max(first, wanted, min(4 * subject.options.overlap, MOST_RECORDS - 2))
     try:
         if subject.takes_records:
             return enough_records(shortfall, least)
@@ -198,6 +200,27 @@ def bad_records(subject: Reiterable, case: Loading) -> Iterator[Loading]:
 def needs_records(subject: Reiterable) -> None:
     if not subject.takes_records:
         raise Skip("the factory takes no records, so none of them can be made to raise")
+
+
+def needs_passes(subject: Reiterable) -> None:
+    if subject.options.endless:
+        raise TurnedOff("option endless is true, so the stream has one pass")
+
+
+def needs_whole_passes(subject: Reiterable) -> None:
+    needs_passes(subject)
+    needs_each_record_once(subject)
+
+
+def with_one_left_over(subject: Reiterable, case: Loading) -> Iterator[Loading]:
+    """Yield the case with one record more than its whole batches hold."""
+    if case.records is None:
+        yield case
+    elif take := subject.probe(lambda: subject.first_pass(case)):
+        size = len({*subject.without_padding(ids_in(take.elements), case)})
+        if subject.options.endless:  # a lap is cut by counting, so its end shows no dropped batch
+            size = len(case.records) - len(case.records) % max(widest_step([take]), 1)
+        yield replace(case, records=run_of(size + 1))
 
 
 def needs_each_record_once(subject: Reiterable) -> None:

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.epoch import sources
 from feedcheck.suites.epoch.cases import Loading, Options
+from feedcheck.suites.epoch.laps import LapReader, distinct_ids
 from feedcheck.toolkit import (
     TRAINERS,
     Code,
@@ -31,6 +32,8 @@ from feedcheck.toolkit import (
     ids_in,
     literal,
     seed_globals,
+    signature_of,
+    unknown,
 )
 
 _STEPS_PER_RECORD, _SPARE_STEPS, _OWN_DATA_STEPS = 4, 1_000, 100_000
@@ -39,6 +42,7 @@ _CONTROLS = {
     "epoch.length": "len() was given one too many",
     "epoch.errors": "the pass ended at once, with no exception",
     "epoch.repeatable": "the other interpreter's order was reversed",
+    "epoch.tail": "one record was taken out of every pass",
     "epoch.noise": "every pass was given the noise of the first",
     **dict.fromkeys(("epoch.seed", "epoch.reshuffle", "epoch.reach"), _SAME_ORDER),
 }
@@ -62,7 +66,23 @@ class Reiterable(FactorySubject[Options]):
         self.extras_since: float | None = None
         self.combinations_tried: list[dict[str, Any]] = []
         self._loaders: list[Pipeline] = []
-        self._longest = 0
+        self._lap_readers: dict[Pipeline, LapReader] = {}
+        self.longest_pass = 0
+        if self.options.overlap and not self.options.endless:
+            raise CannotJudge("option overlap is about the laps of a stream: --set endless=true.")
+
+    def times(self, case: Loading) -> int:
+        """Return how often each record must come in an epoch."""
+        name = self.options.times
+        if isinstance(name, int):
+            return name
+        parameters = signature_of(self.target).parameters
+        if name not in parameters:
+            raise CannotJudge(f"option times: {unknown('parameter', name, parameters)}")
+        value = self.factory.arguments({}, case.params)[1].get(name, parameters[name].default)
+        if type(value) is not int or value < 1:
+            raise CannotJudge(f"option times names {name}, which is not a whole number from 1 up.")
+        return value
 
     def build(
         self,
@@ -105,17 +125,41 @@ class Reiterable(FactorySubject[Options]):
         """The rest of the current pass. The loader then stands at the start of the next."""
         limit = _OWN_DATA_STEPS
         if case.records is not None:
-            limit = _STEPS_PER_RECORD * len(case.records) + _SPARE_STEPS
-        take = loader.take(limit, f"epoch_{loader.epoch}")
-        if take.count == limit:
-            raise CannotJudge(
-                f"a pass has not ended after {limit:,} elements. Give the loader epochs, or judge "
-                "an endless one with the contracts resume, and partition with --set endless=true.",
-                topic="ending",
-            )
-        self._longest = max(self._longest, take.count)
-        loader.next_epoch()
+            limit = _STEPS_PER_RECORD * len(case.records) * self.times(case) + _SPARE_STEPS
+        if self.options.endless:
+            take = self._lap_reader(loader, case, limit).read()
+        else:
+            take = loader.take(limit, f"epoch_{loader.epoch}")
+            if take.count == limit:
+                raise CannotJudge(
+                    f"a pass has not ended after {limit:,} elements. If the stream holds several "
+                    "laps or never ends, --set endless=true. Each lap is then judged as an epoch, "
+                    "and a pass that never ends by mistake goes unnoticed.",
+                    topic="ending",
+                )
+            loader.next_epoch()
+        self.longest_pass = max(self.longest_pass, take.count)
         return take
+
+    def _lap_reader(self, loader: Pipeline, case: Loading, limit: int) -> LapReader:
+        records = {*(case.records or ())}
+
+        def is_record(id: Id) -> bool:
+            if isinstance(id, int) and records:
+                return id in records
+            return not (self.options.is_padding(id) or (isinstance(id, int) and id < 0))
+
+        def count_records() -> int:
+            with self.aside(case) as other:
+                return sum(map(is_record, distinct_ids(other, self.options.overlap, limit)))
+
+        if loader not in self._lap_readers:
+            size = len(records)
+            if case.records is None or self.options.remainder == "subset":
+                size = self.remember(("lap", case.records, case.params, case.seed), count_records)
+            size = max(size, 1) * self.times(case)
+            self._lap_readers[loader] = LapReader(loader, self.recorder, size, is_record, limit)
+        return self._lap_readers[loader]
 
     def read_late(self, loader: Pipeline, case: Loading) -> Event:
         """A pass beyond the required ones. A loader with a schedule may have only so many."""
@@ -138,12 +182,21 @@ class Reiterable(FactorySubject[Options]):
         return self.probe(lambda: self.remember(("numbers", case), find)) or []
 
     def passes(self, loader: Pipeline, case: Loading, count: int) -> list[Event]:
+        """Return `count` epochs. A stream with fewer laps than that gives the laps that it has."""
+        if self.options.endless:
+            laps = [self.read(loader, case) for _ in range(count)]
+            if self.recorder.raised or count == 1 or not laps[0].count:
+                return laps
+            if not laps[1].count:
+                raise Refused("the stream ends within one lap, so leave option endless out")
+            return [lap for lap in laps if lap.count]
         if hasattr(loader.built, "__next__") and not hasattr(loader.built, "__len__"):
             takes = [self.read(loader, case) for _ in range(2)]
             if takes[0].count and not takes[1].count:
                 raise CannotJudge(
                     f"the factory returned a {type(loader.built).__name__}, which can be read only "
-                    "once. Return the loader and not its iterator, or use the contract partition.",
+                    "once. Return the loader and not its iterator. If the stream holds several "
+                    "laps, --set endless=true.",
                     topic="ending",
                 )
             return [*takes, *(self.read(loader, case) for _ in range(count - 2))][:count]
@@ -165,7 +218,7 @@ class Reiterable(FactorySubject[Options]):
             self._close(loader)
             found = [self.without_padding(ids_in(take.elements), case) for take in takes]
             first = first or found[0]
-            yield [first] * epochs if self.sabotaged else found
+            yield [first] * len(found) if self.sabotaged else found
 
     def without_padding(self, ids: Sequence[Id], case: Loading) -> list[Id]:
         records = {*(case.records or ())}
@@ -241,7 +294,7 @@ class Reiterable(FactorySubject[Options]):
     def run(self, check: Callable[[Any, Any], None], case: Loading) -> None:
         if self.takes_records != (case.records is not None):
             raise Outdated("the case no longer fits the factory: only one of them has records")
-        self._longest = 0
+        self.longest_pass = 0
         try:
             check(self, case)
         except Violation:
@@ -249,7 +302,7 @@ class Reiterable(FactorySubject[Options]):
             raise
         finally:
             self._close()
-        if not (self._longest or self.rehearsal or self.trial.law == "epoch.errors"):
+        if not (self.longest_pass or self.rehearsal or self.trial.law == "epoch.errors"):
             raise NothingCompared("the loader yields nothing")
 
     def can_tell(self, case: Loading) -> bool:
@@ -257,7 +310,7 @@ class Reiterable(FactorySubject[Options]):
         if len(ids) < 2 and self.trial.law not in ("epoch.noise", "epoch.errors"):
             return False
         self.note_values(case.params)
-        self.coverage.longest_stream = max(self.coverage.longest_stream, self._longest)
+        self.coverage.longest_stream = max(self.coverage.longest_stream, self.longest_pass)
         epochs = {event.epoch for event in self.recorder.history.events if event.do == "take"}
         self.coverage.epochs = sorted({*self.coverage.epochs, *epochs})
         return True
@@ -284,6 +337,7 @@ class Reiterable(FactorySubject[Options]):
     def _close(self, *only: Pipeline) -> None:
         for loader in only or [*self._loaders]:
             self._loaders.remove(loader)
+            self._lap_readers.pop(loader, None)
             loader.close()
         if multiprocessing.active_children():  # workers that a reference cycle keeps alive
             gc.collect()
