@@ -1,4 +1,4 @@
-"""Packing documents end to end into rows, with the fields that keep them apart.
+"""Packs documents end to end into rows, with the fields that keep the documents apart.
 
 list(pack([[101, 102, 103], [104]], length=3))[1]
 # {"input_ids": [104, 0, 0], "position_ids": [0, 0, 0], "segment_ids": [1, 0, 0],
@@ -13,7 +13,7 @@ IGNORED = -100
 def pack(
     documents: Iterable[Sequence[int]], length: int, padding: int = 0
 ) -> Iterator[dict[str, list[int]]]:
-    """A document that does not fit goes on in the next row, as a piece of its own."""
+    """Yield rows of `length` tokens. A document that does not fit continues in the next row."""
     pieces: list[Sequence[int]] = []
     room = length
     for document in documents:
@@ -33,6 +33,6 @@ def row_of(pieces: Sequence[Sequence[int]], room: int, padding: int) -> dict[str
         "input_ids": [token for piece in pieces for token in piece] + [padding] * room,
         "position_ids": [index for piece in pieces for index in range(len(piece))] + [0] * room,
         "segment_ids": [n for n, piece in enumerate(pieces, 1) for _ in piece] + [0] * room,
-        # A model shifts these by one, and must not learn a piece's start from the piece before.
+        # Each piece's first label is masked, so that no document is predicted from the one before.
         "labels": [label for piece in pieces for label in (IGNORED, *piece[1:])] + [IGNORED] * room,
     }

@@ -35,6 +35,42 @@ def test_a_failure_that_no_option_excuses_names_none(subject):
     assert result_of(subject, "labels").violation.details == []
 
 
+@pytest.mark.parametrize(
+    ("subject", "law", "cause"),
+    [
+        (mutants.forgets_the_last_row, "tokens", "last-row"),
+        (mutants.loses_its_tail_in_one_setting, "tokens", "last-row"),
+        (mutants.tokens_in_sixteen_bits, "tokens", "16-bits"),
+        (mutants.pads_only_its_tokens, "length", "field"),
+        (mutants.offsets_of_one_document, "segments", "offsets"),
+        (mutants.mask_shows_its_padding, "segments", "mask"),
+        (mutants.labels_its_padding, "labels", "padding"),
+        (mutants.masks_every_label, "labels", "all-masked"),
+    ],
+)
+def test_the_required_cases_find_a_fault_and_its_cause(subject, law, cause):
+    assert result_of(subject, law).violation.cause == cause
+
+
+def test_the_control_misleads_the_packer_so_one_that_ignores_its_input_earns_no_pass():
+    def sorts_its_tokens(documents, length):
+        return pack([sorted(document) for document in documents], length)
+
+    result = result_of(sorts_its_tokens, "order")
+    assert result.status == "error" and "reversed" in result.reason
+
+
+def test_the_control_suits_a_packer_with_one_length_and_only_a_mask():
+    def packer(documents, length):
+        if length != 8:
+            raise ValueError("the model takes rows of 8 tokens")
+        for row in pack(documents, length):
+            mask = [min(each, 1) for each in row["segment_ids"]]
+            yield {"input_ids": row["input_ids"], "attention_mask": mask}
+
+    assert [result_of(packer, law).status for law in ("length", "segments")] == ["pass", "pass"]
+
+
 def test_fields_that_were_not_judged_are_named():
     def packer(documents, length):
         for row in pack(documents, length):
@@ -42,7 +78,7 @@ def test_fields_that_were_not_judged_are_named():
 
     result = result_of(packer, "tokens")
     assert result.status == "pass"
-    assert "were not judged: loss_weights, attention_mask." in result.notes[0]
+    assert "were not checked: loss_weights, attention_mask." in result.notes[0]
 
 
 @pytest.mark.parametrize(("rows_before", "status"), [(0, "pass"), (1, "fail")])

@@ -35,7 +35,7 @@ def run(arguments: Namespace) -> int:
     laws = [law for law in contract.laws if law in named or not named]
     subject = AuditSubject(arguments.folder, options, Trial())
     with _showing_progress() as subject.progress, contextlib.closing(subject):
-        versions = subject.run.lives[-1].leader.header.versions
+        versions = subject.run.attempts[-1].leader.header.versions
         if options.against:
             subject.reference  # noqa: B018 (a wrong reference is refused before any law is judged)
         results = [_result(subject, law, Policy(strict=arguments.strict)) for law in laws]
@@ -53,7 +53,7 @@ def run(arguments: Namespace) -> int:
 
 def _result(subject: AuditSubject, law: Law, policy: Policy) -> Result:
     subject.notes, subject.coverage = {}, Coverage()
-    found = Findings(versions=subject.run.lives[-1].leader.header.versions)
+    found = Findings(versions=subject.run.attempts[-1].leader.header.versions)
     try:
         subject.judge(law.check, None)
         # A log is read whole, and there is no code to sabotage.

@@ -1,1 +1,1 @@
-"""The log that `feedcheck.log` writes: a file of JSON lines for each life of each rank."""
+"""Writes and reads the log of `feedcheck.log`: one JSON Lines file per rank and attempt."""

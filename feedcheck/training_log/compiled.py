@@ -1,6 +1,6 @@
-"""Logging from a function that `torch.compile` is tracing, where no file can be written.
+"""Makes `feedcheck.log` work inside `torch.compile`, which cannot trace a write to a file.
 
-The call becomes an operator in the graph. This module is imported during the trace.
+The call becomes a custom operator in the graph. This module is imported during tracing.
 """
 
 import ast
@@ -28,7 +28,10 @@ def defer(tokens: bool, arguments: list[Any]) -> None:
 
 
 def _layout(value: Any, tensors: list[torch.Tensor]) -> str:
-    """An operator takes only tensors and constants, so each number is an index into `tensors`."""
+    """Return `value` as a Python literal in which each number or array is an index into `tensors`.
+
+    A custom operator accepts only tensors and constants, so the arguments are split in this way.
+    """
     if value is None or isinstance(value, str | bytes):
         return repr(value)
     if isinstance(value, dict):

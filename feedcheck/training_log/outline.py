@@ -1,29 +1,29 @@
-"""An audited run as plain data, from which reports make its table of restarts and its picture."""
+"""An audited run as plain data, from which the reports make a table of restarts and a chart."""
 
 from typing import Literal
 
 from msgspec import Struct
 
-# It is empty for the first life, and where restarts were not asked about.
+# The verdict is empty for the first attempt, and when `audit.restarts` did not run.
 RestartVerdict = Literal["", "confirmed", "lost data", "repeated data", "other data", "not judged"]
 
 
 class LifeOutline(Struct):
-    """A job from one start to its end. Each life but the first begins with a restart."""
+    """One attempt of a job, from its start to its exit. Each later attempt is a restart."""
 
     first_step: int
     last_step: int
     ranks: int
-    # The final model has not learnt from this life's steps from here on. None if it has from all.
+    # A later restart threw away this attempt's steps from here on. None means that all were kept.
     void_from: int | None = None
-    # How many steps of earlier work the restart threw away.
+    # This many steps of earlier attempts were thrown away when this attempt started.
     thrown_away: int = 0
     verdict: RestartVerdict = ""
     why: str = ""
 
 
 class Shares(Struct):
-    """Each source's share of the rows in some steps."""
+    """Each source's share of the rows in a range of steps."""
 
     first_step: int
     last_step: int
@@ -32,8 +32,8 @@ class Shares(Struct):
 
 class RunOutline(Struct):
     lives: list[LifeOutline]
-    # The distance from one step to the next.
+    # The step counter grows by this much in each step.
     stride: int = 1
-    # The first and the last step of each part that is missing from the log.
+    # Each gap is the first and the last step of a range that is missing from the log.
     gaps: list[tuple[int, int]] = []
     sources: list[Shares] = []

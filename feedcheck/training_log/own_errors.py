@@ -1,7 +1,7 @@
-"""Telling an error of the logging code from an exception that the job must see.
+"""Tells errors in the logging code from exceptions that the training job must receive.
 
-A signal handler runs in the middle of whatever code its signal interrupts. A job that raises from
-its SIGTERM handler, in order to save and leave, would lose that exception to a plain `except`.
+A signal handler runs inside whatever code its signal interrupts. Some jobs raise from their SIGTERM
+handler in order to save and exit, and a plain `except` here would swallow that exception.
 """
 
 import signal
@@ -9,7 +9,7 @@ import traceback
 from types import FrameType
 from typing import Any
 
-# What bad arguments, array libraries and files raise. Any other class is the job's own.
+# Bad arguments, array libraries and files raise these. Any other exception belongs to the job.
 _ORDINARY = (
     ArithmeticError,
     AssertionError,
@@ -25,7 +25,7 @@ _ORDINARY = (
 
 
 def is_own(error: BaseException) -> bool:
-    """Whether the logging code may swallow this exception."""
+    """Return whether the logging code caused this exception, and so may swallow it."""
     if not isinstance(error, _ORDINARY):
         return False
     handlers = {_code_of(signal.getsignal(number)) for number in signal.valid_signals()}
@@ -42,7 +42,10 @@ def _code_of(handler: Any) -> object:
 
 
 def _was_given_its_caller(frame: FrameType) -> bool:
-    """A handler is passed the frame that it interrupted. That finds one that has unset itself."""
+    """Return whether this frame got its caller's frame as an argument, as signal handlers do.
+
+    This recognises a handler that has already unregistered itself.
+    """
     values = [*frame.f_locals.values()]
     values += [each for value in values if type(value) is tuple for each in value]
     return any(isinstance(value, FrameType) and value is frame.f_back for value in values)

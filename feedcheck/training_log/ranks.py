@@ -1,11 +1,11 @@
-"""Which rank this process is. Only the standard library is imported, and nothing is started."""
+"""Finds this process's rank without importing a framework or starting its runtime."""
 
 import json
 import os
 import sys
 from typing import Any
 
-# Launchers nest, as torchrun does inside srun, so the innermost comes first.
+# Launchers can be nested, such as torchrun inside srun, so the innermost launcher comes first.
 _VARIABLES = [
     ("RANK", "WORLD_SIZE"),
     ("OMPI_COMM_WORLD_RANK", "OMPI_COMM_WORLD_SIZE"),
@@ -15,9 +15,9 @@ _VARIABLES = [
 
 
 def rank_and_size() -> tuple[int, int]:
-    """This process's rank and the number of ranks, which is 0 if the job was not told.
+    """Return this process's rank and the world size. The world size is 0 if it is unknown.
 
-    A process group that has started wins over environment variables.
+    An initialised process group takes priority over environment variables.
     """
     return _from_torch() or _from_jax() or _from_tf_config() or _from_variables() or (0, 0)
 
@@ -30,7 +30,7 @@ def _from_torch() -> tuple[int, int] | None:
 
 
 def _from_jax() -> tuple[int, int] | None:
-    """Asking JAX for the process index would start its backend, so that must be up already."""
+    """Return JAX's process index and count, but only if asking will not start JAX's backend."""
     bridge: Any = sys.modules.get("jax._src.xla_bridge")
     if bridge and bridge.backends_are_initialized() and bridge.process_count() > 1:
         return bridge.process_index(), bridge.process_count()
@@ -41,7 +41,7 @@ def _from_jax() -> tuple[int, int] | None:
 
 
 def _from_tf_config() -> tuple[int, int] | None:
-    """The chief and the workers train. Kubeflow sets `TF_CONFIG` only for TensorFlow's jobs."""
+    """Return the rank and the world size from `TF_CONFIG`, counting the chief and the workers."""
     if "RANK" in os.environ or not (text := os.environ.get("TF_CONFIG")):
         return None
     config = json.loads(text)

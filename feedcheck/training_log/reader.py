@@ -1,4 +1,4 @@
-"""Reading a log back, a line at a time. Formats 1 and 2 are read alike."""
+"""Reads a training log, one line at a time. The same code reads formats 1 and 2."""
 
 import contextlib
 import functools
@@ -27,16 +27,16 @@ class Header(Struct):
 
     format: int
     rank: Annotated[int, Meta(ge=0, lt=2**20)]
-    # 0 if the job was not told.
+    # This is 0 if the job did not know its world size.
     world_size: Annotated[int, Meta(ge=0, le=2**20)]
-    # In seconds since 1970, like each row's time.
+    # Times are in seconds since 1970, here and in each row.
     started: float
     host: str = ""
     program: str = ""
     versions: dict[str, str] = {}
-    # Whether the steps count this process's updates from 0, because the job gave no step.
+    # This is true if `record` numbered the steps itself, from 0 in each process.
     watched: bool = False
-    # The size of the dataset, if `record` saw a loader that has one.
+    # This is the size of the dataset, if `record` saw a loader with a length.
     records: int = 0
 
 
@@ -48,22 +48,22 @@ class LoggedRow(Struct, gc=False):
     time: float = 0.0
     epoch: _Whole | None = None
     source: str | list[str] | None = None
-    # If `every` is not 0, the ids are digests of content. See `tokens.Hashed`.
+    # If `every` is not 0, the ids are hashes of token rows. See `tokens.Hashed`.
     windows: list[_Id] = []
     every: _Whole = 0
 
 
 class Weights(Struct):
-    """A fingerprint of the model after a step's update. With no step, it is the life's first."""
+    """A fingerprint of the model's weights after step `after`, or at the start if that is None."""
 
     weights: str
     after: _Whole | None = None
-    # Whether the job was saving a checkpoint.
+    # This is true if the job was saving a checkpoint.
     save: bool = False
 
 
 class GaveUp(Struct):
-    """The last line of a file whose writer had to stop."""
+    """The last line of a log file when logging stopped because of an error."""
 
     error: str
 
@@ -77,7 +77,7 @@ _decode_row = msgspec.json.Decoder(LoggedRow).decode
 
 @dataclass(frozen=True)
 class LogFile:
-    """What one rank logged in one life."""
+    """The log file of one rank in one attempt."""
 
     path: Path
     header: Header
@@ -102,7 +102,7 @@ class LogFile:
 
 
 def log_paths(folder: Path) -> list[Path]:
-    """The log's files in the folder and below it, plain or gzipped."""
+    """Return the log files in this folder and its subfolders, plain or gzipped."""
     found = []
     for path in sorted(folder.rglob(f"[!.]*{SUFFIX}*")):
         if path.name.endswith((SUFFIX, f"{SUFFIX}.gz")):
@@ -113,14 +113,14 @@ def log_paths(folder: Path) -> list[Path]:
 
 
 def open_log(path: Path) -> LogFile | None:
-    """None for a file that ends in its header."""
+    """Read a log file's header. Return None if the file has no complete header."""
     for _, line in _lines(path):
         return LogFile(path, _header(path, line))
     return None
 
 
 def was_stopped(path: Path) -> bool:
-    """Whether the file's name says that its writer had to stop while the job went on."""
+    """Return whether the file's name says that logging stopped while training went on."""
     return STOPPED + SUFFIX in path.name
 
 
@@ -136,7 +136,7 @@ def _header(path: Path, line: bytes) -> Header:
 
 
 def _lines(path: Path) -> Iterator[tuple[int, bytes]]:
-    """Without a last one that was cut short, as a job that dies leaves it."""
+    """Yield a file's numbered lines, except a last line that a killed job left incomplete."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else open(path, "rb") as file:
             lines = iter(functools.partial(file.readline, MAX_LINE_BYTES), b"")
@@ -172,4 +172,4 @@ def _other_entry(place: str, line: bytes, error: Exception) -> Weights | GaveUp:
 
 
 def _damaged(place: str, error: Exception) -> CannotJudge:
-    return CannotJudge(f"{place}, is damaged: {error}. Copy the file again, or mend it.")
+    return CannotJudge(f"{place}, is damaged: {error}. Copy the file again, or repair it.")

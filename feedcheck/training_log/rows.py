@@ -1,4 +1,4 @@
-"""The arguments of `feedcheck.log` and `feedcheck.log_tokens`, as a row of plain values."""
+"""Converts the arguments of `feedcheck.log` and `feedcheck.log_tokens` to a row of the log."""
 
 import math
 import operator
@@ -15,10 +15,10 @@ Row = dict[str, Any]
 def row_of(
     data: Any, step: Any, epoch: Any = None, state: Any = None, source: Any = None, *, tokens: bool
 ) -> Row:
-    """A row has `step` and `ids`, and `epoch`, `state` and `source` if they were given.
+    """Return a row with `step` and `ids`, and with `epoch`, `state` and `source` if given.
 
-    For `tokens`, each id is a digest of a row's content, and `windows` and `every` are added.
-    `source` is one label, or a list that should have one for each id. Bad arguments raise.
+    With `tokens`, each id is the hash of a token row, and `windows` and `every` are added. `source`
+    is one label, or a list with one label for each id. Bad arguments raise an exception.
     """
     row: Row = {"step": _whole(step, "step")}
     row |= hash_rows(data)._asdict() if tokens else {"ids": _ids(data)}
@@ -34,14 +34,14 @@ def row_of(
 
 
 def _python(value: Any) -> Any:
-    """An array or a tensor of any framework, as lists of Python's numbers."""
+    """Convert an array or a tensor of any framework to lists of Python numbers."""
     if not hasattr(value, "tolist") and hasattr(value, "numpy"):
         value = value.numpy()
     return value.tolist() if hasattr(value, "tolist") else value
 
 
 def _whole(value: Any, name: str) -> int:
-    """Trainer's epoch is a float, which counts the part of it that is done."""
+    """Convert a step or an epoch to an int. Trainer's fractional epoch is rounded down."""
     value = _python(value)
     if isinstance(value, list) and len(value) == 1:
         value = value[0]
@@ -53,10 +53,10 @@ def _whole(value: Any, name: str) -> int:
 
 
 def _ids(value: Any) -> list[int | str]:
-    """Nested lists are flattened. A tuple inside them is one id, such as (shard, offset)."""
+    """Flatten nested lists of ids. A tuple inside them, such as (shard, offset), is one id."""
     value = _python(value)
     if isinstance(value, Iterator):
-        raise TypeError("ids must be a list: reading an iterator would take them from the job")
+        raise TypeError("ids must be a list, because logging an iterator would use it up")
     if isinstance(value, str | bytes | Mapping) or not isinstance(value, Collection):
         return [_id(value)]
     if {*map(type, value)} == {int} and min(value) >= -(2**63) and max(value) < 2**63:
@@ -78,7 +78,7 @@ def _id(value: Any) -> int | str:
     if not hasattr(value, "__index__"):
         raise TypeError(f"ids must be whole numbers or strings, not {value!r:.60}")
     number = operator.index(value)
-    # A database would round a larger one.
+    # DuckDB would round an integer of more than 64 bits, so such an id is stored as text.
     return int(number) if -(2**63) <= number < 2**63 else str(number)
 
 

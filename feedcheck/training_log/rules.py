@@ -1,4 +1,4 @@
-"""The rules by which `job` and `audit` both count what a model has learnt from. They are pure."""
+"""Pure rules that `job` and `audit` share for counting the data that a model was trained on."""
 
 import math
 from collections.abc import Hashable, Mapping, Sequence
@@ -8,10 +8,11 @@ Remainder = Literal["auto", "keep", "drop", "pad"]
 
 
 def void_from(first_steps: Sequence[float]) -> list[float]:
-    """For each life of one rank, oldest first: the step from which restarts have undone its work.
+    """Given each attempt's first step, return the step from which its work was thrown away.
 
-    A life whose first step is s goes on from a checkpoint of step s, so the model keeps nothing
-    that earlier lives did from step s on. Give `math.inf` for a life that logged nothing.
+    Attempts come oldest first. An attempt that begins at step s has loaded a checkpoint of step s,
+    so the model keeps nothing that earlier attempts did from step s on. Pass `math.inf` for an
+    attempt that logged nothing.
     """
     bounds, bound = [], math.inf
     for first in reversed(first_steps):
@@ -27,12 +28,15 @@ class Allowance(NamedTuple):
     repeated: int
 
     def covers(self, lost: int, repeated: int) -> bool:
-        """An epoch's last step is dropped or padded, never both: both mean other records."""
+        """Return whether these counts are allowed. A last step is dropped or padded, never both."""
         return lost <= self.lost and repeated <= self.repeated and not (lost and repeated)
 
 
 def allowance(remainder: Remainder, widest_step: int) -> Allowance:
-    """`widest_step` is the most records that one step has, on all ranks together."""
+    """Return how many records an epoch may lose or repeat under option `remainder`.
+
+    `widest_step` is the largest number of records in one step, on all ranks together.
+    """
     less_than_a_step = max(widest_step - 1, 0)
     return Allowance(
         lost=less_than_a_step if remainder in ("auto", "drop") else 0,
@@ -41,10 +45,10 @@ def allowance(remainder: Remainder, widest_step: int) -> Allowance:
 
 
 def replica_groups(data: Mapping[int, Hashable], replicas: int) -> list[list[int]] | None:
-    """The groups of `replicas` ranks that read the same data, which is given by rank.
+    """Split the ranks into groups of `replicas` that read the same data, given by rank.
 
-    None means that the ranks cannot be grouped so, because some members disagree. Twice as many
-    ranks with the same data make two groups, whose records then count as repeated.
+    Return None if the ranks do not form whole groups. If twice `replicas` ranks read the same data,
+    they form two groups, and their records later count as repeated.
     """
     alike: dict[Hashable, list[int]] = {}
     for rank in sorted(data):

@@ -1,7 +1,7 @@
-"""Hashes that stand for rows of tokens in the log, which never holds the tokens themselves.
+"""Hashes rows of tokens for the log, which never holds the tokens themselves.
 
-Each row gets an id. A few windows of 32 tokens get a hash too. Windows are chosen by their content
-alone, so the same text gives the same hashes however it is packed into rows.
+Each row gets a hash as its id. A small sample of its 32-token windows is hashed too. Windows are
+sampled by their content alone, so a text gives the same hashes however it is packed into rows.
 """
 
 import functools
@@ -21,12 +21,12 @@ _INVERSE = pow(_BASE, -1, 1 << 64)
 class Hashed(NamedTuple):
     ids: list[int]
     windows: list[int]
-    # About one window in so many was kept.
+    # About one in this many windows was kept.
     every: int
 
 
 def hash_rows(rows: Any) -> Hashed:
-    """`rows` is an array or a tensor of any shape, whose last axis is a row, or lists of tokens."""
+    """Hash each row of `rows`: nested lists, or an array or tensor with rows on its last axis."""
     if hasattr(rows, "detach") and "numpy" in sys.modules:
         rows = rows.numpy(force=True)
     if hasattr(rows, "__array__") and "numpy" in sys.modules:
@@ -37,12 +37,12 @@ def hash_rows(rows: Any) -> Hashed:
 
 
 def _every(windows: int) -> int:
-    """A small batch keeps more of its windows, so that each step has some."""
+    """Return N, to keep one in N windows. N is lower for a small batch, so that some are kept."""
     return min(_SPARSEST, 1 << max((windows // _FEWEST_WINDOWS).bit_length() - 1, 0))
 
 
 def _hash_array(rows: Any) -> Hashed:
-    """The same sums as in `_hash_lists`. Unsigned integers wrap around, as the mask does there."""
+    """Compute the same hashes as `_hash_lists` with numpy, whose uint64 wraps around at 2**64."""
     length, every = rows.shape[1], _every(len(rows) * max(rows.shape[1] - WINDOW + 1, 0))
     forward, back = _power_arrays(length.bit_length())
     numpy = sys.modules["numpy"]
@@ -87,7 +87,7 @@ def _as_lists(value: Any) -> list[list[int]]:
 
 @functools.cache
 def _powers(bits: int) -> tuple[list[int], list[int]]:
-    """The base to the powers 1, 2, 3 and so on, and to the powers 0, -1, -2 and so on."""
+    """Return the base to the powers 1, 2, 3, ..., and to the powers 0, -1, -2, ..., mod 2**64."""
 
     def series(first: int, factor: int) -> list[int]:
         factors = itertools.repeat(factor, 1 << bits)

@@ -1,4 +1,4 @@
-"""Appending rows from inside a training job. Only the standard library is imported."""
+"""Writes the log from inside a training job. This module imports only the standard library."""
 
 import contextlib
 import json
@@ -16,28 +16,29 @@ from feedcheck.training_log.rows import Row, row_of
 
 FORMAT = 2
 SUFFIX = ".feedcheck.jsonl"
-# A file gets this in front of its suffix when it could not be written to its end.
+# This is added to a file's name, before the suffix, if logging stops early.
 STOPPED = ".stopped"
 LOG_VARIABLE = "FEEDCHECK_LOG"
 _SYNC_SECONDS = 5.0
-# By module: the package whose version a log names.
+# This maps a module to the package whose version the log's header records.
 _PACKAGES = {name: name for name in ("torch", "lightning", "transformers", "accelerate", "keras")}
 _PACKAGES["pytorch_lightning"] = "pytorch-lightning"
 _encode = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
 class Writer:
-    """The one file of this process. After an error it stays off, and the file says so."""
+    """Writes this process's log file. After an error, logging stops and the file is marked."""
 
     def __init__(self, folder: str) -> None:
         self.folder, self.process = folder, os.getpid()
         self.is_off = False
-        # The last step that the job has logged itself.
+        # This is the last step that the job logged with its own call of `feedcheck.log`.
         self.last_step: int | None = None
-        # What the header says of rows that `record` saw, and the weights that the job began with.
+        # These hold the header fields that `record` adds, and the fingerprints of the starting
+        # weights.
         self._watched: Row = {}
         self._first_weights: list[Row] = []
-        # It is reentrant because a signal handler may log or save.
+        # The lock is reentrant because a signal handler may log or save.
         self._lock = threading.RLock()
         self._file: int | None = None
         self._path, self._size = "", 0
@@ -62,7 +63,7 @@ class Writer:
                 self.append(row | {"time": _now()})
 
     def add_weights(self, fingerprint: str, after: int | None, *, is_save: bool) -> None:
-        """`after` is the step of the last update, or None before the first."""
+        """Log a fingerprint of the weights after step `after`, or at the start if that is None."""
         if self.is_off:
             return
         line = {"weights": fingerprint, "after": after, "save": is_save}
@@ -74,7 +75,7 @@ class Writer:
 
     @contextlib.contextmanager
     def guarded(self) -> Iterator[None]:
-        """An error inside turns the log off. An exception of the job's own goes through."""
+        """Stop logging if the block has an error. The job's own exceptions pass through."""
         try:
             yield
         except Exception as error:
@@ -97,7 +98,7 @@ class Writer:
                     timer.start()
 
     def sync(self) -> None:
-        """Put what has been written on the disk, where it survives the loss of this node."""
+        """Flush the log file to disk, so that it survives the loss of this node."""
         self._is_sync_due = False
         if self._file is not None:
             with _ignoring_own_errors():  # Some mounted buckets have no fsync.
@@ -117,7 +118,7 @@ class Writer:
             return self._file
 
     def _drop_watched_rows(self) -> None:
-        """A job may first call `log` after its first backward pass. Its own rows are better."""
+        """Delete the rows that `record` wrote, because the job has begun to log its own."""
         with self._lock:
             if self._watched and self._file is not None:
                 os.close(self._file)
@@ -125,19 +126,19 @@ class Writer:
                 self._file, self._size, self._watched = None, 0, {}
 
     def _check_sources(self, row: Row) -> None:
-        """The ids are worth keeping even if their labels do not fit."""
+        """Drop a row's source labels, and warn once, if their number differs from that of ids."""
         labels = row.get("source")
         if isinstance(labels, list) and len(labels) != len(row["ids"]):
             del row["source"]
             if not self._has_warned_of_sources:
                 self._has_warned_of_sources = True
                 _warn(
-                    f"feedcheck got {len(labels)} sources for {len(row['ids'])} rows, and leaves "
-                    "such sources out of the log. Pass one label, or one for each row."
+                    f"feedcheck got {len(labels)} sources for {len(row['ids'])} rows, and will not "
+                    "log these sources. Pass one label for the batch, or one for each row."
                 )
 
     def give_up(self, cause: str) -> None:
-        """For good, since a log with a hole in it would look like lost data."""
+        """Stop logging permanently, because a log with a hole would look like lost data."""
         with self._lock:
             if self.is_off:
                 return
@@ -145,7 +146,7 @@ class Writer:
             with _ignoring_own_errors():
                 self._open()
             if self._file is not None:
-                # A full disk has no room for another line, but it lets a file be renamed.
+                # A full disk has no room for another line, but a file can still be renamed.
                 with _ignoring_own_errors():
                     os.rename(self._path + SUFFIX, self._path + STOPPED + SUFFIX)
                 with _ignoring_own_errors():
@@ -160,16 +161,16 @@ _diversions: list[Callable[[Row], None]] = []
 
 
 def divert(callback: Callable[[Row], None]) -> None:
-    """From now on `log` and `log_tokens` write nothing, and call `callback(row)`.
+    """Make `log` and `log_tokens` call `callback(row)` instead of writing to a file.
 
-    The row is that of `rows.row_of`, or `{"error": cause}` for bad arguments. What the callback
-    raises reaches the job.
+    The row comes from `rows.row_of`, or is `{"error": cause}` if the arguments were bad. An
+    exception from the callback reaches the job.
     """
     _diversions[:] = [callback]
 
 
 def writer_for(folder: str) -> Writer:
-    """Threads share one, and a forked process gets its own."""
+    """Return this process's writer. Threads share a writer, and a forked process gets its own."""
     key = folder, os.getpid()
     return _writers.get(key) or _writers.setdefault(key, Writer(folder))
 
@@ -207,7 +208,7 @@ def _now() -> float:
 
 
 def versions() -> dict[str, str]:
-    """Of the frameworks that the job has imported."""
+    """Return the versions of the training frameworks that the job has imported."""
     found = {p: getattr(sys.modules.get(m), "__version__", "") for m, p in _PACKAGES.items()}
     return {name: str(version) for name, version in found.items() if version}
 
@@ -234,7 +235,7 @@ def _ignoring_own_errors() -> Iterator[None]:
 
 
 def _warn(message: str) -> None:
-    """The job may have made errors of warnings, and its stderr may be on the disk that is full."""
+    """Warn without ever raising, even if warnings are errors or stderr is on a full disk."""
     with _ignoring_own_errors():
         try:
             warnings.warn(message, RuntimeWarning, stacklevel=2)

@@ -1,4 +1,4 @@
-"""The log of a real run shows that its model learnt from each record once, across its restarts."""
+"""The `audit` contract: checks in a real run's log that no restart lost or repeated data."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.audit import laws, record_laws

@@ -1,4 +1,4 @@
-"""A log is read whole, so each law has one case."""
+"""The single case of every audit law, which is the whole log."""
 
 from typing import Any
 

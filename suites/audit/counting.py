@@ -1,14 +1,14 @@
-"""Counting each epoch's different ids, which is most of an audit's work."""
+"""Counts the distinct ids in each epoch, which is most of an audit's work."""
 
 from typing import NamedTuple
 
 from feedcheck.suites.audit.database import Database
 
-# Each thread keeps its own bitmaps, outside DuckDB's limit on memory.
+# Bitmaps are limited in size because each thread keeps its own, outside DuckDB's memory limit.
 _MOST_BITS = 1 << 29
 
 
-class Count(NamedTuple):
+class EpochCount(NamedTuple):
     epoch: int
     first_step: int
     last_step: int
@@ -16,8 +16,8 @@ class Count(NamedTuple):
     different: int
 
 
-def count_ids(db: Database, table: str) -> tuple[list[Count], int]:
-    """Each epoch's count, in order, and the number of different ids in them all."""
+def count_ids(db: Database, table: str) -> tuple[list[EpochCount], int]:
+    """Return the counts of each epoch, in order, and the number of distinct ids in the run."""
     spans = db.run(
         f"""SELECT epoch, min(step), max(step), count(*), min(id), max(id) FROM {table}
         GROUP BY epoch ORDER BY epoch"""
@@ -30,11 +30,11 @@ def count_ids(db: Database, table: str) -> tuple[list[Count], int]:
         different, known = _by_bitmaps(db, table, lowest, highest)
     else:
         different, known = _by_hashing(db, table, [span[0] for span in spans])
-    return [Count._make((*span[:4], different[span[0]])) for span in spans], known
+    return [EpochCount._make((*span[:4], different[span[0]])) for span in spans], known
 
 
 def _by_bitmaps(db: Database, table: str, lowest: int, highest: int) -> tuple[dict[int, int], int]:
-    """Indices into a dataset lie close together, so each epoch can have a bit for each."""
+    """Count distinct ids with one bitmap per epoch, which suits dense dataset indices."""
     rows = db.run(
         f"""WITH maps AS MATERIALIZED (
             SELECT epoch, bitstring_agg(id, {lowest}::BIGINT, {highest}::BIGINT) bits
@@ -45,10 +45,10 @@ def _by_bitmaps(db: Database, table: str, lowest: int, highest: int) -> tuple[di
 
 
 def _by_hashing(db: Database, table: str, epochs: list[int]) -> tuple[dict[int, int], int]:
-    """One pass serves a block of 64 epochs: each id gets a bit for each epoch that has it."""
+    """Count distinct ids of any kind, giving each id a bit mask for each block of 64 epochs."""
     bits = sorted({epoch % 64 for epoch in epochs})
     counts = "".join(f", sum((mask >> {bit}) & 1)" for bit in bits)
-    # A key that is a constant costs DuckDB nothing.
+    # DuckDB groups faster by a constant, which is enough if all epochs are in one block.
     only = epochs[0] // 64
     block = f"{only}::BIGINT" if epochs[-1] // 64 == only else "epoch >> 6"
     blocks = db.run(

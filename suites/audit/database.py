@@ -1,4 +1,4 @@
-"""A temporary DuckDB database whose queries can be interrupted. Only this module imports DuckDB."""
+"""A temporary DuckDB database whose queries can be interrupted with Ctrl-C."""
 
 import concurrent.futures
 import shutil
@@ -12,9 +12,9 @@ import msgspec
 
 from feedcheck.core import CannotJudge
 
-# Beyond this, DuckDB spills to disk.
+# DuckDB spills to disk when it needs more memory than this.
 _MEMORY = "500MB"
-# Each thread needs buffers of its own within that memory.
+# Threads are limited because each needs its own buffers within that memory.
 _MOST_THREADS = 4
 _TICK_SECONDS = 0.2
 NEEDS_ROOM = "Set TMPDIR to a disk with room for five times the log."
@@ -53,7 +53,7 @@ class Database:
         self._progress(what)
 
     def run(self, query: str) -> list[Any]:
-        """The query runs on another thread, so that this one stays free to take Ctrl-C."""
+        """Run a query on a worker thread, so that this thread can show progress and be stopped."""
         future = self._worker.submit(lambda: self._connection.execute(query).fetchall())
         try:
             while not concurrent.futures.wait([future], _TICK_SECONDS).done:
@@ -71,7 +71,7 @@ class Database:
         return self.run(query)[0][0]
 
     def put(self, table: str, columns: dict[str, str], rows: Iterable[Sequence[Any]]) -> None:
-        """Make a table of these rows. DuckDB reads a file far faster than it takes parameters."""
+        """Create a table from these rows, through a file, which is faster than parameters."""
         path = self.folder / "rows.jsonl"
         records = [dict(zip(columns, row, strict=True)) for row in rows]
         path.write_bytes(msgspec.json.Encoder().encode_lines(records))
@@ -79,6 +79,6 @@ class Database:
 
 
 def json_lines(path: Path, columns: dict[str, str]) -> str:
-    """SQL that reads a file which this process has written."""
+    """Return SQL that reads a JSON Lines file which this process has written."""
     quoted = str(path).replace("'", "''")
     return f"read_json('{quoted}', format = 'newline_delimited', columns = {columns!r})"

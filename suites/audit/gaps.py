@@ -1,39 +1,44 @@
-"""What is missing from the log. A gap in the log is not a loss of data."""
+"""Finds the ranks and steps that are missing from a log. A gap is not evidence of lost data."""
 
 import itertools
 import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from feedcheck.suites.audit.lineage import Life
+from feedcheck.suites.audit.attempts import Attempt
 from feedcheck.suites.audit.loading import File
-from feedcheck.suites.audit.run import Run
+from feedcheck.suites.audit.run import LoggedRun
 from feedcheck.toolkit import shortened
 
-# When a job is killed, some ranks are this many steps ahead of others.
+# When a job is killed, some ranks may be this many steps ahead of others.
 _RAGGED_STEPS = 2
 _MISSING_STEPS = """
 WITH steps AS (
-    SELECT life, step, lead(first_epoch) OVER (ORDER BY step) > last_epoch ends_epoch FROM timeline
+    SELECT attempt, step, lead(first_epoch) OVER (ORDER BY step) > last_epoch ends_epoch
+    FROM timeline
 ), short AS (
-    SELECT file, life FROM done JOIN (SELECT life, count(*) steps FROM timeline GROUP BY life)
-    USING (life) WHERE is_kept GROUP BY file, life HAVING count(*) < any_value(steps)
+    SELECT file, attempt FROM done
+    JOIN (SELECT attempt, count(*) steps FROM timeline GROUP BY attempt)
+    USING (attempt) WHERE is_kept GROUP BY file, attempt HAVING count(*) < any_value(steps)
 )
-SELECT life, file, min(step), max(step), count(*), count(*) FILTER (ends_epoch)
-FROM short JOIN steps USING (life) ANTI JOIN done USING (file, step) GROUP BY life, file
+SELECT attempt, file, min(step), max(step), count(*), count(*) FILTER (ends_epoch)
+FROM short JOIN steps USING (attempt) ANTI JOIN done USING (file, step) GROUP BY attempt, file
 """
 
 
 @dataclass(frozen=True)
 class Gap:
+    """A range of steps that some ranks did not log."""
+
     ranks: list[int]
     first: int
-    # Infinite if nothing says how far the job went on.
+    # This is infinite if the log does not show how far the job went on.
     last: float
-    # How many of the steps in between are missing.
+    # This many steps between `first` and `last` are missing.
     steps: float
     cause: str = ""
-    # Whether a whole log may look like this, as when a rank has one batch fewer in each epoch.
+    # This is true if a complete log can have such a gap, as when a rank has one batch fewer per
+    # epoch.
     is_ordinary: bool = False
 
     def __str__(self) -> str:
@@ -47,17 +52,17 @@ class Gap:
         return f"{ranks}, {steps}: {self.cause}"
 
 
-def gaps_in(run: Run) -> list[Gap]:
-    """Only those in steps that the final model has learnt from."""
+def gaps_in(run: LoggedRun) -> list[Gap]:
+    """Return the gaps in the steps that the final model was trained on."""
     gaps = [*_short_files(run)]
-    for life in run.chain:
-        gaps += _missing_ranks(run, life)
-    for life, following in itertools.pairwise(run.chain):
-        if following.first > life.last + run.stride:
-            first, last = life.last + run.stride, following.first - 1
-            cause = _stop_in(life.files.values()) or "no file has these steps"
+    for attempt in run.chain:
+        gaps += _missing_ranks(run, attempt)
+    for attempt, following in itertools.pairwise(run.chain):
+        if following.first > attempt.last + run.stride:
+            first, last = attempt.last + run.stride, following.first - 1
+            cause = _stop_in(attempt.files.values()) or "no file has these steps"
             steps = math.ceil((following.first - first) / run.stride)
-            gaps.append(Gap([*range(life.size)], first, last, steps, cause))
+            gaps.append(Gap([*range(attempt.size)], first, last, steps, cause))
     head = run.chain[-1]
     ended = [f for f in head.files.values() if f.stopped and f.last_step + head.shift == head.last]
     if ended:
@@ -66,25 +71,29 @@ def gaps_in(run: Run) -> list[Gap]:
     return sorted(gaps, key=lambda gap: (gap.first, gap.ranks))
 
 
-def _missing_ranks(run: Run, life: Life) -> Iterator[Gap]:
-    size, cause = life.size, "no file of theirs is in the folder"
-    if not life.leader.header.world_size:
-        size = max(other.size for other in run.chain if other.number <= life.number)
-        cause += ". If the job was made smaller, it must set WORLD_SIZE"
-    if ranks := [rank for rank in range(size) if rank not in life.files]:
-        last = int(min(life.last, life.void_from - 1))
-        has_just_begun = life is run.chain[-1] and life.number > 0 and life.last == life.first
-        yield Gap(ranks, life.first, last, run.steps_in(life.first, last), cause, has_just_begun)
+def _missing_ranks(run: LoggedRun, attempt: Attempt) -> Iterator[Gap]:
+    size, cause = attempt.size, "the folder has no file from there"
+    if not attempt.leader.header.world_size:
+        size = max(other.size for other in run.chain if other.number <= attempt.number)
+        cause += ". If the job was restarted on fewer ranks, it must set WORLD_SIZE"
+    if ranks := [rank for rank in range(size) if rank not in attempt.files]:
+        last = int(min(attempt.last, attempt.void_from - 1))
+        has_just_begun = (
+            attempt is run.chain[-1] and attempt.number > 0 and attempt.last == attempt.first
+        )
+        yield Gap(
+            ranks, attempt.first, last, run.steps_in(attempt.first, last), cause, has_just_begun
+        )
 
 
-def _short_files(run: Run) -> Iterator[Gap]:
+def _short_files(run: LoggedRun) -> Iterator[Gap]:
     files = {file.number: file for file in run.log.files}
     alike: dict[tuple[int, int, int, str, bool], list[int]] = {}
     for number, file_number, first, last, steps, epoch_ends in run.db.run(_MISSING_STEPS):
-        life, file = run.lives[number], files[file_number]
+        attempt, file = run.attempts[number], files[file_number]
         ragged = 0
-        if life is run.chain[-1] and not file.stopped:
-            behind = math.ceil((life.last - file.last_step - life.shift) / run.stride)
+        if attempt is run.chain[-1] and not file.stopped:
+            behind = math.ceil((attempt.last - file.last_step - attempt.shift) / run.stride)
             if behind <= _RAGGED_STEPS or _has_grown(file):
                 ragged = behind
         is_ordinary = steps <= epoch_ends + ragged
@@ -95,7 +104,7 @@ def _short_files(run: Run) -> Iterator[Gap]:
 
 
 def _has_grown(file: File) -> bool:
-    """The files of a running job are read one after another, so those read first end sooner."""
+    """Return whether a file has grown since it was read, as the files of a running job do."""
     try:
         return file.path.stat().st_size > file.bytes
     except OSError:
@@ -108,7 +117,7 @@ def _stop_in(files: Iterable[File]) -> str:
 
 
 def _runs(numbers: list[int]) -> str:
-    """As in 0-3, 7."""
+    """Format sorted numbers as ranges, such as "0-3, 7"."""
     runs = []
     for _, pairs in itertools.groupby(enumerate(numbers), lambda pair: pair[1] - pair[0]):
         first, *others = (number for _, number in pairs)

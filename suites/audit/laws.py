@@ -1,9 +1,9 @@
-"""The laws about the log itself, its restarts and its sources."""
+"""The audit laws about the log's completeness, the restarts and the mix of sources."""
 
 from feedcheck.core import CannotJudge, Skip, TurnedOff, Violation, law
 from feedcheck.suites.audit import mix as sources
+from feedcheck.suites.audit.attempts import Attempt
 from feedcheck.suites.audit.cases import WHOLE_LOG
-from feedcheck.suites.audit.lineage import Life
 from feedcheck.suites.audit.redone import ids_in
 from feedcheck.suites.audit.restarts import FAULTS
 from feedcheck.suites.audit.subject import AuditSubject
@@ -11,71 +11,71 @@ from feedcheck.toolkit import Cell, Row, counted, shortened
 
 _SHOWN = 10
 _ANY_ORDER = (
-    "If a restart may shuffle anew, --set order=any. Then only a whole epoch can show that it lost "
-    "no data."
+    "If a restart may reshuffle the data, --set order=any. Then only a whole epoch can show that "
+    "the restart lost no data."
 )
-# A share that is off by this part of itself is no pass, even if chance could explain it.
+# A share that is off by this fraction of itself never passes, even if chance could explain it.
 _CLEARLY_OFF = 0.2
 
 
 @law("audit.log", WHOLE_LOG)
 def log(subject: AuditSubject, case: None) -> None:
-    """The log has every rank's part of every step that the model learnt from."""
+    """The log has every rank's batch for every step that the model was trained on."""
     run = subject.run
     missing = [str(gap) for gap in subject.gaps if not gap.is_ordinary]
     missing += [f"{path} has no rows: {cause}" for path, cause in run.log.unwritten.items()]
     if missing:
         more = [f"and {len(missing) - _SHOWN:,} more"] if missing[_SHOWN:] else []
         advice = (
-            "Copy every node's files into the folder. A rank that reads no data, as in a "
-            "pipeline's middle, must log an empty list in each step."
+            "Copy every node's files into the folder. A rank that reads no data, such as a middle "
+            "stage of pipeline parallelism, must log an empty list in each step."
         )
         if run.log.unwritten or any(file.stopped for file in run.log.files):
-            advice = "Mend the cause before the next restart. The other laws judge what was logged."
+            advice = "Fix the cause before the next restart. The other laws check what was logged."
         lines = [f"  {line}" for line in missing[:_SHOWN] + more]
         raise CannotJudge("\n".join(["the log is incomplete. It lacks:", *lines, advice]))
     if not run.has_its_start:
-        subject.not_reached(f"what came before step {run.chain[0].first:,}, where the log begins")
+        subject.not_reached(f"the steps before {run.chain[0].first:,}, where the log begins")
 
 
 @law("audit.order", WHOLE_LOG)
 def order(subject: AuditSubject, case: None) -> None:
-    """A step that is done again after a restart has the records that it had before."""
+    """A step that is redone after a restart has the same records as before."""
     if subject.options.order == "any":
-        raise TurnedOff("option order is any")
+        raise TurnedOff("order=any allows a redone step to have other records")
     if not subject.redone:
-        raise Skip("no step was done twice")
+        raise Skip("no restart redid a step, so there are no steps to compare")
     for pair in subject.redone:
         if not pair.difference:
             continue
         step, rank = pair.difference
         rows = []
-        for label, life in (("before", pair.earlier), ("restarted", pair.later)):
-            ids = shortened(str(ids_in(subject.run, life, step, rank)), 80)
+        for label, attempt in (("before", pair.earlier), ("restarted", pair.later)):
+            ids = shortened(str(ids_in(subject.run, attempt, step, rank)), 80)
             rows.append(Row(f"{label}, step {step}", [Cell(ids, "changed")]))
-        summary = f"step {step} has other {subject.run.noun}s on rank {rank}"
-        details = [f"in {pair.later.files[rank].path}", _ANY_ORDER]
+        summary = f"step {step} has other {subject.run.noun}s on rank {rank} after the restart"
+        details = [f"The restart's log is {pair.later.files[rank].path}", _ANY_ORDER]
         raise Violation("changed", summary, details, [] if subject.run.log.has_tokens else rows)
 
 
 @law("audit.restarts", WHOLE_LOG, main=True)
 def restarts(subject: AuditSubject, case: None) -> None:
-    """Each restart goes on with the data where the restored model left off."""
+    """Each restart continues the data from where the restored model left off."""
     verdicts = subject.judge_restarts()
     _note_new_starts(subject)
-    failed = {life: each for life, each in verdicts.items() if each.verdict in FAULTS}
+    failed = {attempt: each for attempt, each in verdicts.items() if each.verdict in FAULTS}
     if failed:
-        life, first = next(iter(failed.items()))
-        summary = f"{first.verdict} at {_named(life)}"
+        attempt, first = next(iter(failed.items()))
+        summary = f"{first.verdict} at {_named(attempt)}"
         if len(failed) > 1:
             summary += f", and {len(failed) - 1:,} more failed"
-        details = [f"{_named(life)}: {each.why}" for life, each in [*failed.items()][:_SHOWN]]
+        details = [f"{_named(attempt)}: {each.why}" for attempt, each in [*failed.items()][:_SHOWN]]
         if first.verdict == "other data":
             details.append(_ANY_ORDER)
         if first.verdict == "repeated data" and not subject.run.log.has_epochs:
-            details.append("If a new epoch began exactly there, log the epoch.")
+            details.append("If a new epoch began exactly there, pass the epoch to feedcheck.log.")
         raise Violation(FAULTS[first.verdict], summary, details)
-    if open_ := [life for life, each in verdicts.items() if each.verdict == "not judged"]:
+    if open_ := [attempt for attempt, each in verdicts.items() if each.verdict == "not judged"]:
         heading = f"{len(open_):,} of {counted(len(verdicts), 'restart')} could not be judged."
         first_open = f"{_named(open_[0])}: {verdicts[open_[0]].why}."
         raise CannotJudge("\n".join([heading, first_open, *_what_would_settle(subject, open_)]))
@@ -83,10 +83,10 @@ def restarts(subject: AuditSubject, case: None) -> None:
 
 @law("audit.mix", WHOLE_LOG)
 def mix(subject: AuditSubject, case: None) -> None:
-    """Each source has its share of the rows, in the whole run and in each life."""
+    """Each source has its share of the rows, in the whole run and between any two restarts."""
     run, wanted = subject.run, subject.wanted_mix
     if not wanted:
-        raise TurnedOff("option mix is not set")
+        raise TurnedOff("no mix of sources was declared, as in --set mix=web:0.7,code:0.3")
     samples = sources.samples(run, wanted)
     labelled = next(iter(samples[None].values())).total if samples else 0
     if labelled < (rows := run.db.value("SELECT sum(size) FROM timeline")) or not labelled:
@@ -94,19 +94,19 @@ def mix(subject: AuditSubject, case: None) -> None:
             f"only {labelled:,} of the log's {rows:,} rows have a source. Pass source= to every "
             "call of feedcheck.log or log_tokens."
         )
-    if strangers := [name for name in samples[None] if name not in wanted]:
+    if unknown := [name for name in samples[None] if name not in wanted]:
         raise CannotJudge(
-            f"the log has sources that option mix does not name: {shortened(str(strangers), 200)}. "
+            f"the log has sources that option mix does not name: {shortened(str(unknown), 200)}. "
             "Give each its share, which may be 0."
         )
     for number, own in samples.items():
         tests = len(samples) * len(wanted)
         if off := [name for name in wanted if own[name].is_off(wanted[name], tests)]:
             name = min(off, key=lambda name: own[name].share - wanted[name])
-            where = "the whole run" if number is None else _steps_of(run.lives[number])
+            where = "the whole run" if number is None else _steps_of(run.attempts[number])
             details = [f"{n}: {own[n].share:.1%}, and should be {wanted[n]:.1%}" for n in wanted]
             summary = f"{name} has {own[name].share:.1%} of the rows in {where}"
-            raise Violation("changed", summary, details)
+            raise Violation("changed", summary, details, cause="" if number is None else "restart")
     for name, sample in samples[None].items():
         if not sample.is_near(wanted[name], _CLEARLY_OFF):
             raise CannotJudge(
@@ -119,17 +119,18 @@ def mix(subject: AuditSubject, case: None) -> None:
         if not all(own[name].is_near(wanted[name], _CLEARLY_OFF) for name in wanted)
     ]
     if short:
-        subject.not_reached(f"the shares in {len(short):,} of the lives, which are too short")
+        attempts = counted(len(short), "attempt")
+        subject.not_reached(f"the sources' shares in {attempts} with too few rows to tell")
 
 
-def _named(life: Life) -> str:
-    if life.is_adrift:
-        return f"restart {life.number}"
-    return f"restart {life.number} (step {life.first:,})"
+def _named(attempt: Attempt) -> str:
+    if attempt.is_unplaced:
+        return f"restart {attempt.number}"
+    return f"restart {attempt.number} (step {attempt.first:,})"
 
 
-def _steps_of(life: Life) -> str:
-    return f"steps {life.first:,} to {int(min(life.last, life.void_from - 1)):,}"
+def _steps_of(attempt: Attempt) -> str:
+    return f"steps {attempt.first:,} to {int(min(attempt.last, attempt.void_from - 1)):,}"
 
 
 def _note_new_starts(subject: AuditSubject) -> None:
@@ -139,31 +140,33 @@ def _note_new_starts(subject: AuditSubject) -> None:
         subject.note(
             "start",
             f"{_named(root)} went back to the first step and threw away "
-            f"{counted(run.thrown_away(root), 'step')}. If it kept their weights, the model learnt "
-            "from that data twice; a log of `feedcheck record` would tell",
+            f"{counted(run.thrown_away(root), 'step')}. If it kept the old weights, the model was "
+            "trained on that data twice. LoggedRun the job under `feedcheck record` to find out",
         )
-    for life in run.chain:
-        if life.has_strange_weights and not life.is_adrift:
-            subject.not_reached(f"whether {_named(life)} loaded the weights, which no save had")
+    for attempt in run.chain:
+        if attempt.has_unknown_weights and not attempt.is_unplaced:
+            subject.not_reached(
+                f"whether {_named(attempt)} loaded a checkpoint, because its weights match no save"
+            )
 
 
-def _what_would_settle(subject: AuditSubject, lives: list[Life]) -> list[str]:
+def _what_would_settle(subject: AuditSubject, attempts: list[Attempt]) -> list[str]:
     options, lines = subject.options, []
-    if any(life.has_lost_its_weights for life in lives):
-        return ["Did it load the weights? `feedcheck certify job` tests that on a small run."]
-    if any(life.is_adrift for life in lives):
+    if any(attempt.has_lost_its_weights for attempt in attempts):
+        return ["Did the restart load the weights? `feedcheck certify job` tests that."]
+    if any(attempt.is_unplaced for attempt in attempts):
         lines.append(
-            "If it began a new model, move the older files out of the folder. If `record` missed "
-            "the save, pass --checkpoints FOLDER, or call feedcheck.log with the job's own step."
+            "If the restart began a new model, move the older files out of the folder. If `record` "
+            "missed the save, pass --checkpoints FOLDER, or call feedcheck.log with the job's step."
         )
-    if all(life.is_adrift for life in lives):
+    if all(attempt.is_unplaced for attempt in attempts):
         return lines
-    if not any(life.is_kept for life in lives):
-        return [*lines, "The model kept nothing of that life, so its files may leave the folder."]
+    if not any(attempt.is_kept for attempt in attempts):
+        return [*lines, "The model kept no step of that attempt, so you can remove its log files."]
     lines.append("Any of these would settle it:")
     lines.append("  --against FOLDER, the log of an uninterrupted run or of the loader alone")
     if options.sampling != "replacement":
         lines.append("  --set records=N --set finished=true, once the run has ended its epoch")
-        lines.append("  a log that goes on through another epoch, with the epoch in its rows")
+        lines.append("  a log that continues through another epoch, and has epoch numbers")
     lines.append("A restart is also confirmed if the job logged a step after its last save.")
     return lines

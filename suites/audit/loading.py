@@ -1,4 +1,4 @@
-"""Checking each line of a log, and putting its ids, windows and sources into tables.
+"""Validates each line of a log, and loads its ids, token windows and sources into tables.
 
 | table | one row for each |
 |---|---|
@@ -24,7 +24,7 @@ from feedcheck.training_log.writer import LOG_VARIABLE
 
 # DuckDB parses 2,048 lines at once, so long lists are split to bound its memory.
 _IDS_IN_A_LINE = 512
-# Ids from here to -1 are padding, unless the log has lower ones, as signed hashes are.
+# Ids from here to -1 are padding, unless the log has lower ids, as it does with signed hashes.
 _LOWEST_PADDING = -1024
 _ROWS_BETWEEN_REPORTS = 4096
 _encode = msgspec.json.Encoder().encode
@@ -32,36 +32,36 @@ _encode = msgspec.json.Encoder().encode
 
 @dataclass(eq=False)
 class File:
-    """What one rank logged in one life, without its ids."""
+    """A summary of one rank's log file for one attempt, without the ids."""
 
     number: int
     path: Path
     header: Header
-    # Its size when it was read.
+    # This is the file's size when it was read.
     bytes: int
     rows: int = 0
     first_step: int = 0
     last_step: int = 0
     last_time: float = 0.0
     weights: list[Weights] = field(default_factory=list)
-    # Why its writer stopped while the job went on, if it did.
+    # If logging stopped while training went on, this says why.
     stopped: str = ""
 
 
 @dataclass
 class Log:
     files: list[File] = field(default_factory=list)
-    # Files whose writers stopped before their first row, each with the cause.
+    # Logging stopped in these files before the first row. Each maps to the cause.
     unwritten: dict[Path, str] = field(default_factory=dict)
-    # How often each distance from one step to the next occurs.
+    # This counts how often the step counter grew by each amount.
     strides: Counter[int] = field(default_factory=Counter)
-    # The values of `every` among rows that have ids, and whether those rows have an epoch.
+    # Each kind of row is its value of `every` and whether it has an epoch. Empty rows do not count.
     kinds: set[tuple[int, bool]] = field(default_factory=set)
     has_text_ids: bool = False
 
     @property
     def has_tokens(self) -> bool:
-        """Whether the ids are digests of content, which a correct run may have twice."""
+        """Return whether the ids are hashes of token rows, which a correct run may repeat."""
         return any(every for every, _ in self.kinds)
 
     @property
@@ -70,7 +70,7 @@ class Log:
 
     @property
     def stride(self) -> int:
-        """The usual one. A counter of tokens has no usual one, and then this is the largest."""
+        """Return the step counter's usual increment, or its largest if it has no usual one."""
         for stride, times in self.strides.most_common(1):
             return stride if 2 * times > self.strides.total() else max(self.strides)
         return 1
@@ -78,7 +78,7 @@ class Log:
 
 def load(db: Database, folder: Path) -> Log:
     if not folder.is_dir():
-        raise CannotJudge(f"{folder} is not a folder. Name the one that {LOG_VARIABLE} named.")
+        raise CannotJudge(f"{folder} is not a folder. Give the folder that the job logged to.")
     log, paths = Log(), reader.log_paths(folder)
     try:
         with contextlib.ExitStack() as stack:
@@ -153,7 +153,7 @@ def _stage(
 
 
 def _without_copies(files: list[File]) -> list[File]:
-    """A backup has the same header. One that was taken while the job ran is shorter."""
+    """Drop backup copies, which have the same header as their original. Keep the longest."""
     longest: dict[tuple[bytes, int], File] = {}
     for file in sorted(files, key=lambda file: (file.rows, file.stopped)):
         longest[_encode(file.header), file.first_step] = file
@@ -163,7 +163,7 @@ def _without_copies(files: list[File]) -> list[File]:
 def _require_usable(log: Log, folder: Path) -> None:
     if not log.files and log.unwritten:
         path, cause = next(iter(log.unwritten.items()))
-        raise CannotJudge(f"{path} has no rows, because its writer had to stop: {cause}")
+        raise CannotJudge(f"{path} has no rows, because logging stopped: {cause}")
     if not log.files:
         raise CannotJudge(
             f"{folder} has no log. Start the job with `feedcheck record {folder} -- COMMAND`, or "
@@ -173,7 +173,7 @@ def _require_usable(log: Log, folder: Path) -> None:
         raise CannotJudge("only some rows have an epoch. Pass it to every call of feedcheck.log.")
     if len({bool(every) for every, _ in log.kinds}) > 1:
         raise CannotJudge(
-            "some rows are of feedcheck.log, and some of log_tokens. Use one of them throughout."
+            "the job calls both feedcheck.log and feedcheck.log_tokens. Use only one of them."
         )
 
 

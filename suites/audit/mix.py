@@ -1,31 +1,31 @@
-"""Each source's share of the rows."""
+"""Measures each data source's share of the logged rows."""
 
 import math
 from typing import NamedTuple
 
 from feedcheck.core import CannotJudge
-from feedcheck.suites.audit.run import Run
+from feedcheck.suites.audit.run import LoggedRun
 from feedcheck.suites.audit.statistics import SURPRISING, surprise
 from feedcheck.training_log.outline import Shares
 
-# Weights are rounded, so a share may always be off by this part of itself.
+# Mixing weights are often rounded, so a share may always be off by this fraction of itself.
 _TOLERANCE = 0.05
 _PICTURE_BINS, _PICTURE_SOURCES = 120, 8
 _SAMPLES = """
-WITH cells AS (SELECT life, step, source, sum(size) size FROM sources GROUP BY ALL),
-steps AS (SELECT life, step, sum(size) total FROM cells GROUP BY ALL),
-lives AS (SELECT life, sum(total) life_total, count(*) steps FROM steps GROUP BY life)
-SELECT life, source, sum(size)::BIGINT, sum(size * size / total), life_total::BIGINT, steps
-FROM cells JOIN steps USING (life, step) JOIN lives USING (life) GROUP BY ALL
+WITH cells AS (SELECT attempt, step, source, sum(size) size FROM sources GROUP BY ALL),
+steps AS (SELECT attempt, step, sum(size) total FROM cells GROUP BY ALL),
+attempts AS (SELECT attempt, sum(total) attempt_total, count(*) steps FROM steps GROUP BY attempt)
+SELECT attempt, source, sum(size)::BIGINT, sum(size * size / total), attempt_total::BIGINT, steps
+FROM cells JOIN steps USING (attempt, step) JOIN attempts USING (attempt) GROUP BY ALL
 """
 
 
 class Sample(NamedTuple):
-    """One source in one life, or in the whole run."""
+    """How many rows one source has, out of `total`, in one attempt or in the whole run."""
 
     rows: int
     total: int
-    # How many independent draws `total` is worth.
+    # The `total` rows are worth this many independent draws.
     draws: float
 
     @property
@@ -41,7 +41,7 @@ class Sample(NamedTuple):
 
 
 def parse_mix(text: str) -> dict[str, float]:
-    """The weights are scaled to add up to 1."""
+    """Parse text such as "web:0.7,code:0.3" into weights that add up to 1."""
     weights = {}
     try:
         for part in text.split(","):
@@ -56,30 +56,33 @@ def parse_mix(text: str) -> dict[str, float]:
         ) from None
 
 
-def samples(run: Run, wanted: dict[str, float]) -> dict[int | None, dict[str, Sample]]:
-    """By the number of each life, and under None for the whole run. Then by source."""
+def samples(run: LoggedRun, wanted: dict[str, float]) -> dict[int | None, dict[str, Sample]]:
+    """Return each source's sample, by attempt number. The key None is the whole run."""
     rows = run.db.run(_SAMPLES)
     if not rows:
         return {}
     names = [*dict.fromkeys([*wanted, *sorted({row[1] for row in rows})])]
     found: dict[int | None, dict[str, Sample]] = {}
-    for life, source, size, squares, total, steps in sorted(rows):
-        own = found.setdefault(life, dict.fromkeys(names, Sample(0, total, steps)))
+    for attempt, source, size, squares, total, steps in sorted(rows):
+        own = found.setdefault(attempt, dict.fromkeys(names, Sample(0, total, steps)))
         own[source] = Sample(size, total, _draws(size, squares, total, steps))
-    lives = [*found.values()]
-    for own in lives:
-        # Where rows are drawn one by one, a source that never came had as many chances as others.
+    attempts = [*found.values()]
+    for own in attempts:
+        # A source that never appeared had as many chances to be drawn as the other sources.
         draws = max(sample.draws for sample in own.values())
         own |= {name: each._replace(draws=draws) for name, each in own.items() if not each.rows}
     whole = {
-        name: Sample(*(sum(parts) for parts in zip(*(own[name] for own in lives), strict=True)))
+        name: Sample(*(sum(parts) for parts in zip(*(own[name] for own in attempts), strict=True)))
         for name in names
     }
     return {None: whole, **found}
 
 
 def _draws(size: int, squares: float, total: int, steps: int) -> float:
-    """A mixer may choose for each row, each batch or each step. How its steps vary tells which."""
+    """Estimate the number of independent draws from how the source's share varies between steps.
+
+    A mixer may choose a source for each row, for each batch or for each step.
+    """
     share = size / total
     if steps < 2 or share == 1:
         return steps
@@ -87,8 +90,8 @@ def _draws(size: int, squares: float, total: int, steps: int) -> float:
     return max(steps, total / max(1.0, variance / (share * (1 - share))))
 
 
-def shares_over_time(run: Run) -> list[Shares]:
-    """For the picture. The smallest sources are put together."""
+def shares_over_time(run: LoggedRun) -> list[Shares]:
+    """Return the sources' shares in ranges of steps, for the chart. Small sources are merged."""
     first, last = run.chain[0].first, run.chain[-1].last
     steps = run.steps_in(first, last)
     width = run.stride * max(math.ceil(steps / _PICTURE_BINS), min(5, math.ceil(steps / 20)))

@@ -1,4 +1,4 @@
-"""What the user can tell `audit` that the log does not."""
+"""The options of `audit`, which state facts about a run that its log does not hold."""
 
 from typing import Annotated, Literal
 
@@ -10,11 +10,11 @@ from feedcheck.training_log.rules import Remainder
 class Options(Struct, frozen=True):
     remainder: Annotated[
         Remainder,
-        Meta(description="Whether less than a step of each epoch may be dropped, or repeated."),
+        Meta(description="Whether an epoch's last step may be dropped or padded."),
     ] = "auto"
     order: Annotated[
         Literal["exact", "any"],
-        Meta(description="Whether a step that is done again may have other records."),
+        Meta(description="Whether a step that is redone after a restart may have other records."),
     ] = "exact"
     replicas: Annotated[
         int, Meta(ge=1, description="How many ranks read the same batch, as in tensor parallelism.")
@@ -25,7 +25,7 @@ class Options(Struct, frozen=True):
     ] = "once"
     records: Annotated[
         int,
-        Meta(ge=0, description="How many records, or rows of tokens, an epoch has; 0: unknown."),
+        Meta(ge=0, description="How many records or token rows an epoch has, or 0 if unknown."),
     ] = 0
     finished: Annotated[
         bool, Meta(description="Whether the run has ended, at the end of an epoch.")
@@ -38,5 +38,5 @@ class Options(Struct, frozen=True):
     ] = ""
     programs: Annotated[
         Literal["same", "any"],
-        Meta(description="Whether a restart may run a script of another name."),
+        Meta(description="Whether a restart may run a script with a different name."),
     ] = "same"

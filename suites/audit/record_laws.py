@@ -1,8 +1,10 @@
 """The laws about each epoch's records: `audit.once` and `audit.cover`."""
 
+from collections.abc import Sequence
+
 from feedcheck.core import CannotJudge, Skip, TurnedOff, Violation, law
 from feedcheck.suites.audit.cases import WHOLE_LOG
-from feedcheck.suites.audit.epochs import Epoch
+from feedcheck.suites.audit.logged_epochs import LoggedEpoch
 from feedcheck.suites.audit.subject import AuditSubject
 from feedcheck.toolkit import counted, shortened
 
@@ -16,7 +18,11 @@ _NOT_RECORDS = (
     "Evaluation must not call feedcheck.log. Pass an id of several parts as a tuple, and use "
     "log_tokens where packing spreads a document over several rows."
 )
-# A corpus may hold a row twice, but not this share of all its different rows.
+_PADDED = (
+    "If the last batch is padded on purpose, --set remainder=pad. Then less than a step of each "
+    "epoch may repeat, for any reason."
+)
+# A corpus may have duplicate rows, but not this share of all its distinct rows.
 _TOO_MANY_TWICE = 0.4
 _SAME_BATCH = """
 WITH alike AS (
@@ -38,7 +44,7 @@ SELECT quantile_disc(first_step, 0.9) FROM (SELECT min(step) first_step FROM ids
 
 @law("audit.once", WHOLE_LOG, main=True)
 def once(subject: AuditSubject, case: None) -> None:
-    """No record is learnt from twice in one epoch."""
+    """The model is not trained on any record twice in one epoch."""
     run = subject.run
     if run.disagreement:
         step, ranks = run.disagreement
@@ -50,7 +56,7 @@ def once(subject: AuditSubject, case: None) -> None:
     _require_no_replacement(subject)
     epochs = subject.epochs
     if epochs.known < 2:
-        raise CannotJudge("the log has fewer than two different ids. Log each record's own.")
+        raise CannotJudge("the log has fewer than two different ids. Log each record's own id.")
     if run.log.has_tokens:
         _once_for_tokens(subject)
     for epoch in epochs.all:
@@ -58,11 +64,13 @@ def once(subject: AuditSubject, case: None) -> None:
             raise _too_soon(subject, epoch)
         if epochs.has_repeated(epoch):
             summary = f"repeated {counted(epoch.repeated, run.noun)} in epoch {epoch.number}"
-            raise Violation("repeated", summary, _about_repeats(subject, epoch))
+            raise _repeated(subject, epoch, summary)
     if padded := [epoch.repeated for epoch in epochs.all if epoch.repeated]:
         subject.note("pad", f"an epoch is padded with up to {counted(max(padded), run.noun)}")
     if not run.log.has_epochs:
-        subject.not_reached("repeats at the end, which look like a new epoch in a log without any")
+        subject.not_reached(
+            "repeats at the end of the run, because they may be a new epoch in a log without epochs"
+        )
 
 
 @law("audit.cover", WHOLE_LOG)
@@ -71,16 +79,16 @@ def cover(subject: AuditSubject, case: None) -> None:
     _require_no_replacement(subject)
     run, epochs, options = subject.run, subject.epochs, subject.options
     if not run.log.has_epochs and not options.records:
-        raise Skip(f"the log does not say where epochs end. {_NEEDS_EPOCHS}", unavailable=True)
+        raise Skip(
+            "the log has no epoch numbers. Pass the epoch to feedcheck.log", unavailable=True
+        )
     if epochs.are_repacked and not options.records:
-        raise Skip("each epoch packs its text into other rows, so they cannot be compared")
+        raise Skip("each epoch packs its text into different rows, so rows cannot be compared")
     finished = [epoch for epoch in epochs.all if epoch.is_finished]
     if not finished:
-        raise Skip(
-            "the log has no epoch from its start to its end, so a missing record cannot show"
-        )
+        raise Skip("the log has no complete epoch in which to look for missing records")
     if not options.records and len(epochs.all) == 1:
-        raise Skip("the log has one epoch, so a missing record cannot show without option records")
+        raise Skip("the log has one epoch. To look for missing records, --set records=N")
     for epoch in finished:
         if epochs.has_lost(epoch):
             raise _lost(subject, epoch)
@@ -92,33 +100,36 @@ def cover(subject: AuditSubject, case: None) -> None:
         )
     unclear = [epoch for epoch in finished if epoch.unlogged and epoch.lost >= epoch.widest_step]
     if unclear == finished:
-        raise CannotJudge("no epoch is whole in the log, so a missing record cannot show.")
+        raise CannotJudge("every epoch has a gap in the log, so missing records cannot be found.")
     if dropped := [epoch.lost for epoch in finished if epoch.lost and not epoch.unlogged]:
         subject.note("drop", f"an epoch drops up to {counted(max(dropped), run.noun)}")
     if unclear:
         subject.not_reached(f"{counted(len(unclear), 'epoch')} with a gap in the log")
     if not epochs.all[-1].is_finished and epochs.all[-1].lost:
-        subject.not_reached(f"whether epoch {epochs.all[-1].number}, the last, misses records")
+        last = epochs.all[-1].number
+        subject.not_reached(f"records missing from epoch {last}, because it may not have ended")
     if not options.records:
-        subject.not_reached("whether a record is missing from every epoch; option records tells")
+        subject.not_reached(
+            "a record that is missing from every epoch, because option records is not set"
+        )
 
 
 def _require_no_replacement(subject: AuditSubject) -> None:
     if subject.options.sampling == "replacement":
-        raise TurnedOff("option sampling is replacement")
+        raise TurnedOff("sampling=replacement allows records to be repeated and left out")
 
 
 def _once_for_tokens(subject: AuditSubject) -> None:
-    """Only wholesale repeats count: two ranks with the same batches, or most rows twice."""
+    """Fail if two ranks have the same batches, or if a large share of rows or text repeats."""
     run = subject.run
     if same := _same_batches(subject):
-        raise Violation("repeated", "several ranks read the same rows", same)
+        raise Violation("repeated", "several ranks read the same rows", same, cause="same-batches")
     until, tables = run.chain[-1].last, {"ids": "rows", "windows": "text"}
     if not run.log.has_epochs:
         if not run.has_its_start or subject.epochs.are_inferred:
             return
-        # A later epoch repeats the rows, or packs the same text into new rows. So only rows count,
-        # and only while new ones are still coming.
+        # A later epoch repeats the rows, or packs the same text into new rows. Without epoch
+        # numbers, only whole rows are counted, and only until most rows have been seen.
         until, tables = run.db.value(_MOST_ROWS_HAVE_COME), {"ids": "rows"}
     for table, what in tables.items():
         query = _TWICE.format(table=table, until=until)
@@ -126,12 +137,13 @@ def _once_for_tokens(subject: AuditSubject) -> None:
             if twice > max(_TOO_MANY_TWICE * different, 2 * run.widest_step):
                 summary = f"{twice / different:.0%} of the {what} came twice in epoch {epoch}"
                 details = [f"The repeats begin by step {step:,}."]
-                details += run.restart_before(step, run.chain[0].first)
-                raise Violation("repeated", summary, [*details, _REPLACEMENT])
+                restart = run.restart_before(step, run.chain[0].first)
+                details += [*restart, _REPLACEMENT]
+                raise Violation("repeated", summary, details, cause="restart" if restart else "")
 
 
 def _same_batches(subject: AuditSubject) -> list[str]:
-    """Boilerplate may give two ranks the same batch now and then, but not in most steps."""
+    """Return lines about ranks that have the same batch in nearly every step, if any do."""
     run = subject.run
     for ranks, steps, first, last in run.db.run(_SAME_BATCH):
         if steps >= 3 and steps > 0.9 * run.steps_in(first, last):
@@ -143,60 +155,62 @@ def _same_batches(subject: AuditSubject) -> list[str]:
     return []
 
 
-def _about_repeats(subject: AuditSubject, epoch: Epoch) -> list[str]:
+def _repeated(
+    subject: AuditSubject, epoch: LoggedEpoch, summary: str, more: Sequence[str] = ()
+) -> Violation:
+    """Return the failure for an epoch with repeats, with the cause that their place suggests."""
     run, epochs = subject.run, subject.epochs
     if run.log.has_tokens:
         expected = "option records is" if subject.options.records else "another epoch has"
-        return [f"It has {epoch.size:,} rows, and {expected} {epoch.size - epoch.repeated:,}."]
+        sizes = (
+            f"The epoch has {epoch.size:,} rows, and {expected} {epoch.size - epoch.repeated:,}."
+        )
+        return Violation("repeated", summary, [sizes, *more])
     found = epochs.repeats(epoch, _SHOWN)
     details = [f"record {_shown(id)} came in step {a} and in step {b}" for id, a, b in found]
     if restart := run.restart_before(found[0][2], found[0][1] + 1):
-        return details + restart
-    if same := _same_batches(subject):
-        return details + same
-    if epochs.repeats_only_at_its_end(epoch) and epoch.repeated >= epoch.widest_step:
-        details.append(
-            "Only its last step repeats, so the logged epoch may change one step late, as "
-            "Trainer's state.epoch does on a stream. Then leave the epoch out, and audit infers it."
-        )
+        cause, hints = "restart", restart
+    elif same := _same_batches(subject):
+        cause, hints = "same-batches", same
+    elif epochs.repeats_only_at_its_end(epoch) and epoch.repeated >= epoch.widest_step:
+        cause, hints = "late-epoch", ["Only the epoch's last step has repeats."]
     elif epoch.repeated < epoch.widest_step and subject.options.remainder != "pad":
-        details.append(
-            "If the last batch is padded on purpose, --set remainder=pad. Then less than a step "
-            "of each epoch may repeat, for any reason."
-        )
-        details.append(_NOT_RECORDS)
+        cause, hints = "padding", [_PADDED, _NOT_RECORDS]
     else:
-        details += [_REPLACEMENT, _NOT_RECORDS]
-    return details
+        cause, hints = "", [_REPLACEMENT, _NOT_RECORDS]
+    return Violation("repeated", summary, [*details, *hints, *more], cause=cause)
 
 
-def _too_soon(subject: AuditSubject, epoch: Epoch) -> Exception:
-    """The fault of an epoch that was inferred."""
+def _too_soon(subject: AuditSubject, epoch: LoggedEpoch) -> Exception:
+    """Return the exception for an inferred epoch whose records repeat before it is complete."""
     run = subject.run
     if not run.has_its_start or any(not gap.is_ordinary for gap in subject.gaps):
         return CannotJudge(f"records repeat, which may be a new epoch. {_NEEDS_EPOCHS}")
+    summary = "a record was repeated before all other records had been seen"
+    no_epochs = f"The log has no epochs. {_NEEDS_EPOCHS}"
     if subject.epochs.has_repeated(epoch):
-        details = _about_repeats(subject, epoch)
-    else:
-        step = epoch.last + run.stride
-        details = [f"Records come again from step {step:,}, when {epoch.lost:,} had yet to come."]
-        details += run.restart_before(step, epoch.first) or [_REPLACEMENT]
-    summary = "a record came again before the others had come"
-    return Violation("repeated", summary, [*details, f"The log has no epochs. {_NEEDS_EPOCHS}"])
+        return _repeated(subject, epoch, summary, [no_epochs])
+    step = epoch.last + run.stride
+    restart = run.restart_before(step, epoch.first)
+    details = [f"Records repeat from step {step:,}, when {epoch.lost:,} had not been seen yet."]
+    details += [*(restart or [_REPLACEMENT]), no_epochs]
+    return Violation("repeated", summary, details, cause="restart" if restart else "")
 
 
-def _lost(subject: AuditSubject, epoch: Epoch) -> Violation:
+def _lost(subject: AuditSubject, epoch: LoggedEpoch) -> Violation:
     run, epochs, options = subject.run, subject.epochs, subject.options
     lost, details = epoch.lost - int(epoch.unlogged), []
     if options.records:
         has = counted(options.records - epoch.lost, run.noun)
-        details.append(f"It has {has}, and option records is {options.records:,}.")
+        details.append(f"The epoch has {has}, and option records is {options.records:,}.")
     elif not run.log.has_tokens:
         names = ", ".join(map(_shown, epochs.missing(epoch, _SHOWN)))
         details.append(f"Other epochs have {names}{', ...' if epoch.lost > _SHOWN else ''}")
     restart = run.restart_before(epoch.last + run.stride, epoch.first)
     details += restart
+    cause = "restart" if restart else ""
     if epoch.lost < epoch.widest_step and options.remainder != "drop":
+        cause = cause or "last-batch"
         details.append(
             "If the last batch is dropped on purpose, --set remainder=drop. Then less than a step "
             "of each epoch may be lost, for any reason."
@@ -206,10 +220,10 @@ def _lost(subject: AuditSubject, epoch: Epoch) -> Violation:
     elif not epoch.repeated:
         details.append(
             "If data was added to the run, or batches are skipped on purpose, name the other laws "
-            "with --law. Then a missing record does not show."
+            "with --law. Then missing records go unnoticed."
         )
     amount = f"{'at least ' if epoch.unlogged else ''}{counted(lost, run.noun)}"
-    return Violation("lost", f"lost {amount} in epoch {epoch.number}", details)
+    return Violation("lost", f"lost {amount} in epoch {epoch.number}", details, cause=cause)
 
 
 def _ranks(ranks: list[int]) -> str:

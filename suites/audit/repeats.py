@@ -1,20 +1,21 @@
-"""How much of each step's data has come before, and whether that jumps at a restart.
+"""Measures how much of each step's data was seen before, and whether that jumps at a restart.
 
-A corpus repeats itself, so one repeated row or window of tokens is no fault.
+A corpus has duplicates, so a single repeated row or window of tokens is not a fault.
 """
 
 import bisect
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from feedcheck.suites.audit.epochs import Epochs
-from feedcheck.suites.audit.lineage import Life
-from feedcheck.suites.audit.run import Run
+from feedcheck.suites.audit.attempts import Attempt
+from feedcheck.suites.audit.logged_epochs import LoggedEpochs
+from feedcheck.suites.audit.run import LoggedRun
 from feedcheck.suites.audit.statistics import SURPRISING, surprise
 
-# Repeated text keeps only the windows that both packings leave whole, which may be under a half.
+# This share of repeats is suspicious. It is under a half, because repeated text keeps only the
+# windows that both packings leave whole.
 _MUCH = 0.3
-# A jump must exceed by this much what any steps before the restart had.
+# A jump must exceed the highest share before the restart by this much.
 _MARGIN = 0.2
 _STEPS_BEFORE = 512
 _SHARES = """
@@ -27,16 +28,16 @@ WHERE coalesce(times, 1) <= {boilerplate} GROUP BY step ORDER BY step
 """
 
 
-class Step(NamedTuple):
+class StepRepeats(NamedTuple):
     step: int
     rows: int
-    # Its ids or its windows, and how many of them an earlier step of the epoch had.
+    # These count the step's ids or windows, and those that an earlier step of the epoch had.
     keys: int
     seen: int
 
 
 class Jump(NamedTuple):
-    """`steps` in a row after a restart have much that has come before."""
+    """The first `steps` steps after a restart, of which `share` is data that was seen before."""
 
     steps: int
     share: float
@@ -44,35 +45,41 @@ class Jump(NamedTuple):
 
 
 class Repeats:
-    def __init__(self, run: Run, epochs: Epochs) -> None:
+    def __init__(self, run: LoggedRun, epochs: LoggedEpochs) -> None:
         self._run = run
         run.db.doing("looking for data that came again")
-        # A restart can repeat a text once. What comes more often than that is boilerplate.
+        # Each restart can repeat a text once. Text that appears more often than that is
+        # boilerplate.
         boilerplate = len(run.chain) + 1 if run.log.has_tokens else 2**62
         tables = [epochs.table]
         if run.log.has_tokens and not epochs.are_inferred:
             tables.insert(0, "windows")
         self._series = [
-            [*map(Step._make, run.db.run(_SHARES.format(table=table, boilerplate=boilerplate)))]
+            [
+                *map(
+                    StepRepeats._make,
+                    run.db.run(_SHARES.format(table=table, boilerplate=boilerplate)),
+                )
+            ]
             for table in tables
         ]
 
-    def jumps(self) -> dict[Life, Jump]:
-        found: dict[Life, Jump] = {}
+    def jumps(self) -> dict[Attempt, Jump]:
+        found: dict[Attempt, Jump] = {}
         for series in self._series:
-            calm: list[Step] = []
-            for life in self._run.chain:
-                own = _between(series, life.first, life.void_from)
-                jump = self._jump(calm[-_STEPS_BEFORE:], own) if life.parent else None
+            undisturbed: list[StepRepeats] = []
+            for attempt in self._run.chain:
+                own = _between(series, attempt.first, attempt.void_from)
+                jump = self._jump(undisturbed[-_STEPS_BEFORE:], own) if attempt.parent else None
                 if jump:
-                    found.setdefault(life, jump)
-                calm += own[jump.steps :] if jump else own
+                    found.setdefault(attempt, jump)
+                undisturbed += own[jump.steps :] if jump else own
         return found
 
     def has_much_seen_before(self, step: int) -> bool:
         return any(_share(_between(each, step, step + 1)) >= _MUCH for each in self._series)
 
-    def _jump(self, before: Sequence[Step], after: Sequence[Step]) -> Jump | None:
+    def _jump(self, before: Sequence[StepRepeats], after: Sequence[StepRepeats]) -> Jump | None:
         if not self._run.log.has_tokens:
             is_jump = _share(after[:1]) > 0.5
         else:
@@ -82,23 +89,26 @@ class Repeats:
                 steps *= 2
         if not is_jump:
             return None
-        # The repeats have ended where two steps in a row have little that has come before.
+        # The repeats have ended when two consecutive steps have little data that was seen before.
         ends = (n for n in range(1, len(after)) if _share(after[n : n + 2]) < _MUCH)
         steps = next(ends, len(after))
         return Jump(steps, _share(after[:steps]), _share(before))
 
 
-def _between(series: list[Step], first: int, end: float) -> list[Step]:
+def _between(series: list[StepRepeats], first: int, end: float) -> list[StepRepeats]:
     start, stop = (bisect.bisect_left(series, at, key=lambda s: s.step) for at in (first, end))
     return series[start:stop]
 
 
-def _share(steps: Sequence[Step]) -> float:
+def _share(steps: Sequence[StepRepeats]) -> float:
     return sum(step.seen for step in steps) / max(sum(step.keys for step in steps), 1)
 
 
-def _stands_out(before: Sequence[Step], after: Sequence[Step]) -> bool:
-    """The windows of one row repeat together, so a row is one sample however many it has."""
+def _stands_out(before: Sequence[StepRepeats], after: Sequence[StepRepeats]) -> bool:
+    """Return whether the share of repeats is higher after a restart than chance could explain.
+
+    The windows of one row repeat together, so each row counts as one sample.
+    """
     size, share = len(after), _share(after)
     peak = max(_share(before[n : n + size]) for n in range(len(before) - size + 1))
     if share < peak + _MARGIN:

@@ -1,4 +1,4 @@
-"""Whether two shares differ by more than chance."""
+"""Tests whether an observed share differs from an expected share by more than chance."""
 
 import math
 
@@ -7,7 +7,10 @@ SURPRISING = math.log(1e6)
 
 
 def surprise(seen: float, expected: float, samples: float) -> float:
-    """By the Chernoff bound, chance gives a share this far off at most once in e to this power."""
+    """Return s such that chance gives a share this far from `expected` with probability <= e**-s.
+
+    This is the Chernoff bound for a share of `samples` independent draws.
+    """
     total = 0.0
     for got, wanted in ((seen, expected), (1 - seen, 1 - expected)):
         if got > 0:

@@ -1,4 +1,4 @@
-"""Packing documents into rows loses no token, and marks every boundary rightly."""
+"""The `pack` contract: checks code that packs tokenized documents into rows of fixed length."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.pack import laws
@@ -7,7 +7,7 @@ from feedcheck.suites.pack.subject import Packer
 
 contract = Contract(
     name="pack",
-    summary="Packing documents into rows loses no token, and marks every boundary rightly.",
+    summary="Packing documents into rows loses no token, and marks every boundary correctly.",
     subject=Packer,
     options=Options,
     kinds=["wrong-length", "wrong-field"],

@@ -6,14 +6,14 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
-from feedcheck.suites.pack.rows import OPTIONAL
+from feedcheck.suites.pack.packed_rows import OPTIONAL
 from feedcheck.toolkit import unknown
 
 FIELDS = ("input_ids", "position_ids", "segment_ids", "labels", *OPTIONAL)
 
 
 class Packing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    # How many tokens each document has.
+    # Each entry is the number of tokens in one document.
     sizes: list[Annotated[int, Meta(ge=1, le=1_000_000)]]
     length: Annotated[int, Meta(ge=1)]
     params: dict[str, Any]
@@ -22,7 +22,7 @@ class Packing(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 class Options(Struct, frozen=True):
     fields: Annotated[
         tuple[str, ...] | dict[str, str],
-        Meta(description="Other names for a row's fields, as in input_ids:tokens."),
+        Meta(description="Your names for a row's fields, as in input_ids:tokens."),
     ] = ()
     pieces: Annotated[
         Literal["any", "ordered"],
@@ -38,11 +38,11 @@ class Options(Struct, frozen=True):
     ] = "keep"
     positions: Annotated[
         Literal["piece", "document"],
-        Meta(description="Whether positions start over in each piece of a document, or go on."),
+        Meta(description="Whether positions restart in each piece of a document, or continue."),
     ] = "piece"
     labels: Annotated[
         Literal["auto", "same", "shifted"],
-        Meta(description="Whether a label is its own token, or the next, as it is in a pair."),
+        Meta(description="Whether each label is the token in the same column, or the next token."),
     ] = "auto"
     boundaries: Annotated[
         Literal["any", "masked"],
@@ -57,13 +57,13 @@ class Options(Struct, frozen=True):
         self.names()
 
     def names(self) -> dict[str, str]:
-        """For each of `FIELDS`, its name in a row."""
+        """Map each standard field name to the name that the packer's rows use."""
         given = self.fields
         pairs = given.items() if isinstance(given, dict) else (re.split("[:=]", f) for f in given)
         names = dict(zip(FIELDS, FIELDS, strict=True))
         for usual, *own in pairs:
             if usual not in FIELDS or len(own) != 1:
-                how = "Write each as USUAL:YOURS, as in --set fields=input_ids:tokens."
+                how = "Write each as STANDARD:YOURS, as in --set fields=input_ids:tokens."
                 raise CannotJudge(f"option fields: {unknown('field', usual, FIELDS)} {how}")
             names[usual] = own[0]
         return names

@@ -1,35 +1,35 @@
-"""What a packer shows of its conventions on a few documents, so that no option has to say it."""
+"""Learns a packer's special tokens and row format by running it on a few documents."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from feedcheck.suites.pack.rows import FIRST_TOKEN, Documents, Row, documents_of
+from feedcheck.suites.pack.packed_rows import FIRST_TOKEN, Documents, Row, documents_of
 
-# Packs documents into rows of a length. It gives the elements, or None if that is refused.
+# A `Pack` packs documents into rows of a given length. It returns None if the packer refuses.
 Pack = Callable[[Documents, int], list[Any] | None]
-# Packs documents of these sizes into rows of a length. It gives the rows and the tokens.
+# A `RowsOf` packs documents of the given sizes. It returns the rows and the documents' tokens.
 RowsOf = Callable[[list[int], int], tuple[list[Row], set[int]]]
 
-# A BOS and an EOS.
+# A packer may add two tokens to each document: a BOS and an EOS.
 MOST_ADDED = 2
 LONGEST_PROMPT = 63
 _LONG_ROW = 512
-# Two ranges of tokens, away from those of the cases and from the usual special ids.
+# Probe documents start at these tokens, away from the cases' tokens and common special ids.
 _FIRSTS = (11_000, 23_000)
 
 
 class Conventions(NamedTuple):
-    # The packer's own ids from FIRST_TOKEN on, such as GPT-2's EOS.
+    # These are the packer's special ids of FIRST_TOKEN or more, such as GPT-2's EOS.
     special: tuple[int, ...] = ()
-    # Whether an element is a pair of inputs and targets, and not a batch of two rows.
+    # This is true if a two-part element is (inputs, targets), and not a batch of two rows.
     pairs: bool = False
 
 
 def conventions_of(pack: Pack, length: int, names: Mapping[str, str]) -> Conventions:
-    """An id is the packer's own if it comes whichever tokens the documents have."""
-    strangers, pairs = [], False
+    """Find the packer's conventions. A special id is one that appears for any documents."""
+    unknown, pairs = [], False
     if length == 1:
-        # An input and its target share no token in rows of one, so longer rows must tell.
+        # In rows of length 1 an input and its target share no token, so length 2 is tried.
         pairs = conventions_of(pack, 2, names).pairs
     for first in _FIRSTS:
         found: set[int] = set()
@@ -40,21 +40,21 @@ def conventions_of(pack: Pack, length: int, names: Mapping[str, str]) -> Convent
             elements = pack(documents, length) or []
             pairs = pairs or any(_is_pair(each, known) for each in elements)
             found |= {*_ids_in(elements, [names["input_ids"], names["labels"]])} - known
-        strangers.append({each for each in found if each >= FIRST_TOKEN})
-        if not strangers[0]:
+        unknown.append({each for each in found if each >= FIRST_TOKEN})
+        if not unknown[0]:
             break
-    return Conventions(tuple(sorted(set.intersection(*strangers))), pairs)
+    return Conventions(tuple(sorted(set.intersection(*unknown))), pairs)
 
 
 def _is_pair(element: Any, known: set[int]) -> bool:
-    """Two rows share no token, but inputs and their targets do."""
+    """Return whether the element is (inputs, targets), which share tokens as two rows do not."""
     if not isinstance(element, tuple | list) or len(element) != 2:
         return False
     if not all(isinstance(part, tuple | list) for part in element):
         return False
     inputs, targets = ([*_ids_in(part, ())] for part in element)
     if inputs == targets and isinstance(element, list):
-        return False  # a batch in which a row is repeated
+        return False  # This is a batch in which a row is repeated.
     return bool(known & {*inputs} & {*targets})
 
 
@@ -69,7 +69,7 @@ def _ids_in(value: Any, fields: Sequence[str]) -> Iterator[int]:
 
 
 def added_to_each(rows_of: RowsOf, length: int) -> int:
-    """How many tokens of its own the packer puts around a document, going by full rows."""
+    """Return how many special tokens the packer adds to each document, judging by full rows."""
     length = max(length, 1 + MOST_ADDED)
     rows, known = rows_of([1] * 2 * length, length)
     shares = [MOST_ADDED]
@@ -80,7 +80,10 @@ def added_to_each(rows_of: RowsOf, length: int) -> int:
 
 
 def longest_prompt(rows_of: RowsOf, length: int) -> int:
-    """How long a document without labels may be. It is 0 if long ones have no labels either."""
+    """Return the length up to which a document may be all prompt, and so have no labels.
+
+    The result is 0 if the packer gives no labels even to very long documents.
+    """
     for each in (_LONG_ROW, max(length, 8)):
         rows, known = rows_of([each - MOST_ADDED, 3 * each], each)
         if rows:

@@ -1,11 +1,11 @@
-"""What must hold of labels. Standalone scripts copy these."""
+"""Pure checks of the `labels` field. Standalone scripts copy these functions."""
 
 import itertools
 from collections.abc import Collection, Sequence
 
-from feedcheck.suites.pack.rows import FIRST_TOKEN, Documents, Fault, Row, pieces_in
+from feedcheck.suites.pack.packed_rows import FIRST_TOKEN, Documents, Fault, Row, pieces_in
 
-# A shorter document may lose all its labels to the masks at its start and end.
+# A document shorter than this may rightly lose all its labels to the masks at its two ends.
 SEVERAL = 3
 
 
@@ -20,22 +20,24 @@ def check_labels(
         is_text = [token in known for token in tokens]
         for column, label in enumerate(row["labels"]):
             target = column + shift
-            near = target - 1 - (target == len(tokens))  # a BOS may follow the EOS that ends a row
+            near = target - 1
+            if target == len(tokens):
+                near -= 1  # A BOS may follow the EOS that ends a row.
             is_special = label < FIRST_TOKEN or label in special
             if label == ignored:
                 continue
             if shift and is_text[column] and label == following.get(tokens[column]):
-                continue  # its document goes on, in this row or another
+                continue  # The document continues, in this row or another.
             is_last = is_text[column] and tokens[column] not in following
             if shift and is_last and is_special and label >= 0:
-                continue  # the end of a document may be only in the labels
+                continue  # A document's EOS may appear only in the labels.
             if shift and is_last and label in only_targets:
-                continue  # a one-token document that ends the stream is never an input
+                continue  # A one-token document at the end of the stream is never an input.
             opens = rows[index + 1]["input_ids"][:1] if index + 1 < len(rows) else []
             if target == len(tokens) - 1 and label == tokens[target] and firsts.intersection(opens):
-                continue  # a BOS, whose document begins the next row
+                continue  # This is the BOS of the document that begins the next row.
             if shift and len(tokens) == 1 and not is_text[0]:
-                continue  # a special token starts the row, and what follows it is in the next
+                continue  # The row is one special token, and its target is in the next row.
             if target < len(tokens) and label != tokens[target]:
                 summary = f"token {tokens[target]} has the label {label}"
             elif target == len(tokens) and tokens[column] in following:
@@ -44,17 +46,19 @@ def check_labels(
                 summary = f"padding has the label {label}, not {ignored}"
             else:
                 continue
-            return Fault("wrong-field", summary, index, "labels", column)
+            cause = "padding" if is_special and not is_text[column] else ""
+            return Fault("wrong-field", summary, index, "labels", column, cause)
     return None
 
 
 def check_learnt(rows: Sequence[Row], documents: Documents, *, longest_prompt: int) -> Fault | None:
-    """A packer may mask a prompt, so a document may go without labels only if it is short.
+    """Find a document that has no label at all, unless it is short enough to be a masked prompt.
 
-    It is not short if it is longer than `longest_prompt`, or as long as one that has a label.
+    A document is too long for that if it exceeds `longest_prompt`, or if a document that is no
+    longer has a label.
     """
     labels = {label for row in rows for label in row["labels"]}
-    # A first token is learnt from the document before, if at all.
+    # A document's first token is not counted, because its label is often masked.
     labelled = {n for n, document in enumerate(documents) if not labels.isdisjoint(document[1:])}
     enough = min([longest_prompt + 1, *(len(documents[n]) for n in labelled)])
     pieces: dict[int, list[tuple[int, range]]] = {}
@@ -62,19 +66,19 @@ def check_learnt(rows: Sequence[Row], documents: Documents, *, longest_prompt: i
         pieces.setdefault(document, []).append((index, columns))
     for document, own in pieces.items():
         size, sizes = len(documents[document]), [len(columns) for _, columns in own]
-        # The part with the labels may have been cut off, or be a piece that is only a start.
+        # The labelled part may have been truncated, or be a one-token piece, whose label is masked.
         is_whole = sum(sizes) >= size and min(sizes) > 1
         if document not in labelled and is_whole and size >= max(enough, SEVERAL):
             index, columns = own[0]
-            summary = f"a document of {size} tokens has no label, so it is never learnt from"
-            return Fault("wrong-field", summary, index, "labels", columns[1])
+            summary = f"a document of {size} tokens has no label, so it adds nothing to the loss"
+            return Fault("wrong-field", summary, index, "labels", columns[1], "all-masked")
     return None
 
 
 def check_boundaries(rows: Sequence[Row], documents: Documents, *, shift: int) -> Fault | None:
-    """The mask must be on the later piece's side: to mask the EOS before it is not enough."""
+    """Find a document whose start is labelled after another one. A masked EOS is not enough."""
     pieces = list(pieces_in(rows, documents))
-    # What stands before the very first token cannot be an EOS.
+    # Special tokens before the very first document cannot be an EOS, so they mark a start.
     known, stream = {*itertools.chain(*documents)}, (t for row in rows for t in row["input_ids"])
     openers = set(itertools.takewhile(lambda token: token not in known, stream))
     for (index, before, _), (other, after, _) in itertools.pairwise(pieces):
@@ -84,12 +88,12 @@ def check_boundaries(rows: Sequence[Row], documents: Documents, *, shift: int) -
         start = start_of(rows[index], range(before.stop, after.start + 1), openers)
         if all(labels[n - shift] == tokens[n] for n in range(start, after.start + 1)):
             summary = f"token {tokens[start]} begins a document, and its label is not masked"
-            return Fault("wrong-field", summary, index, "labels", start - shift)
+            return Fault("wrong-field", summary, index, "labels", start - shift, "boundary")
     return None
 
 
 def start_of(row: Row, between: range, openers: Collection[int]) -> int:
-    """The column in which a piece begins, with its BOS. Its first token is the last `between`."""
+    """Return the column where a piece and its BOS begin. `between` ends at its first token."""
     positions = row.get("position_ids", [])
     if zeros := [n for n in between if positions[n : n + 1] == [0]]:
         return zeros[-1]

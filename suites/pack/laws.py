@@ -1,7 +1,7 @@
-"""The laws of `pack`. A piece is a run of one document's tokens in a row."""
+"""The laws of `pack`. A piece is a run of consecutive tokens from one document in a row."""
 
 from feedcheck.core import law
-from feedcheck.suites.pack import label_rules, rules, segment_rules
+from feedcheck.suites.pack import label_rules, segment_rules, token_rules
 from feedcheck.suites.pack.cases import Packing
 from feedcheck.suites.pack.strategies import PACKINGS
 from feedcheck.suites.pack.subject import Packer
@@ -9,11 +9,11 @@ from feedcheck.suites.pack.subject import Packer
 
 @law("pack.tokens", PACKINGS, main=True)
 def tokens(subject: Packer, case: Packing) -> None:
-    """Every token comes exactly once."""
+    """Every token of every document appears exactly once."""
     options, rows = subject.options, subject.pack(case)
     subject.require(
         case,
-        rules.check_tokens,
+        token_rules.check_tokens,
         rows,
         fits=max(case.length - subject.added_to_each(case), 0),
         overflow=options.overflow,
@@ -29,32 +29,34 @@ def order(subject: Packer, case: Packing) -> None:
     """A document's tokens keep their order within a row, and with pieces=ordered across rows."""
     options, rows = subject.options, subject.pack(case)
     across_rows = options.pieces == "ordered"
-    subject.require(case, rules.check_order, rows, across_rows=across_rows, overlap=options.overlap)
+    subject.require(
+        case, token_rules.check_order, rows, across_rows=across_rows, overlap=options.overlap
+    )
 
 
 @law("pack.length", PACKINGS)
 def length(subject: Packer, case: Packing) -> None:
-    """No row is longer than length, and its fields are equally long."""
-    subject.require(case, rules.check_length, subject.pack(case), length=case.length)
+    """No row is longer than the requested length, and a row's fields are equally long."""
+    subject.require(case, token_rules.check_length, subject.pack(case), length=case.length)
 
 
 @law("pack.positions", PACKINGS)
 def positions(subject: Packer, case: Packing) -> None:
     """Positions count from 0 in each piece, or from 1 after a special token at position 0."""
     go_on = subject.options.positions == "document"
-    subject.require(case, rules.check_positions, subject.pack(case), go_on=go_on)
+    subject.require(case, token_rules.check_positions, subject.pack(case), go_on=go_on)
 
 
 @law("pack.segments", PACKINGS)
 def segments(subject: Packer, case: Packing) -> None:
-    """Segment ids, offsets and lengths keep the pieces apart, and a mask hides only padding."""
+    """Segment ids, offsets and lengths separate the pieces, and a mask hides only padding."""
     rows, from_zero = subject.pack(case), subject.names["segment_ids"] == "seq_idx"
     subject.require(case, segment_rules.check_segments, rows, from_zero=from_zero)
 
 
 @law("pack.labels", PACKINGS)
 def labels(subject: Packer, case: Packing) -> None:
-    """A label is -100 or its token, padding has none, and no document is left without any."""
+    """Each label is its token or -100, padding has -100, and no document is wholly masked."""
     options, rows = subject.options, subject.pack(case)
     given = {"ignored": options.ignore_index, "special": subject.conventions.special}
     subject.require(case, label_rules.check_labels, rows, shift=subject.shift, **given)

@@ -1,9 +1,9 @@
-"""Drawing the row in which a fault shows."""
+"""Draws the packed row in which a fault shows, for the failure message."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedcheck.suites.pack.rows import EXTENTS, Documents, Fault, Row
+from feedcheck.suites.pack.packed_rows import EXTENTS, Documents, Fault, Row
 from feedcheck.toolkit import Cell
 from feedcheck.toolkit import Row as Line
 
@@ -13,7 +13,7 @@ _COLUMNS = 12
 def picture_of(
     fault: Fault, rows: Sequence[Row], documents: Documents, names: Mapping[str, str]
 ) -> list[Line]:
-    """The row at fault with its pieces and fields, or else the first rows' tokens."""
+    """Return lines that show the faulty row's documents and fields, or else the first rows."""
     if fault.row is None:
         return [Line(f"row {n}", _cells(row["input_ids"], 0)) for n, row in enumerate(rows[:6])]
     row, near = rows[fault.row], max(fault.column - _COLUMNS // 2, 0)

@@ -1,22 +1,22 @@
-"""What must hold of the fields that keep pieces apart. Standalone scripts copy these."""
+"""Pure checks of segment ids, offsets and masks. Standalone scripts copy these functions."""
 
 import bisect
 import itertools
 from collections.abc import Sequence
 
-from feedcheck.suites.pack.rows import EXTENTS, Documents, Fault, Row, pieces_in
+from feedcheck.suites.pack.packed_rows import EXTENTS, Documents, Fault, Row, pieces_in
 
 SEGMENT_FIELDS = ("segment_ids", "seq_idx", "attention_mask", *EXTENTS)
-# An EOS and a BOS may have one id, so only a longer run of an id is surely padding.
+# An EOS and a BOS may share an id, so only this many equal ids in a row are surely padding.
 PADDING_RUN = 3
 
 
 def check_segments(rows: Sequence[Row], documents: Documents, *, from_zero: bool) -> Fault | None:
-    """With `from_zero`, a segment id of 0 does not stand for padding."""
+    """Find a field that marks pieces wrongly. With `from_zero`, segment 0 is not padding."""
     pieces: dict[int, list[range]] = {}
     for index, columns, _ in pieces_in(rows, documents):
         pieces.setdefault(index, []).append(columns)
-    # A mask that counts past 1 numbers the pieces of each row.
+    # An attention mask with values above 1 holds segment ids.
     mask_counts = any(each > 1 for row in rows for each in row.get("attention_mask", ()))
     for index, own in pieces.items():
         row = rows[index]
@@ -36,7 +36,7 @@ def check_segments(rows: Sequence[Row], documents: Documents, *, from_zero: bool
 def problem_in_ids(
     ids: Sequence[int], pieces: Sequence[range], may_be_zero: bool
 ) -> tuple[str, int] | None:
-    """What is wrong, and in which column."""
+    """Return what is wrong with a row's segment ids, and in which column, or None."""
     taken = set()
     for columns in pieces:
         own = ids[columns[0]]
@@ -64,9 +64,9 @@ def problem_in_mask(row: Row, pieces: Sequence[range]) -> tuple[str, int] | None
 
 
 def problem_in_extents(row: Row, field: str, pieces: Sequence[range]) -> tuple[str, int] | None:
-    """A special token between two pieces may be counted with either."""
+    """Check offsets or lengths. A special token between two pieces may count with either."""
     tokens, values = row["input_ids"], list(row[field])
-    while values and values[-1] <= 0:  # the field's own padding
+    while values and values[-1] <= 0:  # The field itself may be padded.
         values.pop()
     ends = list(itertools.accumulate(values)) if field == "seq_lengths" else values
     if ends != sorted(ends):

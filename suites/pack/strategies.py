@@ -1,4 +1,4 @@
-"""Where the cases of the pack laws come from."""
+"""Chooses the documents and row lengths on which the pack laws are tried."""
 
 import contextlib
 import itertools
@@ -14,13 +14,14 @@ from feedcheck.suites.pack.subject import Packer
 from feedcheck.toolkit import OwnNumbers, climb, enough_records
 
 _FIRST_LENGTH = 8
-# Past the 1,000 documents in which libraries tend to work.
+# This is more than the 1,000 documents that libraries often process at a time.
 _MANY = 1_003
-# The top of each ladder, and how far the packer's own numbers may take a size.
+# Sizes double up to _TOP. Constants in the packer's code are tried up to _MOST.
 _TOP, _MOST = 1_024, 16_384
-# The share of a law's time that each ladder may take.
+# Each dimension may use this share of a law's time.
 _SHARE = 0.02
-# For each dimension: the documents and the row length that give it a size, from a usual length.
+# Each function takes a size and the packer's usual row length. It returns the sizes of the
+# documents and the row length of a case that is that large in this dimension.
 _DIMENSIONS: dict[str, Callable[[int, int], tuple[list[int], int]]] = {
     "pieces in a row": lambda n, usual: ([3] * (2 * n + 1), max(5 * n, usual)),
     "row length": lambda n, usual: ([n + 1, 2, n, n // 2 + 1, 3], max(n, usual)),
@@ -30,7 +31,7 @@ _DIMENSIONS: dict[str, Callable[[int, int], tuple[list[int], int]]] = {
 
 
 def _length(subject: Packer, params: dict[str, Any]) -> int:
-    """One that the packer takes, and for which it gives rows."""
+    """Return a row length that the packer accepts, and for which it yields rows."""
 
     def shortfall(length: int) -> str:
         subject.announce(case := Packing(sizes=[2, 3] * length, length=length, params=params))
@@ -40,7 +41,7 @@ def _length(subject: Packer, params: dict[str, Any]) -> int:
 
 
 def _required(subject: Packer) -> Iterator[Packing]:
-    found = subject.sized_combinations(lambda params: _length(subject, params))
+    found = subject.sized_combinations(lambda params: _length(subject, params), in_pairs=True)
     for index, (params, n) in enumerate(found):
         half = n // 2
         kinds = [
@@ -50,14 +51,14 @@ def _required(subject: Packer) -> Iterator[Packing]:
             [3, 3 * n + 2, 1, 2 * n, n],
             [half, n - half, n - 1, 1, n - 2, 2, n - 1, 2],
             [1] * (2 * n + 1),
-            # Documents of one size in each place of a row, for a fault that goes by the place.
+            # Equal documents fall at every offset in a row, for a fault that depends on the offset.
             [3] * n,
         ]
         yield from (Packing(sizes=sizes, length=n, params=params) for sizes in kinds)
         if index == 0:
             for length, sizes in itertools.product((3, 4), ([1], [1, 2], [4, 3], [2, 9, 1, 1])):
                 yield Packing(sizes=sizes, length=length, params=params)
-            # Each thousand leaves a row nearly full, so that to drop each one's tail shows.
+            # Each thousand documents leaves a row nearly full, so dropping those rows shows.
             thousand = [1] * 999 + [-1_000 % n or n]
             yield Packing(sizes=[*thousand, *thousand, 1], length=n, params=params)
             yield Packing(sizes=[1] * _MANY, length=n, params=params)
@@ -66,7 +67,7 @@ def _required(subject: Packer) -> Iterator[Packing]:
 
 
 def _larger(subject: Packer, params: dict[str, Any], share: float) -> Iterator[Packing]:
-    """A ladder in each dimension, with the packer's own numbers."""
+    """Yield cases that double in each dimension, and cases at the constants in the packer."""
     usual = _length(subject, params)
     with OwnNumbers() as numbers:
         _accepts(subject, Packing(sizes=[2, 3] * usual, length=usual, params=params))
@@ -80,7 +81,7 @@ def _larger(subject: Packer, params: dict[str, Any], share: float) -> Iterator[P
 
 
 def _accepts(subject: Packer, case: Packing) -> bool:
-    """A packer may have a longest row, and need not refuse a longer one with ValueError."""
+    """Return whether the packer handles this case. Any exception may mean a row is too long."""
     subject.announce(case)
     with contextlib.suppress(CannotJudge, SetAside):
         return subject.probe(lambda: subject.pack(case)) is not None
@@ -88,7 +89,7 @@ def _accepts(subject: Packer, case: Packing) -> bool:
 
 
 def _boundary(subject: Packer) -> Iterator[Packing]:
-    """The ladders, and then every combination of up to three documents in short rows."""
+    """Yield the large cases, and then every combination of up to three documents in short rows."""
     settings = subject.factory.covering()
     for params in settings:
         with contextlib.suppress(SetAside):

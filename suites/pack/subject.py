@@ -1,4 +1,4 @@
-"""A packer, as the laws see it."""
+"""Runs the user's packer for the laws, and turns a rule's fault into a failure."""
 
 import contextlib
 import copy
@@ -7,13 +7,14 @@ import inspect
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
+from msgspec.structs import replace
+
 from feedcheck.core import CannotJudge, SetAside, Violation
-from feedcheck.suites.pack import conventions, label_rules, rules, segment_rules
+from feedcheck.suites.pack import controls, conventions, label_rules, segment_rules, token_rules
 from feedcheck.suites.pack.cases import Options, Packing
 from feedcheck.suites.pack.conventions import Conventions
-from feedcheck.suites.pack.hints import hints_for
-from feedcheck.suites.pack.picture import picture_of
-from feedcheck.suites.pack.rows import (
+from feedcheck.suites.pack.diagnosis import cause_of, hints_for
+from feedcheck.suites.pack.packed_rows import (
     EXTENTS,
     OPTIONAL,
     Documents,
@@ -25,6 +26,7 @@ from feedcheck.suites.pack.rows import (
     pieces_in,
     rows_in,
 )
+from feedcheck.suites.pack.picture import picture_of
 from feedcheck.toolkit import (
     Code,
     Factory,
@@ -35,12 +37,7 @@ from feedcheck.toolkit import (
     shortened,
 )
 
-_CONTROLS = {
-    "pack.tokens": "a row was repeated",
-    "pack.order": "each row was reversed",
-    "pack.length": "each row was doubled",
-}
-# Each of these laws applies to rows that have one of its fields.
+# Each of these laws applies only to rows that have one of the listed fields.
 _FIELDS_OF = {
     "pack.positions": ("position_ids",),
     "pack.segments": segment_rules.SEGMENT_FIELDS,
@@ -53,8 +50,8 @@ class Packer(FactorySubject[Options]):
         self.factory = Factory(self.target, ["documents", "length"])
         if not {"documents", "length"} <= {*self.factory.names}:
             raise CannotJudge("the subject must be callable as make(documents, length).")
-        self.control = _CONTROLS.get(self.trial.law, "the field was filled with wrong values")
-        # These two belong to the case that was packed last.
+        self.control = controls.DESCRIPTIONS.get(self.trial.law, "")
+        # The conventions and the rows belong to the case that was packed last.
         self.conventions = Conventions()
         self._rows: list[Row] = []
         self._unjudged: dict[str, None] = {}
@@ -67,27 +64,32 @@ class Packer(FactorySubject[Options]):
 
     @property
     def shift(self) -> int:
-        """How many columns a label stands before its token."""
+        """Return 1 if each label is the next token, or 0 if it is the token in its own column."""
         if self.options.labels == "auto":
             return int(self.conventions.pairs)
         return int(self.options.labels == "shifted")
 
     def pack(self, case: Packing) -> list[Row]:
-        """All rows. The law is passed over if they lack its fields, or their lengths are wrong."""
+        """Return the packer's rows. The case is set aside if the law's fields are unusable."""
+        if self.sabotaged and self.trial.law == "pack.length":
+            case = replace(case, length=2 * case.length)
         self.conventions = self._conventions_of(case)
         avoid = f", avoid={self.conventions.special}" if self.conventions.special else ""
         self.recorder.note(f"documents_of({_spelt(case.sizes)}{avoid})", name="documents")
-        elements = self._elements(self.documents(case), case.length, case.params, self._rows_in)
+        documents = self.documents(case)
+        if self.sabotaged:
+            documents = controls.wrong_documents(self.trial.law, documents)
+        elements = self._elements(documents, case.length, case.params, self._rows_in)
         self.recorder.note("sum(elements, [])", name="rows")
         self._rows = rows = [row for element in elements for row in element]
         fields = _FIELDS_OF.get(self.trial.law, ())
         if fields and any(row.keys().isdisjoint(fields) for row in rows):
-            others = ", nor another that marks pieces" if fields[1:] else ""
+            others = ", and no other field that separates documents" if fields[1:] else ""
             raise self.does_not_apply(f"the rows have no field {self.names[fields[0]]}{others}")
         for row, field in ((r, f) for r in rows for f in fields if f in r and f not in EXTENTS):
             if len(row[field]) != len(row["input_ids"]):
-                raise SetAside("its fields differ in length, which pack.length judges")
-        return _sabotaged(rows, self.trial.law) if self.sabotaged else rows
+                raise SetAside("a row's fields differ in length, which pack.length reports")
+        return rows
 
     def documents(self, case: Packing) -> list[list[int]]:
         return documents_of(case.sizes, self.conventions.special)
@@ -110,14 +112,18 @@ class Packer(FactorySubject[Options]):
             return
         if self.sabotaged:
             raise Violation(fault.kind, fault.summary)
-        # To move the labels would only move a boundary's fault, so no option excuses that.
+        # Shifting the labels would only move an unmasked boundary, so no option excuses one.
         is_fixed = rule is label_rules.check_boundaries
         hints = [] if is_fixed else hints_for(fault, apply, given, rows, case.length)
         picture = picture_of(fault, rows, documents, self.names)
-        raise Violation(fault.kind, fault.summary, hints, picture)
+        cause = cause_of(fault, rows, documents, case.length)
+        raise Violation(fault.kind, fault.summary, hints, picture, cause=cause)
 
     def run(self, check: Callable[[Any, Any], None], case: Packing) -> None:
         self._rows = []
+        if self.sabotaged and self.trial.law == "pack.length":
+            # `pack` doubles the length again, so the packer gets a length that it accepts.
+            case = replace(case, length=case.length // 2)
         check(self, case)
         if not (self._rows or self.rehearsal):
             raise NothingCompared("the packer yields no row")
@@ -134,7 +140,7 @@ class Packer(FactorySubject[Options]):
         remarks = super().remarks()
         if self._unjudged and self.trial.law == "pack.tokens":
             remarks.append(
-                f"these fields were not judged: {', '.join(self._unjudged)}. If one is a usual "
+                f"these fields were not checked: {', '.join(self._unjudged)}. If one is a standard "
                 "field under another name, say so as in --set fields=labels:targets"
             )
         return remarks
@@ -146,7 +152,12 @@ class Packer(FactorySubject[Options]):
         return [f"{shown}  length={case.length}", *self.factory.describe(None, case.params)]
 
     def script_needs(self, case: Packing) -> dict[str, Any]:
-        modules = [rows_in.__module__, rules.__name__, segment_rules.__name__, label_rules.__name__]
+        modules = [
+            rows_in.__module__,
+            token_rules.__name__,
+            segment_rules.__name__,
+            label_rules.__name__,
+        ]
         return super().script_needs(case) | {"uses": modules}
 
     def _elements(
@@ -156,7 +167,7 @@ class Packer(FactorySubject[Options]):
         params: Mapping[str, Any],
         keep: Callable[[Any], Any],
     ) -> list[Any]:
-        """Run the packer, and give what `keep` makes of each element."""
+        """Run the packer, and return the result of `keep` for each element that it yields."""
         recorder, limit = self.recorder, 4 * sum(map(len, documents)) + 100
         given = {"documents": Code("copy.deepcopy(documents)"), "length": length}
         event = recorder.note(self.factory.code(given, params), "build", name="packed")
@@ -170,7 +181,8 @@ class Packer(FactorySubject[Options]):
             packed.close()
         if take.count == limit:
             raise CannotJudge(
-                f"the rows have not ended after {limit:,}. Pack the documents once.", topic="ending"
+                f"the packer is still yielding after {limit:,} rows. Pack the documents only once.",
+                topic="ending",
             )
         read = f"rows_in(each, {self.names})"
         take.code = f"[{read} for each in itertools.islice(iterator, {limit})]"
@@ -180,7 +192,7 @@ class Packer(FactorySubject[Options]):
     def _probed(
         self, documents: Documents, length: int, case: Packing, keep: Callable[[Any], Any]
     ) -> list[Any] | None:
-        """As `_elements`, outside the case's history. None if the packer refuses or fails."""
+        """Run the packer outside the recorded case. Return None if it refuses or fails."""
 
         def read() -> list[Any]:
             with self.unrecorded():
@@ -217,11 +229,13 @@ class Packer(FactorySubject[Options]):
             types = {type(value) for values in usual for value in values}
             if all("input_ids" in row for row in rows) and types <= {int, bool}:
                 self._note_unjudged(element, rows)
+                if self.sabotaged:
+                    return [controls.with_wrong_fields(self.trial.law, row) for row in rows]
                 return rows
         raise CannotJudge(
             "a row must be a sequence of integer tokens, a pair of inputs and targets, or a "
-            f"mapping with {names['input_ids']!r}, but one is {shortened(repr(element), 120)}. "
-            "Name its field with --set fields=input_ids:NAME.",
+            f"mapping with {names['input_ids']!r}, but the packer yielded "
+            f"{shortened(repr(element), 120)}. Name the field with --set fields=input_ids:NAME.",
             topic="records",
         )
 
@@ -235,7 +249,7 @@ class Packer(FactorySubject[Options]):
 
 
 def _refusing(rows: Iterator[Any]) -> Iterator[Any]:
-    """A generator function runs no code until its first row, so that is when it can refuse."""
+    """Treat a ValueError before a generator's first row as a refusal, as for a plain function."""
     try:
         first = next(rows)
     except StopIteration:
@@ -247,7 +261,7 @@ def _refusing(rows: Iterator[Any]) -> Iterator[Any]:
 
 
 def _snapshot(element: Any) -> Any:
-    """An element as plain lists, since the packer may go on to overwrite it."""
+    """Copy an element into plain lists, because the packer may overwrite it later."""
     if hasattr(element, "keys"):
         return {name: _snapshot(element[name]) for name in element.keys()}  # noqa: SIM118
     if isinstance(element, tuple):
@@ -257,18 +271,3 @@ def _snapshot(element: Any) -> Any:
 
 def _spelt(sizes: list[int]) -> str:
     return f"{sizes[:1]} * {len(sizes)}" if len(sizes) > 8 and len({*sizes}) == 1 else str(sizes)
-
-
-def _sabotaged(rows: list[Row], law: str) -> list[Row]:
-    if law == "pack.tokens":
-        return rows * 2
-    if law == "pack.order":
-        return [{"input_ids": row["input_ids"][::-1]} for row in rows]
-    if law == "pack.length":
-        return [{"input_ids": row["input_ids"] * 2} for row in rows]
-    sabotaged = []
-    for row in rows:
-        size, fields = len(row["input_ids"]), row.keys() & _FIELDS_OF[law]
-        wrong = [0] * size if law == "pack.segments" else [7] * size
-        sabotaged.append(row | {f: [*range(size)] if f == "seq_idx" else wrong for f in fields})
-    return sabotaged

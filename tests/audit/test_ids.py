@@ -97,7 +97,7 @@ def test_a_restart_is_not_blamed_for_an_earlier_one(log, new_log):
 @pytest.mark.parametrize(
     ("lives", "message"),
     [
-        ([steps(0, 9, shift=10)], "another job: it has other data in step 0"),
+        ([steps(0, 9, shift=10)], "another job: its step 0 has other data"),
         ([[(s, e, ids[:2]) for s, e, ids in steps(0, 9)]], "another batch size: 2 records"),
         ([steps(0, 4), steps(4, 8)], "1 restart of its own"),
     ],

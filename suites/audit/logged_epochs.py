@@ -1,4 +1,4 @@
-"""Each epoch's records, counted. Where the log has no epochs, its repeats tell them."""
+"""Counts each epoch's records. If the log has no epoch numbers, infers them from repeats."""
 
 import itertools
 import math
@@ -7,10 +7,11 @@ from dataclasses import dataclass
 from feedcheck.core import CannotJudge
 from feedcheck.suites.audit.counting import count_ids
 from feedcheck.suites.audit.gaps import Gap
-from feedcheck.suites.audit.run import Run
+from feedcheck.suites.audit.run import LoggedRun
 from feedcheck.training_log import rules
 
-# Rows of tokens count as packed anew if the run has this many times an epoch's different rows.
+# Token rows count as repacked in each epoch if the whole run has over this many times as many
+# distinct rows as its fullest epoch.
 _REPACKED = 1.5
 _OCCURRENCES = """
 CREATE TABLE occurrences AS
@@ -20,28 +21,33 @@ FROM ids WINDOW own AS (PARTITION BY id ORDER BY step)
 
 
 @dataclass(eq=False)
-class Epoch:
+class LoggedEpoch:
+    """The steps and the record counts of one epoch."""
+
     number: int
     first: int
     last: int
-    # Its records, with and without repeats.
+    # These count the epoch's records with and without repeats.
     size: int
     different: int
     widest_step: int = 0
-    # The job's number of ranks, or 0 if that changed in this epoch.
+    # This is the world size, or 0 if the world size changed during this epoch.
     ranks: int = 0
     is_finished: bool = False
-    # How many records the gaps in its log could hold.
+    # The gaps in this epoch's log could hold up to this many records.
     unlogged: float = 0
-    # Against all that the run has had, or against option `records`.
+    # Lost records are counted against option `records`, or else against all records in the run.
     lost: int = 0
     repeated: int = 0
 
 
-class Epochs:
-    """`table` has the `step`, the `epoch` and the `id` of each record that was learnt from."""
+class LoggedEpochs:
+    """The epochs of a run, with the records that each has lost or repeated.
 
-    def __init__(self, run: Run, gaps: list[Gap]) -> None:
+    `table` names the table with the `step`, `epoch` and `id` of every record that was trained on.
+    """
+
+    def __init__(self, run: LoggedRun, gaps: list[Gap]) -> None:
         self._run, self._gaps = run, gaps
         self.table = "ids"
         self.are_inferred = False
@@ -50,7 +56,7 @@ class Epochs:
         if not run.log.has_tokens and 0 < run.options.records < self.known:
             raise CannotJudge(
                 f"option records is {run.options.records:,}, but the log has {self.known:,} "
-                "different ids. Count the records of all ranks together."
+                "different ids. EpochCount the records of all ranks together."
             )
         if not run.log.has_epochs and self.all and self.all[0].size > self.known:
             self._infer()
@@ -58,15 +64,15 @@ class Epochs:
 
     @property
     def are_repacked(self) -> bool:
-        """Whether the epochs have other rows of tokens, so that their rows cannot be compared."""
+        """Return whether each epoch packs its text into different rows."""
         most = max((epoch.different for epoch in self.all), default=0)
         return self._run.log.has_tokens and self.known > _REPACKED * most
 
-    def between(self, first: int, last: int) -> list[Epoch]:
+    def between(self, first: int, last: int) -> list[LoggedEpoch]:
         return [epoch for epoch in self.all if epoch.first <= last and first <= epoch.last]
 
-    def has_lost(self, epoch: Epoch) -> bool:
-        """Whether it certainly lacks more records than option `remainder` allows."""
+    def has_lost(self, epoch: LoggedEpoch) -> bool:
+        """Return whether the epoch certainly lacks more records than option `remainder` allows."""
         lost = epoch.lost - epoch.unlogged
         if not epoch.is_finished or lost <= 0:
             return False
@@ -81,7 +87,7 @@ class Epochs:
             is_odd |= not records % epoch.widest_step
         return is_odd or not allowed.covers(epoch.lost, 0)
 
-    def has_repeated(self, epoch: Epoch) -> bool:
+    def has_repeated(self, epoch: LoggedEpoch) -> bool:
         if not epoch.repeated:
             return False
         lost = epoch.lost if epoch.is_finished and not epoch.unlogged else 0
@@ -92,8 +98,8 @@ class Epochs:
         is_auto = self._run.options.remainder == "auto" and not self._run.log.has_tokens
         return is_auto and not self.repeats_only_at_its_end(epoch)
 
-    def repeats(self, epoch: Epoch, limit: int) -> list[tuple[int | str, int, int]]:
-        """The first records that came again, each with its first and its second step."""
+    def repeats(self, epoch: LoggedEpoch, limit: int) -> list[tuple[int | str, int, int]]:
+        """Return the epoch's first repeated records, each with its first and second step."""
         return self._run.db.run(
             f"""WITH own AS NOT MATERIALIZED (FROM {self.table} WHERE epoch = {epoch.number})
             SELECT id, lag(step) OVER visits, step FROM own
@@ -102,20 +108,20 @@ class Epochs:
             QUALIFY row_number() OVER visits = 2 ORDER BY step, id LIMIT {limit}"""
         )
 
-    def repeats_only_at_its_end(self, epoch: Epoch) -> bool:
+    def repeats_only_at_its_end(self, epoch: LoggedEpoch) -> bool:
         return all(again == epoch.last for _, _, again in self.repeats(epoch, 1))
 
-    def missing(self, epoch: Epoch, limit: int) -> list[int | str]:
-        """Some records that only other epochs have."""
+    def missing(self, epoch: LoggedEpoch, limit: int) -> list[int | str]:
+        """Return up to `limit` records that other epochs have and this epoch lacks."""
         query = f"""SELECT id FROM {self.table} GROUP BY id
             HAVING NOT bool_or(epoch = {epoch.number}) ORDER BY id LIMIT {limit}"""
         return [id for (id,) in self._run.db.run(query)]
 
-    def _allowance(self, epoch: Epoch) -> rules.Allowance:
+    def _allowance(self, epoch: LoggedEpoch) -> rules.Allowance:
         return rules.allowance(self._run.options.remainder, epoch.widest_step)
 
-    def _peers(self, epoch: Epoch) -> list[Epoch]:
-        """Under `remainder=auto`, the other epochs that must end as this one does."""
+    def _peers(self, epoch: LoggedEpoch) -> list[LoggedEpoch]:
+        """Return the epochs that must drop or pad as this epoch does, under `remainder=auto`."""
         if self._run.options.remainder != "auto" or not epoch.ranks:
             return []
         return [
@@ -128,7 +134,7 @@ class Epochs:
 
     def _count(self) -> None:
         counts, self.known = count_ids(self._run.db, self.table)
-        self.all = [Epoch(*count) for count in counts]
+        self.all = [LoggedEpoch(*count) for count in counts]
         self._describe()
 
     def _describe(self) -> None:
@@ -148,15 +154,15 @@ class Epochs:
         in_progress = self._epoch_in_progress()
         for index, epoch in enumerate(self.all):
             epoch.widest_step = widest[epoch.number]
-            lives = (e for e in run.chain if e.first <= epoch.last and epoch.first < e.void_from)
-            sizes = {life.size for life in lives}
+            attempts = (e for e in run.chain if e.first <= epoch.last and epoch.first < e.void_from)
+            sizes = {attempt.size for attempt in attempts}
             epoch.ranks = sizes.pop() if len(sizes) == 1 else 0
             has_start = index > 0 or run.has_its_start
             epoch.is_finished = has_start and epoch.number < in_progress
             epoch.unlogged = batch * sum(self._unlogged_batches(index, gap) for gap in self._gaps)
 
     def _epoch_in_progress(self) -> float:
-        """That of the rank which is furthest behind, among those whose logs reach the end."""
+        """Return the epoch of the slowest rank, among the ranks whose logs reach the last step."""
         run, head = self._run, self._run.chain[-1]
         if run.options.finished or not self.all:
             return math.inf
@@ -164,13 +170,16 @@ class Epochs:
             return self.all[-1].number
         found = run.db.value(
             f"""SELECT min(epoch) FROM (SELECT max(last_epoch) epoch FROM done
-            WHERE life = {head.number} GROUP BY rank
+            WHERE attempt = {head.number} GROUP BY rank
             HAVING max(step) >= {head.last - run.stride})"""
         )
         return self.all[-1].number if found is None else int(found)
 
     def _unlogged_batches(self, index: int, gap: Gap) -> float:
-        """Steps that no rank logged may belong to the epoch before them or to the one after."""
+        """Return how many batches of the epoch at `index` could lie in this gap.
+
+        Unlogged steps between two epochs may belong to either, so they count for both.
+        """
         epoch = self.all[index]
         first = min(epoch.first, self.all[index - 1].last + 1) if index else -math.inf
         last = math.inf
@@ -190,7 +199,7 @@ class Epochs:
             epoch.repeated = epoch.size - epoch.different
 
     def _judge_rows(self) -> None:
-        """A corpus may hold a row twice, so rows of tokens are judged by their number."""
+        """Count lost and repeated token rows by totals, because a corpus may have duplicates."""
         records, has_epochs = (
             self._run.options.records,
             self._run.log.has_epochs or self.are_inferred,
@@ -204,13 +213,17 @@ class Epochs:
             elif not self.are_repacked and epoch.size <= usual:
                 epoch.lost = fullest - epoch.different
             elif not self.are_repacked and usual and has_epochs:
-                # An epoch has repeated rows if it is longer than another, with no new row to show.
+                # An epoch has repeated rows if it is longer than the others but has no new rows.
                 extra = epoch.size - usual - (epoch.different - min(fullest, usual))
                 is_longer = min(extra, epoch.size - usual) >= epoch.widest_step
                 epoch.repeated = epoch.size - usual if is_longer else 0
 
     def _infer(self) -> None:
-        """Any corpus repeats some rows, so laps of tokens count only if one has each row once."""
+        """Infer the epochs of a log that has no epoch numbers.
+
+        Every corpus has duplicates, so epochs of tokens are accepted only if some inferred epoch
+        has each row once.
+        """
         if not self._run.log.has_tokens:
             self._find_laps()
         elif self._has_a_repeated_step():
@@ -220,7 +233,7 @@ class Epochs:
                 self._count()
 
     def _has_a_repeated_step(self) -> bool:
-        """This spares a run of one epoch the cost of sorting its rows."""
+        """Return whether some step has only rows seen before. If none has, there is one epoch."""
         return bool(
             self._run.db.run(
                 """SELECT step FROM ids JOIN (SELECT id, min(step) first_step FROM ids GROUP BY id)
@@ -228,11 +241,11 @@ class Epochs:
             )
         )
 
-    def _has_each_row_once(self, epoch: Epoch) -> bool:
+    def _has_each_row_once(self, epoch: LoggedEpoch) -> bool:
         return max(self.known, epoch.size) - epoch.different < epoch.widest_step
 
     def _find_laps(self) -> None:
-        """A record's nth coming is in epoch n, unless a last batch was dropped or padded."""
+        """Put each record's nth occurrence in epoch n, allowing for dropped or padded batches."""
         db, self.are_inferred = self._run.db, True
         db.run(_OCCURRENCES)
         self.table = "occurrences"
@@ -244,8 +257,9 @@ class Epochs:
             """SELECT step, max(previous), if(count(previous) = count(*), min(previous), NULL)
             FROM occurrences GROUP BY step ORDER BY step"""
         )
-        # With padding, an epoch begins where all of a step's records have come in the epoch
-        # before. With a dropped batch, it begins where any has.
+        # With a dropped last batch (column 1), a new epoch begins at the first step that repeats
+        # any record. With a padded one (column 2), it begins at the first step that has only
+        # repeats. If neither fits, the first reading is restored.
         for column in (1, 2, 1):
             starts = [steps[0][0]]
             for row in steps:

@@ -1,11 +1,34 @@
-"""The options that would excuse a failure, each with what it gives up."""
+"""Explains a packer's failure: its likely cause, and the options that would declare it intended."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from feedcheck.suites.pack.rows import FIRST_TOKEN, Fault, Row
+from feedcheck.suites.pack.packed_rows import EXTENTS, FIRST_TOKEN, Documents, Fault, Row
 
 _LARGEST_OVERLAP = 128
+
+
+def cause_of(fault: Fault, rows: list[Row], documents: Documents, length: int) -> str:
+    """Return the name of the table in advice.toml that fits the fault, or "" for the default."""
+    if fault.cause:
+        return fault.cause
+    if fault.field in EXTENTS:
+        return "offsets"
+    if fault.field == "attention_mask":
+        return "mask"
+    tokens = [*itertools.chain(*documents)]
+    if fault.kind == "extra" and fault.row is not None:
+        token = rows[fault.row]["input_ids"][fault.column]
+        return "16-bits" if any(each % 2**16 == token for each in tokens) else ""
+    if fault.kind == "lost":
+        seen = {token for row in rows for token in row["input_ids"]}
+        lost = [token for token in tokens if token not in seen]
+        if len(lost) < length and lost == tokens[-len(lost) :]:
+            return "last-row"
+        if all(len(each) >= length for each in documents if not seen.issuperset(each)):
+            return "long-document"
+    return ""
 
 
 def hints_for(
@@ -15,7 +38,10 @@ def hints_for(
     rows: list[Row],
     length: int,
 ) -> list[str]:
-    """`rerun` applies the rule again, with some of the arguments that it was `given` changed."""
+    """Return a hint for each option that would excuse the fault, with what the option gives up.
+
+    `rerun` applies the failed rule again, with some of its `given` arguments changed.
+    """
     hints: dict[str, str] = {}
     for name, value, hint in _alternatives(fault, given, rows, length):
         if name in given and name not in hints and given[name] != value:
@@ -28,12 +54,12 @@ def hints_for(
 def _alternatives(
     fault: Fault, given: Mapping[str, Any], rows: list[Row], length: int
 ) -> Iterator[tuple[str, Any, str]]:
-    """A rule's argument, another value for it, and the hint if the rule then holds."""
+    """Yield a rule's argument, another value for it, and the hint to show if that value passes."""
     yield (
         "overflow",
         "truncate",
         "If long documents are cut on purpose, --set overflow=truncate. That accepts the loss of "
-        "all of a document that does not fit in one row.",
+        "the part of a document that does not fit in one row.",
     )
     yield (
         "overflow",
@@ -58,7 +84,7 @@ def _alternatives(
     yield (
         "go_on",
         True,
-        "If positions go on across the pieces of a document, --set positions=document. That "
+        "If positions continue across the pieces of a document, --set positions=document. That "
         "accepts positions that do not restart with a row, and that exceed its length.",
     )
     if rows and "labels" in rows[0]:

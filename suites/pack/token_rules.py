@@ -1,10 +1,10 @@
-"""What must hold of the tokens in packed rows, as pure functions. Standalone scripts copy these."""
+"""Pure checks of tokens, lengths and positions. Standalone scripts copy these functions."""
 
 import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from feedcheck.suites.pack.rows import EXTENTS, FIRST_TOKEN, Documents, Fault, Row, pieces_in
+from feedcheck.suites.pack.packed_rows import EXTENTS, FIRST_TOKEN, Documents, Fault, Row, pieces_in
 
 
 def check_tokens(
@@ -18,7 +18,7 @@ def check_tokens(
     shift: int,
     special: Collection[int],
 ) -> Fault | None:
-    """A document of up to `fits` tokens does not overflow."""
+    """Find a lost, repeated or unknown token. A document of up to `fits` tokens fits in a row."""
     known, seen = {*itertools.chain(*documents)}, Counter[int]()
     for index, row in enumerate(without_overlap(rows, overlap)):
         for column, token in enumerate(row["input_ids"]):
@@ -31,14 +31,14 @@ def check_tokens(
         # The last target of a row need not be an input anywhere.
         seen.update(label for row in rows for label in row.get("labels", ()))
     if (shift or overlap) and len(known) == 1:
-        return None  # one token makes no pair of an input and its target
+        return None  # A single token cannot form a pair of an input and its target.
     lost: list[int] = []
     for document in documents:
         gone = [token for token in document if token not in seen]
         if len(document) > fits and overflow == "drop" and len(gone) == len(document):
             continue
         if len(document) > fits and overflow == "truncate":
-            # Either end may be the one that is kept.
+            # Truncation may keep either end of the document.
             ends = (document[:fits], document[len(document) - fits :])
             gone = min(([token for token in end if token not in seen] for end in ends), key=len)
         lost += gone
@@ -49,7 +49,7 @@ def check_tokens(
 
 
 def without_overlap(rows: Sequence[Row], overlap: int) -> Sequence[Row]:
-    """The rows, with padding in place of a start that repeats the end of a different row."""
+    """Return the rows, with zeros in place of any start that repeats another row's end."""
     if not overlap:
         return rows
     by_end: dict[tuple[int, ...], set[tuple[int, ...]]] = {}
@@ -77,7 +77,8 @@ def check_order(
             for key in keys:
                 if token < last.get(key, token):
                     summary = f"token {token} comes after {last[key]}"
-                    return Fault("reordered", summary, index, column=column)
+                    cause = "" if key[1] == index else "pieces"
+                    return Fault("reordered", summary, index, column=column, cause=cause)
                 last[key] = token
     return None
 
@@ -89,18 +90,19 @@ def check_length(rows: Sequence[Row], documents: Documents, *, length: int) -> F
         for field, values in row.items():
             if len(values) != size and field not in EXTENTS:
                 summary = f"{field} has {len(values)} values for {size} tokens"
-                return Fault("wrong-length", summary, index, field, min(size, len(values)))
+                column = min(size, len(values))
+                return Fault("wrong-length", summary, index, field, column, "field")
     return None
 
 
 def check_positions(rows: Sequence[Row], documents: Documents, *, go_on: bool) -> Fault | None:
-    """With `go_on`, they count through a document's pieces, from the first token that it kept."""
+    """Find a wrong position. With `go_on`, positions continue across a document's pieces."""
     starts: dict[int, tuple[int, int]] = {}
     pieces = [*pieces_in(rows, documents)]
     places = {token: place for document in documents for place, token in enumerate(document)}
     for index, columns, document in sorted(pieces, key=lambda p: rows[p[0]]["input_ids"][p[1][0]]):
         tokens, positions, first = rows[index]["input_ids"], rows[index]["position_ids"], columns[0]
-        # What opens a document may have ended the row before.
+        # A document's BOS may be the last token of the previous row.
         row, column = (index, first - 1) if first or not go_on else (index - 1, -1)
         opener = (first or (go_on and index)) and rows[row]["input_ids"][column:][:1]
         is_opened = opener and opener[0] not in places and rows[row]["position_ids"][column] == 0
@@ -112,5 +114,6 @@ def check_positions(rows: Sequence[Row], documents: Documents, *, go_on: bool) -
                 wanted = offset + places[tokens[column]] - places[token]
             if positions[column] != wanted:
                 summary = f"token {tokens[column]} has position {positions[column]}, not {wanted}"
-                return Fault("wrong-field", summary, index, "position_ids", column)
+                cause = "document" if go_on else ""
+                return Fault("wrong-field", summary, index, "position_ids", column, cause)
     return None

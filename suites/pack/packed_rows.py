@@ -1,4 +1,4 @@
-"""Documents, and reading the rows that a packer makes of them. Standalone scripts copy this."""
+"""Makes test documents, and reads a packer's rows. Standalone scripts copy these functions."""
 
 import itertools
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -6,38 +6,38 @@ from typing import Any, NamedTuple
 
 Row = dict[str, list[int]]
 Documents = Sequence[Sequence[int]]
-# Smaller ids are the packer's own: padding, BOS and EOS.
+# Ids below this are the packer's special tokens, such as padding, BOS and EOS.
 FIRST_TOKEN = 100
-# These fields say where a row's pieces begin and end, and have no value for each token.
+# These fields say where a row's pieces begin and end, so they do not have one value per token.
 OFFSETS = ("cu_seqlens", "cu_seq_lens_q", "cu_seq_lens_k")
 EXTENTS = (*OFFSETS, "seq_lengths")
-# These fields come in many shapes, and are judged only where they are flat lists of integers.
+# These fields come in many shapes, and are checked only if they are flat lists of integers.
 OPTIONAL = ("seq_idx", "attention_mask", *EXTENTS)
 
 
 class Fault(NamedTuple):
     kind: str
     summary: str
-    # Where it shows, if it does in one place.
+    # These give the place of the fault. `row` is None if it has no single place.
     row: int | None = None
     field: str = "input_ids"
     column: int = 0
+    cause: str = ""
 
 
 def documents_of(
     sizes: Sequence[int], avoid: Collection[int] = (), first: int = FIRST_TOKEN
 ) -> list[list[int]]:
-    """Every other document has tokens that do not fit in 16 bits. None has a token of `avoid`."""
+    """Return documents of distinct tokens, none in `avoid`. Every second one needs 32 bits."""
     high = 70_000 * (1 + sum(sizes) // 60_000)
     free = (n for n in itertools.count(first) if n not in avoid and n + high not in avoid)
-    return [
-        [token + high * (index % 2) for token in itertools.islice(free, size)]
-        for index, size in enumerate(sizes)
-    ]
+    documents = [list(itertools.islice(free, size)) for size in sizes]
+    documents[1::2] = [[token + high for token in each] for each in documents[1::2]]
+    return documents
 
 
 def by_name(element: Any, names: Mapping[str, str]) -> Any:
-    """An element as a mapping. The parts of a tuple are named 0, 1 and so on."""
+    """Return a packer's output as a mapping. The parts of a tuple are named "0", "1" and so on."""
     if hasattr(element, "keys"):
         return element
     if names["input_ids"].isdigit():
@@ -46,7 +46,7 @@ def by_name(element: Any, names: Mapping[str, str]) -> Any:
 
 
 def rows_in(element: Any, names: Mapping[str, str]) -> list[Row]:
-    """A row, or each of a batch, as lists under the usual names."""
+    """Return the rows in one output of a packer, as lists under the standard field names."""
     element = by_name(element, names)
     found = {usual: as_list(element[own]) for usual, own in names.items() if own in element}
     optional = {name: found.pop(name) for name in OPTIONAL if name in found}
@@ -63,7 +63,7 @@ def rows_in(element: Any, names: Mapping[str, str]) -> list[Row]:
 
 
 def for_each_row(name: str, values: Any, tokens: Sequence[Sequence[int]]) -> list[list[int]]:
-    """An optional field of a batch, row by row. It is empty if the field has another shape."""
+    """Split an optional field of a batch by row. Return [] if it has an unknown shape."""
     if not is_flat(values):
         is_nested = isinstance(values, list) and len(values) == len(tokens)
         return values if is_nested and all(map(is_flat, values)) else []
@@ -77,7 +77,7 @@ def for_each_row(name: str, values: Any, tokens: Sequence[Sequence[int]]) -> lis
 
 
 def is_flat(values: Any) -> bool:
-    """Floats count only as a mask of ones and zeros, since an additive mask attends at 0."""
+    """Return whether `values` is a list of ints, or a 0/1 mask. Additive masks do not count."""
     if not isinstance(values, list):
         return False
     is_mask = 1 in values and all(each in (0, 1) for each in values)
@@ -92,7 +92,7 @@ def as_list(value: Any) -> Any:
 
 
 def pieces_in(rows: Sequence[Row], documents: Documents) -> Iterator[tuple[int, range, int]]:
-    """Each run of one document's tokens: its row, its columns and its document."""
+    """Yield the row, the columns and the document of each run of one document's tokens."""
     owner = {token: index for index, document in enumerate(documents) for token in document}
     for index, row in enumerate(rows):
         start = 0
