@@ -1,47 +1,71 @@
-"""Writes the pages that come from the code. A test checks that they are current."""
+"""Write the pages that are generated from the code. A test checks that they are current."""
 
 import json
 from pathlib import Path
 
-from feedcheck.fixtures.regressions import Regression, catalogue
+from feedcheck.fixtures.regressions import Promise, Regression, catalogue
 from feedcheck.reports.json_report import schema
 
 DOCS = Path(__file__).resolve().parents[1] / "docs"
 _INTRODUCTION = """# Catalogue
 
-{bugs} bugs in releases of {packages} libraries, counted by their causes and each kept as a \
-shrunk case. Entries that break no promise of their library are not counted. \
-`feedcheck reproduce` tells which of them your environment has: see \
-[reporting upstream](regressions.md). A release is listed only if the case was run \
-on it. An id without a link has no upstream report that we know of. This page is generated from \
-`fixtures/regressions/`.
+This page lists the failures that feedcheck's laws show in real libraries. A failure is a **bug** \
+only if it breaks a promise in the library's own documentation, and its entry says where that \
+promise is. Counted by cause, there are {bugs} bugs in releases of {packages} libraries. The \
+other entries are **not promised**: they can still cost you data, but the library never said \
+that they would not.
+
+A release is listed only if the entry's case was run on it. `feedcheck reproduce` tells you which \
+entries your environment has: see [reporting upstream](regressions.md). This page is generated \
+from `fixtures/regressions/`.
 """
 
 
-def _name(entry: Regression) -> str:
-    name = f"[`{entry.id}`]({entry.report})" if entry.report else f"`{entry.id}`"
-    return f'<a id="{entry.id}"></a>{name}'
+def _promise(promise: Promise) -> str:
+    place = f"[{promise.place}]({promise.link})" if promise.link else promise.place
+    return f"**Bug.** The promise is in {place}: {promise.says}"
 
 
-def _row(entry: Regression) -> str:
-    text = entry.summary + " The library does not promise otherwise." * (not entry.promised)
-    for other in (each for each in catalogue().values() if each.same_as == entry.id):
-        text += f"<br>Also {_name(other)}, under `{other.law}`: {other.summary}"
-    releases = [", ".join(each) for each in (entry.bad, entry.good)]
-    releases[0] += "".join(f" with {name} {version}" for name, version in entry.beside.items())
-    return f"| {' | '.join([_name(entry), f'`{entry.law}`', text, *releases])} |"
+def _entry(entry: Regression) -> list[str]:
+    facts = [f"Fails `{entry.law}`"]
+    if entry.package:
+        facts[0] += f" on {', '.join(entry.bad)}"
+        facts[0] += "".join(f" with {name} {version}" for name, version in entry.beside.items())
+    if entry.good:
+        facts.append(f"Passes on {', '.join(entry.good)}")
+    if not entry.needs_restart:
+        facts.append("The pipeline fails with no save or load")
+    if entry.same_as:
+        facts.append(f"The cause is that of [{entry.same_as}](#{entry.same_as})")
+    if entry.report:
+        facts.append(f"[Upstream report]({entry.report})")
+    if (DOCS / "scripts" / f"{entry.id}.py").exists():
+        facts.append(f"[Script that needs no feedcheck](scripts/{entry.id}.py)")
+    lines = [f"### {entry.id}\n", f"{entry.summary}\n"]
+    if entry.promise:
+        lines.append(f"- {_promise(entry.promise)}")
+    elif entry.not_promised:
+        lines.append(f"- **Not promised.** {entry.not_promised}")
+    return [*lines, f"- {'. '.join(facts)}.\n"]
+
+
+def _catalogue() -> str:
+    entries = catalogue().values()
+    bugs = [entry for entry in entries if entry.is_bug]
+    causes, packages = {each.cause for each in bugs}, {each.package for each in bugs}
+    lines = [_INTRODUCTION.format(bugs=len(causes), packages=len(packages))]
+    for package in sorted({entry.package for entry in entries}, key=lambda name: (not name, name)):
+        lines.append(f"## {package or 'In no installable release'}\n")
+        own = [entry for entry in entries if entry.package == package]
+        for entry in sorted(own, key=lambda entry: not entry.is_bug):
+            lines += _entry(entry)
+    return "\n".join(lines)
 
 
 def pages() -> dict[str, str]:
-    causes = [entry for entry in catalogue().values() if not entry.same_as]
-    bugs = [entry for entry in causes if entry.package and entry.promised]
-    lines = [_INTRODUCTION.format(bugs=len(bugs), packages=len({each.package for each in bugs}))]
-    for package in sorted({entry.package for entry in causes}, key=lambda p: p or "~"):
-        lines += [f"## {package or 'In no installable release'}\n"]
-        lines += ["| id | law | cause and effect | bad | good |", "|---|---|---|---|---|"]
-        lines += [*(_row(entry) for entry in causes if entry.package == package), ""]
+    """Return the text of each generated file, by its name in docs/."""
     return {
-        "catalogue.md": "\n".join(lines),
+        "catalogue.md": _catalogue(),
         "report.schema.json": json.dumps(schema(), indent=2) + "\n",
     }
 

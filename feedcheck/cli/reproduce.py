@@ -88,5 +88,5 @@ def _show_all(entries: list[Regression], absent: dict[str, str | None], report: 
         len({catalogue()[each.subject].cause for each in real if each.status in statuses})
         for statuses in (["fail"], ["fail", "pass"])
     )
-    say(f"\nThis environment has {showing} of the {tried} bugs that could be tried.")
+    say(f"\nThis environment has {showing} of the {tried} faults that could be tried.")
     return replace(report, results=real).exit_code

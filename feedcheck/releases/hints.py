@@ -59,5 +59,6 @@ def _hint(entry: Regression, result: Result) -> str:
     fixed = sorted((each for each in entry.good if Version(each) > version), key=Version)
     fix = f"Fixed in {entry.package} {fixed[0]}." if fixed else "No release is known to fix it."
     link = entry.report or f"Compare with: feedcheck reproduce {entry.id}"
-    heading = f"This may be {entry.id}, a known bug of {entry.package} {version}:"
+    noun = "bug" if entry.is_bug else "limit"
+    heading = f"This may be {entry.id}, a known {noun} of {entry.package} {version}:"
     return f"{heading}\n  {entry.summary}\n  {fix} {link}"
