@@ -11,7 +11,7 @@ import hypothesis
 import pytest
 
 from feedcheck.core import data_folders
-from feedcheck.runner.job_runner import script_by_address
+from feedcheck.runner.law_runner import script_by_address
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.schedule import run
 from feedcheck.runner.settings import PROFILES, Profile, Settings, request
@@ -107,7 +107,7 @@ class Judge:
         replay = (result.case, result.host)
         wanted = request(contract, subject, laws=[result.law], replay=replay, **asked)
         plan = Plan(wanted, Settings(), None, in_process=False)
-        job = plan.job(plan.tasks[0])
+        job = plan.assignment(plan.tasks[0])
         return self.children.worker_for(job).call(script_by_address, job)
 
 

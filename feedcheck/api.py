@@ -7,8 +7,8 @@ from typing import Any
 
 from feedcheck.core.addresses import address_of
 from feedcheck.releases.hints import add_hints
+from feedcheck.runner.capacity import default_jobs
 from feedcheck.runner.in_process import InProcess
-from feedcheck.runner.machine import default_jobs
 from feedcheck.runner.results import Report
 from feedcheck.runner.schedule import run
 from feedcheck.runner.settings import Request, Settings, command_request, project_root, request

@@ -17,8 +17,9 @@ from feedcheck.runner.in_process import InProcess
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore
+from feedcheck.runner.second_pass import finish_law
 from feedcheck.runner.settings import Settings
-from feedcheck.runner.task_queue import Observer, perform
+from feedcheck.runner.workers import Dispatcher
 
 
 class StaleKnownFailure(UserWarning):
@@ -30,6 +31,7 @@ class LawCheck:
 
     def __init__(self, law: Law, subject: Any, plan: Callable[[], Plan]) -> None:
         self.id = law.id
+        self._law = law
         self._subject = subject
         self._plan = plan
 
@@ -41,10 +43,11 @@ class LawCheck:
         __tracebackhide__ = True
         target = load(self._subject) if isinstance(self._subject, str) else self._subject
         plan = self._plan()
-        task = next(task for task in plan.tasks if task.law.id == self.id)
+        # A test that is run again, as by pytest-rerunfailures, must test the law again.
+        for task in plan.tasks_of(self._law):
+            task.found = None
         with contextlib.closing(InProcess(target)) as worker:
-            result = plan.finish(task, perform(task, plan.job(task), worker, Observer()))
-        assert result is not None
+            result = finish_law(plan, self._law, Dispatcher(worker))
         for known in result.stale:
             message = f"{self.id} no longer fails with kind {known.kind}: remove it from `known`"
             warnings.warn(message, StaleKnownFailure, stacklevel=2)

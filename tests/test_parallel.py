@@ -1,4 +1,4 @@
-"""Several children and several machines give the results of one."""
+"""The results do not depend on the number of child processes or of shards."""
 
 import json
 import signal
@@ -7,7 +7,7 @@ import subprocess
 import psutil
 import pytest
 
-from feedcheck.runner.machine import default_jobs
+from feedcheck.runner.capacity import default_jobs
 
 QUICK = ["--profile", "quick"]
 FAULTY = """
@@ -148,6 +148,59 @@ def test_what_goes_wrong_only_beside_others_is_not_reported(project, shared):
     run = project.certify("make", "--jobs", 2, *laws, law=None)
     assert (run.code, project.cases) == (0, []), run
     assert "but not alone" in run.output
+
+
+TWO_LAWS = """
+import os, time
+from hypothesis import strategies as st
+from feedcheck.core import Cases, Contract, Violation, calling, law
+
+# Case 0 is required, and case 1 comes after it.
+CASES = Cases(lambda _: st.just(0), boundary=lambda _: [1], required=lambda _: [0])
+
+def wait_for(name):
+    with calling("waiting"):
+        while not os.path.exists(name):
+            time.sleep(0.01)
+
+@law("own.first", CASES)
+def first(subject, case):
+    {first}
+
+@law("own.second", CASES, {relation})
+def second(subject, case):
+    os.makedirs("second-started", exist_ok=True)
+    {second}
+
+contract = Contract("own", "", [first, second])
+"""
+FAILS_LATE = "if case == 1: wait_for('second-started'); raise Violation('lost', 'lost 1')"
+
+
+def two_laws(project, first, second, relation=""):
+    project.write("own.py", TWO_LAWS.format(first=first, second=second, relation=relation))
+    return project.run("certify", "own.py:contract", "builtins:len", "--jobs", 2)
+
+
+def test_wrong_data_that_shows_only_beside_others_and_has_no_explanation_is_an_error(project):
+    once = "if not os.path.exists('raced'): os.mkdir('raced'); raise Violation('lost', 'lost 1')"
+    run = two_laws(project, f"wait_for('second-started')\n    {once}", "wait_for('raced')")
+    assert (run.code, run.statuses, project.cases) == (2, {"first": "error", "second": "pass"}, [])
+    assert "lost 1" in run.output and "--jobs 1" in run.output
+
+
+def test_a_running_law_is_stopped_when_its_prerequisite_fails(project):
+    second = "time.sleep(20); os.mkdir('ran-on')"
+    run = two_laws(project, FAILS_LATE, second, "needs=['own.first']")
+    assert run.statuses == {"first": "fail", "second": "skipped"}
+    assert run.results["own.first"]["violation"]["kind"] == "lost"
+    assert not (project.folder / "ran-on").exists()
+
+
+def test_a_law_that_relied_on_one_that_then_failed_is_run_again(project):
+    second = "if subject.holds('own.first', case): raise Violation('lost', 'the same fault')"
+    run = two_laws(project, FAILS_LATE, second)
+    assert (run.statuses, len(project.cases)) == ({"first": "fail", "second": "pass"}, 1)
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 
 from feedcheck.core.exceptions import Evidence
 from feedcheck.core.known_failures import CaseSummary, Known, fits, matching
+from feedcheck.runner.blocking import blocked
 from feedcheck.runner.results import WORST_FIRST, Failure, Report, Result, Sighting
-from feedcheck.runner.status import Findings, Policy, decide, merged, result_of
+from feedcheck.runner.status import Findings, Policy, across_hosts, decide, result_of
 
 
 def result(status, **fields):
@@ -39,7 +40,7 @@ def test_the_exit_code(statuses, code):
 
 @given(st.lists(st.sampled_from(WORST_FIRST), min_size=1, max_size=4))
 def test_a_law_passes_only_if_it_passes_on_every_host(statuses):
-    status = merged([result(each) for each in statuses]).status
+    status = across_hosts([result(each) for each in statuses]).status
     assert (status == "pass") == (set(statuses) == {"pass"})
     assert (status == "fail") == ("fail" in statuses)
 
@@ -56,7 +57,7 @@ def test_the_worst_host_is_named_and_the_others_are_added_up():
         ),
         result("skipped", host="four", reason="no devices", versions={"jax": "1"}, seconds=0.25),
     ]
-    assert merged(hosts) == result(
+    assert across_hosts(hosts) == result(
         "known",
         reason="b",
         host="two",
@@ -69,14 +70,14 @@ def test_the_worst_host_is_named_and_the_others_are_added_up():
         versions={"jax": "1"},
         seconds=1.25,
     )
-    passed = merged([result("pass", host="one"), result("pass", host="two")])
+    passed = across_hosts([result("pass", host="one"), result("pass", host="two")])
     assert (passed.host, passed.notes) == ("", [])
-    assert merged([result("fail", host="one"), result("fail", host="two")]).notes == []
+    assert across_hosts([result("fail", host="one"), result("fail", host="two")]).notes == []
 
 
 def test_a_known_violation_on_another_host_is_kept_beside_a_failure():
     seen = Sighting(Known("l", "lost", "a"), Evidence("lost", ""), None, [])
-    verdict = merged([result("known", known=[seen]), result("fail", host="two")])
+    verdict = across_hosts([result("known", known=[seen]), result("fail", host="two")])
     assert (verdict.status, verdict.known, verdict.notes) == ("fail", [seen], [])
 
 
@@ -84,6 +85,35 @@ def test_a_subject_with_no_law_judged_is_not_carried_by_another():
     skipped = Result(subject="other", law="l", status="skipped")
     report = Report(results=[result("pass"), skipped], seed=0, profile="quick")
     assert (report.exit_code, report.unjudged_subjects) == (2, ["other"])
+
+
+@pytest.mark.parametrize(
+    ("prerequisite", "outcome"),
+    [
+        ({"status": "fail"}, ("skipped", "blocked by first")),
+        ({"status": "error", "reason": "no import"}, ("error", "no import")),
+        ({"status": "error", "error_is_by_policy": True}, None),
+        ({"status": "known"}, None),
+        ({"status": "skipped"}, None),
+    ],
+)
+@pytest.mark.parametrize("own", ["pass", "fail", "error"])
+def test_a_prerequisite_blocks_a_law_whatever_that_law_found(prerequisite, outcome, own):
+    earlier = [Result(subject="s", law="first", **prerequisite)]
+    found = blocked(result(own, needs=["first"], can_be_blocked=True), earlier)
+    assert (found and (found.status, found.reason)) == outcome
+    assert blocked(result(own, needs=["other"], can_be_blocked=True), earlier) is None
+
+
+def test_two_hangs_in_one_place_block_every_law_that_was_not_named():
+    def hang(law, call):
+        return Result(subject="s", law=law, status="fail", violation=Evidence("hung", call))
+
+    earlier = [hang("a", "next()"), hang("b", "save()"), hang("c", "next()")]
+    later = result("pass", can_be_blocked=True)
+    assert blocked(later, earlier[:2]) is None
+    assert blocked(later, earlier).reason == "blocked by a and c, which hung"
+    assert blocked(result("pass"), earlier) is None
 
 
 EARNED = {"judged": 9, "complete": True, "control": "caught"}
@@ -143,7 +173,7 @@ def test_a_pass_is_earned_and_a_failure_is_never_hidden(found, strict):
 
 def test_a_law_whose_every_case_was_excused_says_so():
     notes = [result_of(Findings(judged=n, known=[SEEN]), Policy(), "s", "l").notes for n in (1, 2)]
-    assert notes == [["known failures excused every case, so nothing else was shown"], []]
+    assert notes == [["every case showed a known failure, so the law checked nothing else"], []]
 
 
 CASE = CaseSummary({"cut": 2, "params": {"width": 8}}, ["width=8", "  save"], {"backend": "jax"})

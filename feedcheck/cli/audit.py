@@ -14,7 +14,7 @@ from feedcheck.core import CannotJudge, Law, Skip, Violation
 from feedcheck.core.contract_options import resolve_options
 from feedcheck.core.subject import Coverage, Trial
 from feedcheck.runner.advice import advice_for
-from feedcheck.runner.job_runner import note_ending
+from feedcheck.runner.law_runner import note_ending
 from feedcheck.runner.results import Failure, Report, Result
 from feedcheck.runner.schedule import own_versions
 from feedcheck.runner.status import Findings, Policy, result_of

@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from feedcheck.core.phrases import counted
 from feedcheck.reports.terminal import status_line
 from feedcheck.reports.text import one_line
-from feedcheck.runner.job import Job
+from feedcheck.runner.assignment import Assignment
 from feedcheck.runner.results import Result
-from feedcheck.runner.task_queue import Observer
+from feedcheck.runner.workers import Observer
 
 if TYPE_CHECKING:
     from rich.progress import Progress
@@ -34,10 +34,10 @@ class LogProgress(Observer):
         self._verdicts = verdicts
         self._last_line = time.monotonic()
 
-    def working(self, job: Job, cases: int) -> None:
+    def working(self, assignment: Assignment, cases: int) -> None:
         if time.monotonic() > self._last_line + _LOG_SILENCE_SECONDS:
             so_far = f"{counted(cases, 'case')} so far" if cases else "starting"
-            self._line(one_line(f"...   {job.law:<22} {job.subject}  {so_far}"))
+            self._line(one_line(f"...   {assignment.law:<22} {assignment.subject}  {so_far}"))
 
     def decided(self, result: Result) -> None:
         if self._verdicts:
@@ -54,8 +54,8 @@ class TerminalProgress(Observer):
         self._verdicts = verdicts
         self._task = progress.add_task("starting", total=laws)
 
-    def working(self, job: Job, cases: int) -> None:
-        doing = one_line(f"{job.law}  {job.subject}  {counted(cases, 'case')}")
+    def working(self, assignment: Assignment, cases: int) -> None:
+        doing = one_line(f"{assignment.law}  {assignment.subject}  {counted(cases, 'case')}")
         self._progress.update(self._task, description=doing)
 
     def decided(self, result: Result) -> None:

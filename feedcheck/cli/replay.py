@@ -14,7 +14,7 @@ from feedcheck.core import CannotJudge, Violation
 from feedcheck.core.exceptions import Outcome
 from feedcheck.core.redaction import hidden_in
 from feedcheck.reports import terminal, text
-from feedcheck.runner import job_runner
+from feedcheck.runner import law_runner
 from feedcheck.runner.files import write_atomically
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.saved_cases import SavedCase, project_of, read_case, replay_of
@@ -71,7 +71,7 @@ def case_with_secrets(path: Path, arguments: Namespace) -> SavedCase:
 def script_for(wanted: Request, settings: Settings, worker: Supervised) -> str:
     plan = Plan(wanted, settings, None, in_process=False)
     try:
-        return str(worker.call(job_runner.script_by_address, plan.job(plan.tasks[0])))
+        return str(worker.call(law_runner.script_by_address, plan.assignment(plan.tasks[0])))
     except Violation as violation:
         raise CannotJudge(
             f"no script was written, since that takes a run of the subject: {violation}\n"

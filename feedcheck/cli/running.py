@@ -22,8 +22,8 @@ from feedcheck.core import CannotJudge
 from feedcheck.reports import terminal
 from feedcheck.reports.text import printable
 from feedcheck.runner import schedule
+from feedcheck.runner.capacity import default_jobs
 from feedcheck.runner.files import write_atomically
-from feedcheck.runner.machine import default_jobs
 from feedcheck.runner.results import Report
 from feedcheck.runner.settings import Request, Settings
 

@@ -1,4 +1,4 @@
-"""`--shard K/N`: every Nth law of all subjects, for one machine of several."""
+"""`--shard K/N`, which runs every Nth law so that N machines can share a run."""
 
 import dataclasses
 import hashlib
@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge
+from feedcheck.core import CannotJudge, Law
 from feedcheck.core.redaction import Secrets
 from feedcheck.runner.results import Report, Result, Shard
 from feedcheck.runner.settings import Request
@@ -37,7 +37,7 @@ def run_shard(text: str, requests: Sequence[Request], run: Runner) -> Report:
     report = run([dataclasses.replace(whole, laws=laws) for whole, laws in own.items() if laws])
     wholes = [whole for whole, laws in own.items() for _ in laws]
     results = [
-        result if report.interrupted else _as_in_a_whole_run(result, whole, own[whole], run)
+        result if report.interrupted else _with_earlier_laws(result, whole, own[whole], run)
         for result, whole in zip(report.results, wholes, strict=True)
     ]
     work = [
@@ -48,14 +48,18 @@ def run_shard(text: str, requests: Sequence[Request], run: Runner) -> Report:
     return replace(report, results=results, shard=Shard(number, count, split))
 
 
-def _as_in_a_whole_run(
-    result: Result, whole: Request, own: Sequence[object], run: Runner
-) -> Result:
-    """A law may go wrong for the fault of one that it relies on, and that another shard has."""
+def _with_earlier_laws(result: Result, whole: Request, own: Sequence[Law], run: Runner) -> Result:
+    """Run a law that went wrong again, after the laws in its `after` that another shard has.
+
+    Such a law leaves out what a failed law covers, so its result depends on theirs. Prerequisites
+    need no second run, because `feedcheck report` works out which laws they block.
+    """
     law = whole.contract.law(result.law)
-    premises = [] if whole.named else [each.id for each in whole.contract.premises(law)]
-    relied_on = [each for each in whole.laws if each.id in (*premises, *law.after)]
-    if result.status in ("fail", "error") and any(each not in own for each in relied_on):
-        result = run([dataclasses.replace(whole, laws=[*relied_on, law])]).results[-1]
-    # If it held, only the join can tell whether it is blocked. One that is off never is.
-    return replace(result, needs=premises if result.cases or result.versions else [])
+    after = [each for each in whole.laws if each.id in law.after]
+    if result.status not in ("fail", "error") or all(each in own for each in after):
+        return result
+    needed = [law, *after]
+    needed += [prerequisite for each in needed for prerequisite in whole.contract.premises(each)]
+    laws = [each for each in whole.laws if each in needed]
+    again = run([dataclasses.replace(whole, laws=laws)])
+    return next(each for each in again.results if each.law == law.id)

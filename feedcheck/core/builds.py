@@ -1,6 +1,7 @@
-"""Calls of a factory: one that hangs costs its case, and one that leaks files costs a process."""
+"""Guards around calls of the user's factory, which may hang or leave files open."""
 
 import contextlib
+import hashlib
 import itertools
 import math
 import os
@@ -10,44 +11,48 @@ from collections.abc import Iterator
 from feedcheck.core.calls import OutOfFiles, Overdue, activity, announced
 from feedcheck.core.exceptions import FactoryRefused
 
-_BUILD = "the factory, given "
-# More than so many are no accident of their records, and each costs a timeout.
-_HANGS_SET_ASIDE = 1
-# Well below the limit too, since MosaicML Streaming searches all that it has leaked at each build.
+# One hang may be due to unusual records, such as none. More hangs are a fault of the factory.
+_MOST_HANGS = 1
+# A process is replaced well before the system's limit, because MosaicML Streaming gets slower
+# with every file that it has left open.
 _MANY_FILES, _BUILDS_IN_A_PROCESS = 1_024, 50
 _builds = itertools.count()
 
-# The calls that have hung on this subject, in this process or an earlier one.
-hung: list[str] = []
+# The factory calls that have hung for this subject, in this process or an earlier one. Each key is
+# a hash of the call's arguments, and each value describes the call.
+hung: dict[int, str] = {}
 
 
 @contextlib.contextmanager
 def building(arguments: str) -> Iterator[None]:
-    """Wrap a call of a factory. `arguments` are those that its data depends on."""
-    call = _BUILD + arguments
+    """Wrap a call of the factory. `arguments` describes the arguments that decide its data."""
+    key = int.from_bytes(hashlib.sha256(arguments.encode(errors="replace")).digest()[:8])
     if activity.can_be_replaced and _is_short_of_files():
         raise OutOfFiles
-    if not any(each == call or each.startswith(f"{call}, in ") for each in hung):
+    if key not in hung:
+        activity.build = key
         try:
-            with announced(call):
+            with announced(f"the factory, given {arguments}"):
                 yield
             return
         except Overdue as overdue:
-            if not sets_aside(overdue.call, hung):
+            if not sets_aside(key, overdue.call, hung):
                 raise
+        finally:
+            activity.build = 0
     raise FactoryRefused(f"the factory refused: it hung, given {arguments}")
 
 
-def sets_aside(call: str, so_far: list[str]) -> bool:
-    """Whether the search goes on without a call that has hung. If so, it is added to `so_far`."""
-    if not call.startswith(_BUILD) or len(so_far) >= _HANGS_SET_ASIDE:
+def sets_aside(key: int, call: str, so_far: dict[int, str]) -> bool:
+    """Add a factory call that hung to `so_far`. Return False if too many have hung already."""
+    if len(so_far) >= _MOST_HANGS:
         return False
-    so_far.append(call)
+    so_far[key] = call
     return True
 
 
 def has_leaked(open_files: int) -> bool:
-    """Whether an idle process with so many had better be replaced than given more to do."""
+    """Return whether an idle process has so many files open that it should be replaced."""
     return open_files > min(_open_file_limit() / 4, _MANY_FILES)
 
 
@@ -57,7 +62,7 @@ def _open_file_limit() -> float:
 
 
 def _is_short_of_files() -> bool:
-    """A new descriptor is the lowest that is free, so it tells how many have leaked."""
+    # The system hands out the lowest free descriptor, so a new one shows how many are in use.
     os.close(lowest := os.open(os.devnull, os.O_RDONLY))
-    is_worn = next(_builds) > _BUILDS_IN_A_PROCESS and lowest > _MANY_FILES
-    return is_worn or lowest > 0.7 * _open_file_limit()
+    has_become_slow = next(_builds) > _BUILDS_IN_A_PROCESS and lowest > _MANY_FILES
+    return has_become_slow or lowest > 0.7 * _open_file_limit()

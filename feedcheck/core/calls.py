@@ -28,8 +28,9 @@ ACTIVITY_BYTES = 1 << 20
 # Importing a framework takes longer than a tight --timeout that is meant for single calls.
 MINIMUM_SETUP_SECONDS = 30.0
 
-_TICKS, _CASE_LENGTH = range(2)
-_CALL_START, _CASE_START = 16, 512
+# The shared memory holds three 8-byte numbers, then the current call, and then the current case.
+_TICKS, _CASE_LENGTH, _BUILD = range(3)
+_CALL_START, _CASE_START = 24, 520
 _CALL = slice(_CALL_START, _CASE_START)
 
 
@@ -74,6 +75,15 @@ class Activity:
     @property
     def ticks(self) -> int:
         return self.words[_TICKS]
+
+    @property
+    def build(self) -> int:
+        """The key of the factory call that is running, or 0. See core/builds.py."""
+        return self.words[_BUILD]
+
+    @build.setter
+    def build(self, key: int) -> None:
+        self.words[_BUILD] = key
 
     @property
     def call(self) -> str:

@@ -24,6 +24,7 @@ Topic = Literal[
     "ending",
     "saved-case",
     "factory",
+    "flaky",
     "interrupted",
 ]
 

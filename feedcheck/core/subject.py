@@ -86,6 +86,8 @@ class Subject(Generic[Options]):
         self.notes: dict[str, str] = {}
         self.coverage = Coverage()
         self.sabotaged = False
+        # The laws that `holds` was asked about.
+        self.relied_on: list[str] = []
         self._fault_in_doubt: tuple[Callable[[], Any], Evidence] | None = None
         self.prepare()
 
@@ -131,7 +133,9 @@ class Subject(Generic[Options]):
                 read()
             advice = "Does it race, or rely on a cache that its first use fills?"
             heading = f"the subject failed once, and not when it was read again: {first.summary}"
-            raise CannotJudge("\n".join([heading, *first.details, *first.stack, advice]))
+            raise CannotJudge(
+                "\n".join([heading, *first.details, *first.stack, advice]), topic="flaky"
+            )
 
     def updated(self, case: Any) -> Sequence[Any]:
         """A saved case as today's cases, for a subject whose parameters may have changed."""
@@ -180,8 +184,10 @@ class Subject(Generic[Options]):
 
     def holds(self, law: str, case: Any) -> bool:
         """Whether another law can be relied on for this case."""
-        doubts = [known for known in self.trial.broken if known.law == law]
-        return not (doubts and may_show(doubts, law, self.summary(case)))
+        if law not in self.relied_on:
+            self.relied_on.append(law)
+        failures = [known for known in self.trial.broken if known.law == law]
+        return not (failures and may_show(failures, law, self.summary(case)))
 
     def seconds_left(self) -> float:
         """For choosing further cases. There is no end to it while the required ones run."""

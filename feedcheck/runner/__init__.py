@@ -1,1 +1,1 @@
-"""Runs laws on subjects and returns a report as data."""
+"""The runner, which tests laws on subjects and returns a report as data."""

@@ -29,7 +29,7 @@ def contract_advice(contract: str) -> dict[str, Any]:
 
 def advice_for(result: Result, topic: Topic = "") -> list[str]:
     """Return the lines to print under a failure or an error."""
-    own = contract_advice(result.law.partition(".")[0])
+    own = contract_advice(result.contract)
     if result.status == "error" and topic != "interrupted":
         section = general_advice()["errors"].get(topic) if topic else own.get("troubleshooting")
         return [f"Help: {f'{PAGE}#{section}' if section else PAGE} in feedcheck's manual"]

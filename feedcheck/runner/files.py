@@ -1,4 +1,4 @@
-"""Reading files that people have edited, and writing files that are never half there."""
+"""Reading files that people may have edited, and writing files atomically."""
 
 import codecs
 import json
@@ -17,13 +17,13 @@ T = TypeVar("T")
 
 MAX_FILE_BYTES = 1 << 20
 MAX_NESTING = 64
-# A value takes far more memory than its few bytes in a file, so the file's size is no bound.
+# A parsed value takes far more memory than its text, so the number of values is limited too.
 MAX_VALUES = 5_000_000
 _STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"?', re.DOTALL)
 
 
 def read_text(path: Path, limit: int = MAX_FILE_BYTES) -> str:
-    """UTF-8, or whatever a byte order mark says."""
+    """Read a file as UTF-8, or as UTF-16 if it starts with that byte order mark."""
     try:
         if path.exists() and not path.is_file():
             raise CannotJudge(f"{path} is not a file.")
@@ -60,7 +60,7 @@ def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
     except RecursionError:
         raise too_deep from None
     except ValueError as error:
-        raise CannotJudge(f"{path} is not whole, valid JSON: {error}.") from None
+        raise CannotJudge(f"{path} is not complete, valid JSON: {error}.") from None
     level = [data]
     for _ in range(MAX_NESTING + 1):
         containers = [each for each in level if isinstance(each, list | dict)]
@@ -73,7 +73,7 @@ def read_json(path: Path, limit: int = MAX_FILE_BYTES) -> Any:
 
 
 def _has_too_many_values(text: str) -> bool:
-    """Each key and value follows one of four signs, which count only outside strings."""
+    """Count the brackets, commas and colons outside strings: one precedes each key or value."""
     if sum(map(text.count, "[{,:")) <= MAX_VALUES:
         return False
     bare, strings = _STRING.subn("", text, count=MAX_VALUES + 1)
@@ -81,7 +81,7 @@ def _has_too_many_values(text: str) -> bool:
 
 
 def converted(data: Any, to: type[T], where: object) -> T:
-    """`data` as a `to`, or an error that names the place, the key and the nearest right key."""
+    """Convert `data` to the type `to`, or raise an error that names the file and the bad key."""
     try:
         return msgspec.convert(data, to)
     except msgspec.ValidationError as error:
@@ -99,7 +99,8 @@ def _keys(of: Any) -> list[str]:
 
 
 def write_atomically(path: Path, text: str) -> None:
-    if path.exists() and not path.is_file():  # a device or a pipe cannot be replaced
+    # A device or a pipe cannot be replaced by a rename.
+    if path.exists() and not path.is_file():
         path.write_text(text, encoding="utf-8")
         return
     path = path.resolve()

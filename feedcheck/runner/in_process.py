@@ -1,4 +1,4 @@
-"""Running jobs in the caller's own process, where closures and debuggers work."""
+"""A worker that runs laws in the caller's own process, where closures and debuggers work."""
 
 import contextlib
 import signal
@@ -11,8 +11,8 @@ from typing import Any
 from feedcheck.core import Violation
 from feedcheck.core.calls import Overdue, Stopwatch, activity
 from feedcheck.core.child_group import close_groups
-from feedcheck.runner import job_runner
-from feedcheck.runner.job import Job
+from feedcheck.runner import law_runner
+from feedcheck.runner.assignment import Assignment
 from feedcheck.runner.status import Findings
 from feedcheck.toolkit.seeds import GlobalGenerators
 
@@ -20,7 +20,7 @@ _DEBUGGERS = {"bdb", "pdb"}
 
 
 class InProcess:
-    """Runs jobs on one object, and leaves the process as it found it."""
+    """Tests laws on one object, and restores the global random generators afterwards."""
 
     in_process = True
     key = ""
@@ -29,11 +29,11 @@ class InProcess:
         self._target = target
         self.violation: Violation | None = None
 
-    def run(self, job: Job, on_update: Callable[[Findings], None]) -> Findings:
+    def run(self, assignment: Assignment, on_update: Callable[[Findings], None]) -> Findings:
         generators = GlobalGenerators.capture()
         try:
-            with _watchdog(job.timeout):
-                found, self.violation = job_runner.judge(job, self._target, on_update)
+            with _watchdog(assignment.timeout):
+                found, self.violation = law_runner.judge(assignment, self._target, on_update)
         finally:
             generators.restore()
         return found
@@ -44,7 +44,7 @@ class InProcess:
 
 @contextlib.contextmanager
 def _watchdog(timeout: float) -> Iterator[None]:
-    """Interrupt a call that takes too long. Signals reach only Python code on the main thread."""
+    """Interrupt a call that takes too long. This works only for Python on the main thread."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return

@@ -1,4 +1,4 @@
-"""The report: the one result that every front end presents."""
+"""The report and its results, which the command, pytest and every report format present."""
 
 from typing import Any, Literal
 
@@ -11,16 +11,16 @@ from feedcheck.training_log.outline import RunOutline
 
 Status = Literal["pass", "fail", "known", "skipped", "error"]
 StoppedBy = Literal["cases", "time", "budget", "limit"]
-# A law is skipped because it is opt-in, because an option turns it off, or because another law
-# failed. The cause is empty if the law does not apply to the subject or cannot run here.
+# A law is skipped because it is off by default, because an option turns it off, or because another
+# law failed. The cause is empty if the law does not apply to the subject or cannot run here.
 SkipCause = Literal["", "opt-in", "option", "blocked"]
 
-# A host that was skipped outranks one that passed: the law has not been shown to hold.
+# A skip ranks below a pass, because a law that was skipped has not been shown to hold.
 WORST_FIRST: tuple[Status, ...] = ("fail", "error", "known", "skipped", "pass")
 
 
 class Failure(Struct):
-    """A violation, with the case that shows it."""
+    """A violation of a law, with the case that shows it."""
 
     violation: Evidence
     case: Any
@@ -30,7 +30,7 @@ class Failure(Struct):
 
 
 class Sighting(Struct):
-    """A declared violation as it was first met, and the number of cases that it excused."""
+    """The first case that showed a known failure, and the number of cases that showed it."""
 
     declared: Known
     violation: Evidence
@@ -57,9 +57,9 @@ class Result(Struct, kw_only=True):
     case: Any = None
     description: list[str] = []
     saved_as: str | None = None
-    # Faults of other kinds that were met on the way.
+    # Failures of other kinds that the search also found.
     other_failures: list[Failure] = []
-    # The host of the violation or the reason, and all hosts that were tried.
+    # The host that gave this status, and all the hosts that were tried.
     host: str = ""
     hosts: list[str] = []
     cases: int = 0
@@ -71,21 +71,29 @@ class Result(Struct, kw_only=True):
     known: list[Sighting] = []
     stale: list[Known] = []
     notes: list[str] = []
-    # For a failure: the catalogued bugs that it looks like.
+    # The catalogued bugs that this failure looks like.
     hints: list[str] = []
-    # The likely cause and the usual fix, or for an error where to read on.
+    # A failure's likely cause and usual fix, or an error's link to the manual.
     advice: list[str] = []
-    # In a shard: the laws whose failure, in another shard, blocks this one.
+    # These three fields are for runner/blocking.py. The first lists the law's prerequisites.
     needs: list[str] = []
+    # A law cannot be blocked if it is turned off, or if the user asked for it by name.
+    can_be_blocked: bool = False
+    # Whether the error is really a skip or a known failure that this run does not accept.
+    error_is_by_policy: bool = False
     options: dict[str, Any] = {}
     versions: dict[str, str] = {}
     seconds: float = 0.0
-    # On the first result of an audit: the run that it judged.
+    # The training run that was audited. Only the first result of an audit has it.
     run: RunOutline | None = None
+
+    @property
+    def contract(self) -> str:
+        return self.law.partition(".")[0]
 
 
 class Shard(Struct, frozen=True):
-    """Part `number` of `count`, from 1. `split` tells the parts of one run from another's."""
+    """Part `number` of `count`, counted from 1. All parts of one run have the same `split`."""
 
     number: int
     count: int
@@ -93,7 +101,7 @@ class Shard(Struct, frozen=True):
 
 
 class Report(Struct, kw_only=True):
-    """Everything that one run found. It is true only if it passed."""
+    """Everything that one run found. `bool(report)` is True only if the run passed."""
 
     format: Literal[1] = 1
     results: list[Result]
@@ -103,23 +111,23 @@ class Report(Struct, kw_only=True):
     started: str = ""
     seconds: float = 0.0
     interrupted: bool = False
-    # Its subjects are the bundled ones, of which only those that can run here are judged.
+    # Whether the subjects are the bundled adapters, some of which may not be installed.
     survey: bool = False
     shard: Shard | None = None
 
     @property
     def unjudged_subjects(self) -> list[str]:
-        """Those whose laws, of one contract, were all skipped."""
+        """The subjects for which every law of a contract was skipped."""
         skipped: dict[tuple[str, str], bool] = {}
         for result in self.results:
-            key = (result.subject, result.law.partition(".")[0])
+            key = (result.subject, result.contract)
             skipped[key] = skipped.get(key, True) and result.status == "skipped"
         is_whole = not (self.survey or self.shard)
         return [subject for (subject, _), all_ in skipped.items() if all_ and is_whole]
 
     @property
     def exit_code(self) -> int:
-        """0 if each subject was judged and nothing failed or erred, 1 if a law failed, else 2."""
+        """1 if a law failed, 0 if every subject was judged with no error, and otherwise 2."""
         statuses = {result.status for result in self.results}
         if "fail" in statuses:
             return 1

@@ -1,4 +1,4 @@
-"""Saved cases: one JSON file for each violation, which holds all that a replay needs."""
+"""Saved cases. Each failure gets one JSON file, which holds everything that a replay needs."""
 
 import dataclasses
 import hashlib
@@ -15,8 +15,8 @@ from msgspec import Struct
 from feedcheck.core import CannotJudge
 from feedcheck.core.addresses import Address
 from feedcheck.core.redaction import Secrets, hidden_in, restored
+from feedcheck.runner.assignment import EarlierCase
 from feedcheck.runner.files import MAX_FILE_BYTES, converted, read_json, write_atomically
-from feedcheck.runner.job import EarlierCase
 from feedcheck.runner.results import Failure, Result, Sighting
 from feedcheck.runner.settings import Request, find_contract, project_root, request
 
@@ -34,9 +34,9 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
     kind: str = ""
     exception: str = ""
     description: list[str] = []
-    # False for a closure or a lambda: `subject` is then a label, not an address.
+    # This is False for a closure or a lambda, whose `subject` is a label and not an address.
     importable: bool = True
-    # For the kind `hung`: the seconds that the call was given.
+    # For a hang, this is the timeout in seconds that the call exceeded.
     timeout: Annotated[float, msgspec.Meta(gt=0)] | None = None
     versions: dict[str, str] = {}
     case: Any
@@ -51,9 +51,9 @@ class SavedCase(Struct, kw_only=True, forbid_unknown_fields=True):
     def with_secrets(
         self, words: list[str], configured: Iterable[Mapping[str, Any]]
     ) -> tuple["SavedCase", str]:
-        """The case with its hidden values put back, and a sentence that says from where.
+        """Return the case with its secrets put back, and a sentence that says where they came from.
 
-        They come from `words`, or from the options of a configured subject with the same command.
+        The secrets come from `words`, or from a subject in the config that has the same command.
         """
         if not (names := hidden_in(self.options)):
             return self, ""
@@ -97,7 +97,7 @@ def _as_stored(options: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def _command_of(options: Mapping[str, Any]) -> list[str]:
-    """Without its secrets, so that a case outlives a change of token."""
+    """Return the command without its secrets, so that a case still matches after they change."""
     return list(Secrets({"command": options.get("command", [])}).options["command"])
 
 
@@ -117,7 +117,7 @@ def read_case(path: Path) -> SavedCase:
 
 
 def looks_like_a_case(path: Path) -> bool:
-    """By its name or its keys, so that a damaged case is refused and a stray file passed over."""
+    """Guess from a file's name or keys whether it is meant to be a case, even a damaged one."""
     if path.name.startswith(".") or not path.is_file():
         return False
     if re.fullmatch(r"\w+\.[\w.-]+-[0-9a-f]{8}\.json", path.name):
@@ -136,7 +136,7 @@ def project_of(case_file: Path) -> Path:
 
 
 def replay_of(saved: SavedCase, path: Path) -> Request:
-    """The request that replays the case from this file."""
+    """Return the request that replays the case from this file."""
     try:
         wanted = saved.replay_request(project_of(path))
     except CannotJudge as error:
@@ -162,7 +162,7 @@ class CaseStore:
         self._saved = {path: read_case(path) for path in paths}
 
     def earlier(self, wanted: Request, law: str, host: str | None) -> list[EarlierCase]:
-        """The cases of a law on a host; for None, on any."""
+        """Return the saved cases of a law for this host, or for every host if `host` is None."""
         found = []
         for path, saved in self._saved.items():
             if saved.law != law or (host is not None and saved.host not in ("", host)):
@@ -174,13 +174,13 @@ class CaseStore:
                 converted(saved.case, wanted.contract.law(law).case_type, path)
                 found.append(earlier)
             elif saved.importable:
-                # Only the process that has imported the subject can tell what else names it.
+                # Only the child that imports the subject can tell if this address names it too.
                 earlier.subject = str(Address.parse(saved.subject).absolute(self._root))
                 found.append(earlier)
         return found
 
     def keep(self, wanted: Request, result: Result) -> None:
-        """Save each violation of a result, and write where into it."""
+        """Save the case of each violation in a result, and put the file's path in the result."""
         self._take_out_secrets(wanted, result)
         findings: list[Result | Sighting | Failure] = [*result.known] if wanted.keeps_known else []
         if result.status == "fail":
@@ -196,7 +196,7 @@ class CaseStore:
             result.saved_as = result.known[0].saved_as
 
     def _take_out_secrets(self, wanted: Request, result: Result) -> None:
-        """An earlier release saved this command's cases with its secrets."""
+        """Rewrite any saved case of this command that still contains a secret."""
         for path, saved in self._saved.items():
             secrets = Secrets(saved.options)
             if not secrets.by_name or _command_of(saved.options) != _command_of(wanted.options):
@@ -206,9 +206,9 @@ class CaseStore:
             )
             try:
                 _write_case(path, self._saved[path])
-                outcome = "It is now taken out"
+                outcome = "feedcheck has removed it"
             except OSError as error:
-                outcome = f"It could not be taken out: {error.strerror}"
+                outcome = f"feedcheck could not remove it: {error.strerror}"
             lines = result.violation.details if result.violation else result.notes
             lines.append(
                 f"{os.path.relpath(path)} held a secret. {outcome}. "
@@ -238,7 +238,7 @@ class CaseStore:
         )
         digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
         law = re.sub(r"[^\w.-]", "_", saved.law)
-        # An earlier release wrote fewer options, and so named the same case otherwise.
+        # The same case may be stored under another name, if it was saved with fewer options.
         earlier = (path for path, each in self._saved.items() if each.is_older_copy_of(saved))
         path = next(earlier, self._folder / f"{law}-{digest}.json")
         # An existing file stays as it is, so that a committed case does not change on each run.

@@ -1,4 +1,4 @@
-"""Reading reports back, and merging those of several environments or machines."""
+"""Reading JSON reports, and merging the reports of several environments or shards."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge
 from feedcheck.core.redaction import Secrets
+from feedcheck.runner.blocking import blocked
 from feedcheck.runner.files import converted, read_json
 from feedcheck.runner.results import WORST_FIRST, Report, Result
 
@@ -29,13 +30,13 @@ def read_report(path: Path) -> Report:
 
 
 def _without_secrets(result: Result) -> Result:
-    """Earlier releases wrote a command's secrets into their reports."""
+    """Hide a command's secrets, which a stored report may still contain."""
     secrets = Secrets(result.options)
     return replace(secrets.hide(result), options=secrets.options) if secrets.by_name else result
 
 
 def merged(reports: Sequence[Report]) -> Report:
-    """For each subject and law, the worst result."""
+    """Return one report that has the worst result for each subject and law."""
     splits: dict[tuple[str, int], list[Report]] = {}
     for report in reports:
         if report.shard:
@@ -45,13 +46,13 @@ def merged(reports: Sequence[Report]) -> Report:
 
 
 def _joined(parts: Sequence[Report], count: int) -> Report:
-    """The shards of one run, as if it had been whole."""
+    """Join the shards of one run into the report that the whole run would have given."""
     numbers = {part.shard.number for part in parts if part.shard}
     if len(numbers) < count:
         absent = next(number for number in range(1, count + 1) if number not in numbers)
         raise CannotJudge(
-            f"shard {absent}/{count} is missing: {len(numbers)} of {count} were given. Name each "
-            "one's report, and run them all with the same subjects, laws and options."
+            f"shard {absent}/{count} is missing: {len(numbers)} of {count} were given. Name every "
+            "shard's report, and run every shard with the same subjects, laws and options."
         )
     places = {
         (result.subject, result.law): (index, part.shard.number)
@@ -61,36 +62,24 @@ def _joined(parts: Sequence[Report], count: int) -> Report:
     }
     whole = _worst_of(parts)
     whole.results.sort(key=lambda result: places[result.subject, result.law])
-    decided: dict[tuple[str, str], Result] = {}
+    earlier: dict[tuple[str, str], list[Result]] = {}
+    results = []
     for result in whole.results:
-        premises = (decided.get((result.subject, law)) for law in result.needs)
-        wrong = next((p for p in premises if p and p.status in ("fail", "error")), None)
-        if wrong and result.status != "fail":
-            is_failure = wrong.status == "fail"
-            result = Result(
-                subject=result.subject,
-                law=result.law,
-                status="skipped" if is_failure else "error",
-                statement=result.statement,
-                reason=f"blocked by {wrong.law}" if is_failure else wrong.reason,
-                skip_cause="blocked" if is_failure else "",
-                options=result.options,
-            )
-        decided[result.subject, result.law] = replace(result, needs=[])
-    return replace(whole, results=[*decided.values()])
+        own = earlier.setdefault((result.subject, result.contract), [])
+        own.append(blocked(result, own) or result)
+        results.append(own[-1])
+    return replace(whole, results=results)
 
 
 def _worst_of(reports: Sequence[Report]) -> Report:
     results: dict[tuple[str, str], list[Result]] = {}
     absent: list[Result] = []
     for report in reports:
-        ran = {
-            (e.subject, e.law.partition(".")[0]) for e in report.results if e.status != "skipped"
-        }
+        ran = {(e.subject, e.contract) for e in report.results if e.status != "skipped"}
         for result in report.results:
             own = results.setdefault((result.subject, result.law), [])
-            # A survey lists the adapters that it cannot run, which says nothing against them.
-            is_absent = report.survey and (result.subject, result.law.partition(".")[0]) not in ran
+            # A survey skips the adapters that are not installed, and another report may have them.
+            is_absent = report.survey and (result.subject, result.contract) not in ran
             (absent if is_absent else own).append(result)
     for result in absent:
         results[result.subject, result.law] = results[result.subject, result.law] or [result]
@@ -111,5 +100,7 @@ def _worst_of(reports: Sequence[Report]) -> Report:
 
 def _worst(results: Sequence[Result]) -> Result:
     worst = min(results, key=lambda each: WORST_FIRST.index(each.status))
-    others = [f"in another report: {e.status}" for e in results if e.status != worst.status]
+    others = [
+        f"its status in another report is {e.status}" for e in results if e.status != worst.status
+    ]
     return replace(worst, notes=list(dict.fromkeys([*worst.notes, *others])))

@@ -1,4 +1,4 @@
-"""What to run, and how."""
+"""The settings of a run, and the request that names each subject, its laws and its options."""
 
 import math
 import os
@@ -21,7 +21,7 @@ from feedcheck.suites import BUNDLED
 
 
 class Profile(NamedTuple):
-    """How far one law is searched beyond its required cases: until either limit is reached."""
+    """How many generated cases, and how many seconds, a law gets after its required cases."""
 
     generated: int
     seconds: float
@@ -38,7 +38,7 @@ TIERS = ("all", "restart")
 
 
 def project_root(start: Path | None = None) -> Path:
-    """The nearest folder with a pyproject.toml, else the working directory."""
+    """Return the nearest folder that has a pyproject.toml, or else the working directory."""
     start = start or Path.cwd()
     folders = (start, *start.parents)
     return next((each for each in folders if (each / "pyproject.toml").is_file()), start)
@@ -46,7 +46,7 @@ def project_root(start: Path | None = None) -> Path:
 
 @dataclass(frozen=True)
 class Settings:
-    """How a run goes, whatever its subjects."""
+    """The settings that apply to every subject of a run."""
 
     profile: str = "default"
     seed: int = 0
@@ -54,14 +54,14 @@ class Settings:
     budget: float | None = None
     jobs: int = 1
     root: Path = field(default_factory=project_root)
-    # Whether cases under the root are run first, and new ones saved there.
+    # Whether to run the saved cases under the root first, and to save new failures there.
     keep_cases: bool = True
     environment: Mapping[str, str] = field(default_factory=dict)
-    # Whether a stale known failure, or a skip for want of something here, is an error.
+    # Whether a known failure that is gone, or a skip for a missing framework, is an error.
     strict: bool = False
     # Whether the subjects are the bundled ones, which may all be skipped.
     survey: bool = False
-    # Whether a main law may be skipped for want of a framework or a device, as pytest's tests are.
+    # Whether a main law may be skipped for a missing framework or device, as in pytest.
     skips_unavailable: bool = False
 
     def __post_init__(self) -> None:
@@ -76,7 +76,7 @@ class Settings:
 
 
 def find_contract(name: str) -> Contract:
-    """A bundled contract by its name, or anyone's by its address."""
+    """Return a bundled contract by its name, or any other contract by its address."""
     if ":" not in name and name not in BUNDLED:
         raise CannotJudge(unknown("contract", name, BUNDLED))
     found = load(name if ":" in name else f"feedcheck.suites.{name}:contract")
@@ -87,30 +87,30 @@ def find_contract(name: str) -> Contract:
 
 @dataclass(frozen=True, eq=False)
 class Request:
-    """One subject, checked as far as is possible without importing it, and its laws."""
+    """One subject, with the laws to test, its options and its known failures."""
 
     contract_name: str
     contract: Contract
     # The subject's name in reports, and where a process can load it from.
     name: str
     address: Address | None
-    # With their secrets, which only the subject may see. pytest prints a request that fails.
+    # The options still have their secrets, so they stay out of the repr that pytest prints.
     options: dict[str, Any] = field(repr=False)
     laws: Sequence[Law]
-    # A law that was asked for by name runs even when its premise has failed.
+    # Whether the user named the laws. A named law runs even if its prerequisite has failed.
     named: bool
     known: Sequence[Known]
-    # Set to run this one case, on this host, in place of a search.
+    # A case and the name of a host. If this is set, only that case runs.
     replay: tuple[Any, str] | None = None
-    # For a replay: the one fault that it asks about.
+    # The failure that a replay looks for.
     expected: Known | None = None
-    # Set to report every law as skipped, for this reason.
+    # If this is set, every law is skipped for this reason.
     skip: str | None = None
-    # Whether the cases of known failures are saved too, so that they can be found stale.
+    # Whether to save the cases of known failures, so that a later run notices when they pass.
     keeps_known: bool = True
-    # Set to wait less than the run does, for a case that is expected to hang.
+    # A timeout shorter than the run's, for a case that is expected to hang.
     timeout: float = math.inf
-    # Laws that the caller does not rely on, so that no other may.
+    # The laws that --tier leaves out. The other laws must not rely on them.
     left_out: Sequence[str] = ()
 
     def with_options(self, options: Mapping[str, Any]) -> "Request":
@@ -122,7 +122,7 @@ class Request:
         return replace(self, options=msgspec.to_builtins(resolved))
 
     def in_tier(self, tier: str) -> "Request":
-        """Without the laws that are beyond the tier, but for those that were named."""
+        """Return this request without the laws outside the tier. Named laws always stay."""
         if tier not in TIERS:
             raise CannotJudge(unknown("tier", str(tier), TIERS))
         asked = self.laws if self.named else ()
@@ -148,7 +148,7 @@ def request(
     known: Sequence[Known | Mapping[str, str]] = (),
     replay: tuple[Any, str] | None = None,
 ) -> Request:
-    """Check what the caller asked for. Paths are relative to `base`."""
+    """Check the caller's arguments, and return them as a request. Paths start at `base`."""
     base = base or Path.cwd()
     if ":" in contract_name:
         contract_name = str(Address.parse(contract_name).absolute(base))
@@ -171,11 +171,11 @@ def request(
 
 
 def command_request(contract_name: str, command: Sequence[Any], **asked: Any) -> Request:
-    """For a subject that is a command. `asked` is as for `request`."""
+    """Return the request for a subject that is a command. `asked` is passed to `request`."""
     words = [os.fspath(word) if isinstance(word, os.PathLike) else str(word) for word in command]
     if not (subject := find_contract(contract_name).command_subject):
         raise CannotJudge(
-            f"only the contract job judges a command. {contract_name} needs a function."
+            f"the contract {contract_name} cannot test a command. Name a function as path.py:name."
         )
     if not words:
         raise CannotJudge("the command is empty. Write it as in: -- python train.py {folder}")

@@ -1,4 +1,4 @@
-"""From what was found, as plain data, to a law's status. Nothing else gives one."""
+"""The rules that turn what a search found into a law's status."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -25,30 +25,38 @@ class Findings(Struct, kw_only=True):
     """What is known so far about one law, on one subject and host."""
 
     judged: int = 0
-    # The first is the one that is shrunk.
+    # The first failure is the one that is shrunk.
     failures: list[Failure] = []
     known: list[Sighting] = []
     stale: list[Known] = []
     set_aside: dict[str, int] = {}
-    # Why the first required case that the subject refused, or that the law passed over, was.
+    # Why the factory first rejected a required case.
     refusal: str = ""
+    # Why the law first did not apply to a required case.
     exemption: str = ""
-    # Why the law cannot be judged; why it does not apply, and whether that is for want of
-    # something here, or of a runtime that was asked for.
+    # Why the law cannot be judged.
     error: str = ""
+    # Why the law was skipped.
     skip: str = ""
+    # What this machine lacks, if that caused the skip. "runtime" is one that an option asked for.
     wants: Literal["", "something", "runtime"] = ""
     skip_cause: SkipCause = ""
     topic: Topic = ""
     # Whether the error is that the subject cannot be imported.
     unloadable: bool = False
+    # Whether every required case ran.
     complete: bool = False
-    # "untried" until a required case that can tell has held.
+    # Whether the law failed on the sabotaged subject. It is "untried" until a required case that
+    # could have shown a fault has passed.
     control: Literal["untried", "missed", "caught"] = "untried"
     stopped_by: StoppedBy = "cases"
     coverage: Coverage = field(default_factory=Coverage)
-    hung_builds: list[str] = []
-    # If the process ran short of file descriptors: the required cases that it got through.
+    hung_builds: dict[int, str] = {}
+    # The other laws that this law asked about, through `Subject.holds`.
+    relied_on: list[str] = []
+    # A file outside its temporary folder that the subject wrote, if the assignment asked for one.
+    shared_file: str = ""
+    # How many required cases the process finished before it ran short of file descriptors.
     handed_over_at: int | None = None
     notes: list[str] = []
     versions: dict[str, str] = {}
@@ -65,17 +73,17 @@ class Findings(Struct, kw_only=True):
 
 
 class Policy(Struct, frozen=True):
-    """What the caller will not accept."""
+    """The caller's choices about which findings count as errors."""
 
     strict: bool = False
-    # For bundled subjects, whose options are not the caller's.
+    # In a survey the user did not choose the options, so a missing runtime is only a skip.
     survey: bool = False
-    # For a replay: the one fault that is asked about. Any other says nothing about that.
+    # The failure that a replay looks for. Any other failure is then an error.
     expected: Known | None = None
 
 
 def decide(found: Findings, policy: Policy) -> tuple[Status, str]:
-    """The status, and the reason for it."""
+    """Return a law's status, and the reason for it."""
     if found.failures:
         return _failed(found.failures[0], policy.expected)
     if found.error:
@@ -86,7 +94,10 @@ def decide(found: Findings, policy: Policy) -> tuple[Status, str]:
     if policy.strict and status == "skipped" and found.wants:
         return "error", f"--strict does not accept this skip: {reason}"
     if policy.strict and status == "known" and not found.complete:
-        return "error", "--strict: known failures ended the search before its required cases did"
+        return (
+            "error",
+            "--strict: known failures ended the search before every required case had run",
+        )
     if policy.strict and status != "error" and found.stale:
         known = found.stale[0]
         return "error", f"--strict: the known failure ({known.reason}) is gone. Remove it."
@@ -113,21 +124,25 @@ def _without_failure(found: Findings) -> tuple[Status, str]:
         return "pass", ""
     if found.control == "missed":
         return "error", (
-            f"the cases cannot tell a broken subject from this one: the law still held when "
-            f"{found.coverage.control}.\nMake its elements differ from one another, and keep "
-            "each pipeline's position in that pipeline, not in a class, a module or a file."
+            "the cases cannot tell your code from broken code: the law still held when feedcheck "
+            f"broke it on purpose ({found.coverage.control}).\nMake the batches differ from one "
+            "another, and keep each loader's position in that loader, not in a class, a module or "
+            "a file."
         )
     if found.exemption:
         return "skipped", found.exemption
     if found.refusal:
         return "error", f"no case was judged: {found.refusal}"
     if found.judged:
-        return "error", "no required case could have shown a fault: the subject yields too little"
-    return "skipped", "no case applies to this subject"
+        return (
+            "error",
+            "no required case could have shown a fault: your code yields too little data",
+        )
+    return "skipped", "the law has no case that applies to this subject"
 
 
 def topic_of(found: Findings) -> Topic:
-    """What the error is about, for findings whose status is `error`."""
+    """Return the topic of the error in these findings, which chooses its link to the manual."""
     if found.stopped_by == "budget":
         return "time"
     if found.error:
@@ -143,6 +158,7 @@ def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str
         status=status,
         reason=reason,
         skip_cause=found.skip_cause if status == "skipped" else "",
+        error_is_by_policy=status == "error" and decide(found, Policy(survey=True))[0] != "error",
         host=host,
         cases=found.judged,
         complete=found.complete and status != "skipped",
@@ -156,29 +172,30 @@ def result_of(found: Findings, policy: Policy, subject: str, law: str, host: str
         notes=list(found.notes),
         versions=found.versions,
     )
-    result.notes += [f"no answer from {call}, so that was set aside" for call in found.hung_builds]
+    for call in found.hung_builds.values():
+        result.notes.append(f"there was no answer from {call}, so those cases were not judged")
     if status in ("fail", "known"):
         shown = found.failures[0] if status == "fail" else found.known[0]
         result.violation, result.case = shown.violation, shown.case
         result.description, result.other_failures = shown.description, found.failures[1:]
     if status == "known" and sum(seen.cases for seen in found.known) >= found.judged:
-        result.notes.append("known failures excused every case, so nothing else was shown")
+        result.notes.append("every case showed a known failure, so the law checked nothing else")
     return result
 
 
 def as_main_law(result: Result) -> Result:
-    """The result of a main law: a skip is an error, unless the user or a failure caused it."""
+    """Turn the skip of a main law into an error, unless an option or a failure caused it."""
     if result.status != "skipped" or result.skip_cause:
         return result
     reason = (
-        f"{result.reason}\n{result.law} answers the contract's main question, so nothing conforms "
-        "until it is judged. To go without that answer, name the other laws with --law."
+        f"{result.reason}\n{result.law} answers the contract's main question, so the run cannot "
+        "pass without it. To leave it out on purpose, name the other laws with --law."
     )
-    return replace(result, status="error", reason=reason)
+    return replace(result, status="error", reason=reason, error_is_by_policy=True)
 
 
-def merged(results: Sequence[Result]) -> Result:
-    """One result for a law that ran on several hosts: the worst, with the totals of all."""
+def across_hosts(results: Sequence[Result]) -> Result:
+    """Combine a law's results on several hosts: the worst status, with the totals of all."""
     worst = min(results, key=lambda result: WORST_FIRST.index(result.status))
     known = [sighting for result in results for sighting in result.known]
     stale = [each for result in results for each in result.stale]
@@ -188,10 +205,12 @@ def merged(results: Sequence[Result]) -> Result:
         for result in results
         if result.host and (result.status, result.reason) != (worst.status, worst.reason)
     ]
+    errors = [result for result in results if result.status == "error"]
     stops = [result.stopped_by for result in (worst, *results) if result.stopped_by != "cases"]
     return replace(
         worst,
         host="" if worst.status == "pass" else worst.host,
+        error_is_by_policy=worst.error_is_by_policy and all(e.error_is_by_policy for e in errors),
         hosts=list(dict.fromkeys(result.host for result in results if result.host)),
         cases=sum(result.cases for result in results),
         complete=all(result.complete for result in results),
@@ -207,7 +226,7 @@ def merged(results: Sequence[Result]) -> Result:
 
 
 def together(parts: Sequence[Coverage]) -> Coverage:
-    """What several hosts, or several laws, have shown between them."""
+    """Combine the coverage of several hosts, or of several laws."""
     values: dict[str, list[str]] = {}
     for name, judged in (item for part in parts for item in part.values.items()):
         values[name] = list(dict.fromkeys([*values.get(name, ()), *judged]))

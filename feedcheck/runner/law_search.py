@@ -1,4 +1,4 @@
-"""The search for a violation: required cases, the control, then more while time lasts."""
+"""The order in which a law's cases run: saved, required, the control, and then extra cases."""
 
 import contextlib
 import hashlib
@@ -17,8 +17,8 @@ from feedcheck.core.addresses import names
 from feedcheck.core.calls import Interruption, OutOfFiles, OutOfTime, activity, keep_alive
 from feedcheck.core.exceptions import FATAL_KINDS
 from feedcheck.core.hypothesis_settings import hypothesis_settings
+from feedcheck.runner.assignment import NO_BUDGET, EarlierCase
 from feedcheck.runner.case_runner import CaseRunner, repeated_tries
-from feedcheck.runner.job import NO_BUDGET, EarlierCase
 from feedcheck.runner.status import Findings
 
 _REQUIRED_BY_DEFAULT = 20
@@ -31,23 +31,26 @@ class _Falsified(Exception):
 
 
 class _Abandoned(BaseException):
-    """Carries an outcome past Hypothesis, which would otherwise shrink it."""
+    """Carries an exception past Hypothesis, which would otherwise treat it as a failure."""
 
 
-class Search:
+class LawSearch:
+    """Looks for a case that breaks one law, and then for the smallest such case."""
+
     def __init__(self, runner: CaseRunner, on_update: Callable[[Findings], None]) -> None:
         self._runner = runner
         self._found = runner.found
-        self._job = runner.job
+        self._assignment = runner.assignment
         self._subject = runner.subject
         self._cases = runner.law.cases
         self._on_update = on_update
         self._updated = 0.0
-        # The required cases come in one order, so a process can go on where another stopped.
+        # The required cases always come in the same order, so this process can skip those that an
+        # earlier process has run.
         self._required_done, self._inherited = 0, self._found.handed_over_at or 0
         self._found.handed_over_at = None
         self._boundary: Iterator[Any] = iter(())
-        # Hypothesis needs the same verdict each time that it asks, which a subject may not give.
+        # Verdicts are cached, because Hypothesis stops if a case fails only some of the time.
         self._verdicts: dict[bytes, bool] = {}
         # The hashes of the cases that have run without showing the fault.
         self._done: set[int] = set()
@@ -56,10 +59,10 @@ class Search:
         try:
             with contextlib.suppress(Interruption):
                 self._search()
-                if self._runner.failed and not self._job.replay:
+                if self._runner.failed and not self._assignment.replay:
                     self._update()
                     self._allow(math.inf)
-                    self._runner.name_broken_premise()
+                    self._runner.name_failing_prerequisite()
                 elif self._found.complete and not (self._runner.failed or self._found.known):
                     self._allow(math.inf)
                     self._subject.settle_doubt()
@@ -70,39 +73,45 @@ class Search:
         runner, found, started = self._runner, self._found, time.monotonic()
         try:
             self._allow(math.inf)
-            if not self._job.so_far:
+            if not self._assignment.so_far:
                 self._run_saved()
             if runner.failed:
                 return
-            if not self._job.replay:
+            if not self._assignment.replay:
                 self._run_required()
             if not runner.failed:
                 runner.run_control()
                 found.complete = activity.can_be_replaced = True
-            if not (runner.failed or self._job.replay):
-                spare = self._job.share - (time.monotonic() - started)
-                self._run_more(min(self._job.seconds, spare))
+                self._update()
+            if not (runner.failed or self._assignment.replay):
+                spare = self._assignment.share - (time.monotonic() - started)
+                self._run_extra(min(self._assignment.seconds, spare))
             self._shrink_by_hand()
         except OutOfFiles:
             if found.complete or runner.failed:
                 found.stopped_by = "limit"
-                self._subject.note("files", "pipelines leave files open, so the search ended early")
+                self._subject.note(
+                    "files", "the search ended early, because loaders leave files open"
+                )
             else:
                 found.handed_over_at = max(self._required_done, self._inherited)
         except OutOfTime:
-            over_budget = self._subject.over_budget() or self._job.share < self._job.seconds
+            over_budget = (
+                self._subject.over_budget() or self._assignment.share < self._assignment.seconds
+            )
             if runner.failed:
-                self._subject.note("time", "shrinking ran out of time: a smaller case may exist")
+                self._subject.note("time", "a smaller failing case may exist, but time ran out")
             elif found.complete:
                 found.stopped_by = "budget" if over_budget else "time"
             else:
                 found.stopped_by, found.error = "budget", NO_BUDGET
 
     def _allow(self, seconds: float) -> None:
+        """Give the next stage of the search this many seconds, within the subject's budget."""
         activity.stop_at = min(time.monotonic() + seconds, self._subject.trial.deadline)
 
     def _run_saved(self) -> None:
-        for earlier in self._job.saved:
+        for earlier in self._assignment.saved:
             if earlier.subject is None or names(earlier.subject, self._subject.target):
                 for case in self._subject.updated(self._decoded(earlier)):
                     self._run_earlier(earlier, case)
@@ -112,7 +121,8 @@ class Search:
             return msgspec.convert(earlier.case, self._runner.law.case_type)
         except msgspec.ValidationError as error:
             raise CannotJudge(
-                f"{earlier.file} is not a case of {self._job.law}: {error}. Fix or delete it.",
+                f"{earlier.file} is not a case of {self._assignment.law}: {error}. "
+                "Fix or delete it.",
                 topic="saved-case",
             ) from None
 
@@ -133,16 +143,16 @@ class Search:
                 f"{runner.outdated}. Edit or delete {earlier.file or 'the case'}.",
                 topic="saved-case",
             )
-        # However often it was tried, it is one case.
+        # A saved case counts as one case, however often it was tried.
         found.judged = found.coverage.required = min(found.judged, judged + 1)
         found.coverage.telling = min(found.coverage.telling, telling + 1)
-        # A replay asks about its one case. Otherwise the control is for the law's own cases.
-        runner.telling = [case] if self._job.replay and found.judged else []
+        # A replay has only this case. In a search, the control uses the law's required cases.
+        runner.telling = [case] if self._assignment.replay and found.judged else []
 
     def _run_required(self) -> None:
         self._boundary = self._lazily(self._cases.boundary)
         if self._cases.required:
-            activity.can_be_replaced = self._job.host is not None
+            activity.can_be_replaced = self._assignment.host is not None
             for case in self._cases.required(self._subject):
                 if self._required_done < self._inherited:
                     self._runner.telling.append(case)
@@ -163,8 +173,8 @@ class Search:
     def _lazily(self, cases: Callable[[Any], Any]) -> Iterator[Any]:
         yield from cases(self._subject)
 
-    def _run_more(self, seconds: float) -> None:
-        """Boundary cases get half of the time, and then whatever the generated ones leave."""
+    def _run_extra(self, seconds: float) -> None:
+        """Run boundary cases for half of the time, then generated ones, then any that are left."""
         until = time.monotonic() + seconds
         self._allow(seconds / 2)
         keep_alive()
@@ -176,13 +186,13 @@ class Search:
                 self._boundary = itertools.chain([case], self._boundary)
                 break
         self._allow(until - time.monotonic())
-        # A law that has applied to no listed pipeline is not going to apply to a drawn one.
+        # If the law applied to no required case, it will not apply to a generated one.
         is_exempt = self._cases.required and self._found.exemption and not self._found.judged
-        if self._job.generated and not is_exempt:
-            self._run_generated(self._job.generated)
+        if self._assignment.generated and not is_exempt:
+            self._run_generated(self._assignment.generated)
         if not self._runner.failed:
             any(map(self._fails, self._boundary))
-        if self._job.tries_fresh_records and not (self._runner.failed or is_exempt):
+        if self._assignment.tries_fresh_records and not (self._runner.failed or is_exempt):
             self._run_fresh()
 
     def _run_fresh(self) -> None:
@@ -193,8 +203,8 @@ class Search:
                 return
 
     def _run_generated(self, count: int) -> None:
-        # Each law draws its own cases, so that together they cover more.
-        seed = hashlib.sha256(f"{self._job.seed} {self._job.law}".encode()).digest()
+        # Each law has its own seed, so that the laws together try more cases.
+        seed = hashlib.sha256(f"{self._assignment.seed} {self._assignment.law}".encode()).digest()
 
         @hypothesis.seed(int.from_bytes(seed[:8]))
         @hypothesis_settings(
@@ -209,7 +219,7 @@ class Search:
         def holds(case: Any) -> None:
             try:
                 failed = self._fails(case)
-            except BaseException as error:  # not a failure to shrink
+            except BaseException as error:
                 raise _Abandoned(error) from error
             if failed:
                 raise _Falsified
@@ -222,25 +232,26 @@ class Search:
             raise abandoned.args[0] from None
 
     def _start_shrinking(self) -> None:
-        self._allow(max(self._job.seconds, _MINIMUM_SHRINK_SECONDS))
+        self._allow(max(self._assignment.seconds, _MINIMUM_SHRINK_SECONDS))
 
     def _shrink_by_hand(self) -> None:
+        """Keep replacing the failing case with one from `Cases.smaller` that also fails."""
         while failed := self._runner.failed:
             any(map(self._fails, self._cases.smaller(self._subject, failed[0])))
             if self._runner.failed is failed:
                 return
 
     def _fails(self, origin: Any) -> bool:
-        """Whether a variant of this case shows the fault: the first that was met, or a new one."""
+        """Return whether any variant of this case shows the failure that is being looked for."""
         key = msgspec.json.encode(origin)
         if key not in self._verdicts:
             keep_alive()
-            self._verdicts[key] = self._sweep(origin)
+            self._verdicts[key] = self._run_variants(origin)
         return self._verdicts[key]
 
-    def _sweep(self, origin: Any) -> bool:
+    def _run_variants(self, origin: Any) -> bool:
         runner, earlier = self._runner, self._runner.failed
-        # A sweep runs the subject too, so it can find a violation by itself.
+        # Listing the variants runs the subject too, so that can also raise a violation.
         with runner.recording(origin):
             for case in self._cases.sweep(self._subject, origin):
                 self._run_once(case)
@@ -251,11 +262,12 @@ class Search:
         return runner.failed is not earlier
 
     def _run_once(self, case: Any) -> None:
-        """Required, boundary and generated cases overlap, and a report counts each once."""
+        """Run a case unless it has passed before. Different sources often give the same case."""
         key, earlier = hash(msgspec.json.encode(case)), self._runner.failed
         if key not in self._done:
             self._run_case(case)
-            self._done |= {key} if self._runner.failed is earlier else set()
+            if self._runner.failed is earlier:
+                self._done.add(key)
 
     def _run_case(self, case: Any) -> None:
         keep_alive()
@@ -264,7 +276,8 @@ class Search:
         if self._runner.failed is not failed or time.monotonic() > self._updated + _UPDATE_SECONDS:
             self._update()
         if any(each.violation.kind in FATAL_KINDS for each in failures):
-            raise Interruption  # each step of shrinking would cost a process or a timeout
+            # A crash or a hang is not shrunk, because each try would cost a process or a timeout.
+            raise Interruption
 
     def _update(self) -> None:
         self._updated = time.monotonic()
