@@ -9,6 +9,7 @@ import datetime
 import enum
 import itertools
 import pprint
+import random
 import sys
 import types
 
@@ -16,8 +17,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedcheck.toolkit import Equality, Recorder, arrays
+from feedcheck.toolkit import Equality, Recorder, arrays, seed_globals
 from feedcheck.toolkit.script_helpers import helpers
+from feedcheck.toolkit.tidy_source import import_block, tidied
 
 Pair = collections.namedtuple("Pair", "a")
 OtherPair = collections.namedtuple("OtherPair", "a")
@@ -78,18 +80,26 @@ MODULES = (cmath, collections, copy, dataclasses, datetime, enum, itertools, ppr
 
 
 def verdicts(a, b, tolerance=0.0):
-    """Whether the law, and then its script, take the two for equal."""
+    """Return whether the law takes two values for equal, and whether its script does."""
     recorder = Recorder(equality := Equality(tolerance=tolerance))
-    by_law = equality.holds([recorder.freeze(a)], [recorder.freeze(b)])
+    frozen = [recorder.freeze(a), recorder.freeze(b)]
     names = vars(arrays) | {module.__name__: module for module in MODULES}
     names["numpy"], names["torch"] = sys.modules.get("numpy"), sys.modules.get("torch")
-    for code in helpers("same(take(", recorder.history.kinds, equality, (), None):
-        exec(code, names)
-    return by_law, names["same"](names["take"]([a], 1), names["take"]([b], 1))
+    by_script = set()
+    # Without the elements, the script gets its general helpers. With them, it may get short ones.
+    for elements in ([], frozen):
+        for code in helpers("compare(take(", recorder.history.kinds, equality, (), None, elements):
+            exec(code, names)
+        try:
+            names["compare"](names["take"]([a], 1), names["take"]([b], 1))
+            by_script.add(True)
+        except SystemExit:
+            by_script.add(False)
+    return equality.holds(frozen[:1], frozen[1:]), *by_script
 
 
 def alike(choices):
-    """Two of these, which are often the same one."""
+    """Draw two of these choices, which are often the same."""
     one = st.sampled_from(choices)
     return one.map(lambda each: (each, each)) | st.tuples(one, one)
 
@@ -103,8 +113,7 @@ def test_the_two_comparers_agree_on_nested_values(leaves, containers, tolerance)
     a, b = (bytes(each) if isinstance(each, memoryview) else each for each in leaves)
     for wrap_a, wrap_b in containers:
         a, b = wrap_a(a), wrap_b(b)
-    by_law, by_script = verdicts(a, b, tolerance)
-    assert by_law == by_script
+    assert len({*verdicts(a, b, tolerance)}) == 1
 
 
 def disagreements(values):
@@ -125,4 +134,54 @@ def test_they_agree_on_arrays():
     values = [numpy.array([1]), numpy.array([[1]]), numpy.array([1.0]), numpy.array([1], "int32")]
     values += [numpy.array(1), numpy.int64(1), numpy.float64(1), numpy.array(["1"]), [["1"]]]
     values += [torch.tensor([1]), torch.tensor([2]), torch.tensor([1.0]), torch.tensor(1), [1], 1]
-    assert not disagreements(values)
+    values += [
+        torch.zeros(0),
+        torch.zeros(0, 2),
+        torch.tensor([float("nan")]),
+        torch.ones(1).bfloat16(),
+    ]
+    assert not disagreements([*values, *({"x": (each,)} for each in values)])
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "is_plain"),
+    [(1, 2, True), ({"x": [1.5]}, {"x": None}, True), (1, 1.0, False), (Plain(1), Plain(2), False)],
+)
+def test_a_script_uses_a_plain_comparison_where_that_is_enough(a, b, is_plain):
+    recorder = Recorder()
+    frozen = [recorder.freeze(a), recorder.freeze(b)]
+    code = helpers("compare(take(", recorder.history.kinds, Equality(), (), None, frozen)
+    assert (len(code) == 2 and "expected != got" in code[1]) == is_plain
+
+
+@pytest.mark.needs("torch")
+def test_a_script_seeds_the_global_generators_as_the_laws_do():
+    import numpy
+    import torch
+
+    names = {"random": random, "numpy": numpy, "torch": torch}
+    exec(*helpers("seed_globals(", (), Equality(), (), None), names)
+    draws = []
+    for seed in (seed_globals, names["seed_globals"]):
+        seed(2**32 + 5)
+        draws.append((random.random(), numpy.random.rand(), torch.rand(()).item()))
+    assert draws[0] == draws[1]
+
+
+def test_copied_code_loses_only_its_annotations_and_refusals():
+    source = """
+def größe(a: "é", *b: int, c: dict[str, int] = {}, d=1) -> (int | None):  # It stays.
+    if not a:
+        raise ValueError("refused")
+    if b:
+        raise KeyError("a: int")
+"""
+    short = """
+def größe(a, *b, c={}, d=1):  # It stays.
+    if b:
+        raise KeyError("a: int")
+"""
+    assert tidied(source, drop_refusals=True) == short
+    assert "refused" in tidied(source)
+    lines = ["from a import c", "import z", "from a import b as d", "import z"]
+    assert import_block(lines) == "import z\nfrom a import b as d, c"

@@ -1,7 +1,7 @@
-"""Generated chains of a library's own transformations.
+"""Generates pipelines as chains of a library's own transformations.
 
-A step is a line of code with holes, so the code that a failure prints is the code that ran. A
-case holds only the names of steps and a choice for each hole, never code.
+A step is a line of code with placeholders, called holes, so a failure prints the very code that
+ran. A case holds only the names of the steps and a value for each hole, and never holds code.
 """
 
 import functools
@@ -21,10 +21,11 @@ Chain = list[dict[str, Any]]
 
 
 class Step:
-    """`code` reads and assigns `ds`. Each other keyword is a hole's values, simplest first.
+    """One transformation, as `code` that reads and assigns the variable `ds`.
 
-    Flags keep a chain valid: `when="map !batched"` needs one flag set and another unset, and
-    `then="iter !map"` sets and unsets them.
+    Each further keyword lists the values of one hole in the code, simplest first. Flags say which
+    steps may follow each other: `when="map !batched"` needs the flag `map` set and `batched`
+    unset, and `then="iter !map"` sets `iter` and unsets `map` for the later steps.
     """
 
     def __init__(
@@ -49,7 +50,7 @@ class Step:
 
 
 class Grammar:
-    """A chain is one source, any steps, and one ending if there are endings."""
+    """The chains that can be generated: a source, some steps, and an ending if there are any."""
 
     def __init__(
         self,
@@ -61,10 +62,10 @@ class Grammar:
         longest: int = 5,
         after_each: str = "",
     ) -> None:
-        """The code runs with the names in `namespace`, usually the `globals()` of its module.
+        """The steps' code runs in `namespace`, which is usually the `globals()` of its module.
 
-        `after_each` names a step that drives those before it in a way of its own, as a repeat
-        does that rewinds them. Boundary cases have it after every step that it can follow.
+        `after_each` names a step that uses the steps before it in an unusual way, such as a
+        repeat that rewinds them. The boundary cases try it after every step that it can follow.
         """
         self.namespace = namespace
         self._sources, self._steps, self._endings = sources, steps, endings
@@ -74,14 +75,14 @@ class Grammar:
         assert len(self._by_name) == len(everything), "two steps have one name"
 
     def strategy(self) -> st.SearchStrategy[Chain]:
-        # Indices, and not steps, so that Hypothesis can drop a link and keep the chain valid.
+        # Hypothesis draws indices and not steps, so a chain stays valid when it drops a link.
         pick = st.tuples(_index(240), st.lists(_index(60), min_size=4, max_size=4))
         picks = st.tuples(pick, st.lists(pick, max_size=self._longest), pick)
         return picks.map(lambda drawn: self._chain(*drawn)).filter(bool)
 
     @functools.cached_property
     def edges(self) -> list[Chain]:
-        """For every step, the shortest chain that has it: with its first values, and its last."""
+        """The boundary cases: each step's shortest chain, with its first and its last values."""
         shortest: dict[str, list[Step]] = {}
         for path in self._paths():
             for step in path:
@@ -99,7 +100,7 @@ class Grammar:
         return list({repr(chain): chain for chain in chains}.values())
 
     def simpler(self, chain: Chain) -> Iterator[Chain]:
-        """Valid chains with one link less, or with one link or value at its simplest."""
+        """Yield the valid chains that drop one link, or simplify one link or one value."""
         for index, link in enumerate(chain):
             step = self._by_name[link["step"]]
             first = [each[0].link([0]) for each in (self._sources, self._endings) if step in each]
@@ -109,7 +110,7 @@ class Grammar:
                     yield candidate
 
     def is_valid(self, chain: Any) -> bool:
-        if not isinstance(chain, list) or len(chain) < 1 + bool(self._endings):
+        if not isinstance(chain, list) or len(chain) < (2 if self._endings else 1):
             return False
         flags: frozenset[str] = frozenset()
         for index, link in enumerate(chain):
@@ -143,14 +144,14 @@ class Grammar:
     def build(self, chain: Chain, **names: Any) -> Any:
         """Run the chain's code with these extra names, and return its `ds`."""
         if not self.is_valid(chain):
-            raise Outdated("the case no longer fits: its chain is not one that is generated")
+            raise Outdated("the case no longer fits: this release does not generate its pipeline")
         scope = {**self.namespace, **names}
         exec(_compiled(self.code(chain)), scope)
-        # Popped, since a lambda in the chain keeps the scope alive, and pipelines must be freed.
+        # A lambda in the chain keeps the scope alive, so `ds` must leave it to be freed.
         return scope.pop("ds")
 
     def _followed(self, chain: Chain) -> Chain:
-        end = len(chain) - bool(self._endings)
+        end = len(chain) - 1 if self._endings else len(chain)
         added = [self._by_name[self._after_each].link([0])] if self._after_each else []
         return [*chain[:end], *added, *chain[end:]]
 
@@ -164,7 +165,7 @@ class Grammar:
         return chain if self.is_valid(chain) else []
 
     def _paths(self) -> Iterator[list[Step]]:
-        """Complete chains, shortest first, among which every step that can be used appears."""
+        """Yield complete chains, shortest first, until every usable step has appeared."""
         waiting = deque(([step], step.applied_to(frozenset())) for step in self._sources)
         visited = set()
         while waiting:
@@ -180,7 +181,7 @@ class Grammar:
 
 
 def _index(count: int) -> st.SearchStrategy[int]:
-    """Evenly spread, which `integers` is not."""
+    """Draw an index evenly. `st.integers` would favour some values."""
     return st.sampled_from(range(count))
 
 
@@ -205,7 +206,7 @@ class GeneratedFactory:
         return inspect.Signature([*given, inspect.Parameter("pipeline", keyword, annotation=drawn)])
 
     def __call__(self, *, pipeline: Chain, **given: Any) -> Any:
-        # A later step may end the stream, and so hide that one inside it never does.
+        # The flag "spins" marks an endless repeat, which hangs on no records whatever follows it.
         is_empty = given.get("records") == [] and self.grammar.is_valid(pipeline)
         if is_empty and "spins" in self.grammar.flags(pipeline):
             raise ValueError("an endless loop over no records would only spin")

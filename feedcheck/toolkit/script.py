@@ -1,9 +1,8 @@
-"""A history as a program of its own: each event's code, in order, after the helpers it uses."""
+"""Writes a history as a standalone program: the helpers, and then each event's code in order."""
 
 import ast
 import os
 import re
-import sys
 import textwrap
 from collections.abc import Sequence
 from itertools import groupby
@@ -11,7 +10,7 @@ from typing import Any
 
 from feedcheck.core import Subject
 from feedcheck.toolkit.checkers import Equality
-from feedcheck.toolkit.history import Event, History
+from feedcheck.toolkit.history import Event, History, elements_of
 from feedcheck.toolkit.inline_source import program
 from feedcheck.toolkit.script_helpers import helpers
 
@@ -36,10 +35,13 @@ def script_of(
     *,
     id_field: str | None = None,
     uses: Sequence[str] = (),
-    setup: str = "",
     **needs: Any,
 ) -> str:
-    """With an `id_field`, which may be empty, takes keep only ids. See `program` for the rest."""
+    """Return a program that repeats a history's calls and checks.
+
+    If `id_field` is given, even as an empty string, the program keeps only each element's ids.
+    The other arguments are passed on to `program`.
+    """
     events = [each for each in history.events if each.code]
     functions, main = [], []
     for elsewhere, run in groupby(enumerate(events), lambda pair: pair[1].process is not None):
@@ -56,19 +58,17 @@ def script_of(
         main += waits
     body = "\n".join(main).strip()
     if functions:
-        # The first interpreter needs its hash seed too, which only a new one can be given.
+        # The main code needs its hash seed too, and only a new interpreter can be given one.
         own_seed = {"PYTHONHASHSEED": os.environ.get("PYTHONHASHSEED", "1")}
         start = f'if __name__ == "__main__":\n    in_new_process({own_seed}, main).result()'
         body = "\n\n\n".join([*functions, _function("main()", body), start])
-    body = "\n\n\n".join([*helpers(body, history.kinds, equality, ignore, id_field), body])
-    # A factory may import them itself, too late for the first seed.
-    seeded = [name for name in ("numpy", "torch") if name in sys.modules and "seed_globals" in body]
-    setup = "\n\n".join([setup, *(f"import {name}" for name in seeded)])
-    return program(subject, body, uses=[*uses, *_OUR_MODULES], setup=setup, **needs)
+    needed = helpers(body, history.kinds, equality, ignore, id_field, elements_of(history.events))
+    body = "\n\n\n".join([*needed, body])
+    return program(subject, body, uses=[*uses, *_OUR_MODULES], **needs)
 
 
 def _statements(events: Sequence[Event], indices: Sequence[int]) -> str:
-    """A result gets its variable only if later code reads it. A new life begins a paragraph."""
+    """Join these events' code. A result is assigned only if later code reads its variable."""
     last_use = {word: i for i, each in enumerate(events) for word in re.findall(r"\w+", each.code)}
     lines = []
     for index in indices:
@@ -85,7 +85,7 @@ def _statements(events: Sequence[Event], indices: Sequence[int]) -> str:
 def _process(
     events: Sequence[Event], indices: Sequence[int], number: int, history: History
 ) -> tuple[str, str, str]:
-    """The function for one other process, the line that starts it, and the one that waits."""
+    """Return the function that another process runs, and the lines that start and await it."""
     body, name = _statements(events, indices).strip(), f"process_{number}"
     inputs = sorted(_reads(events, indices) & {event.name for event in events[: indices[0]]})
     later = range(indices[-1] + 1, len(events))
@@ -102,7 +102,7 @@ def _process(
 
 
 def _reads(events: Sequence[Event], indices: Sequence[int]) -> set[str]:
-    """The variables that these events use and do not set."""
+    """Return the variables that these events read and do not set."""
     tree = ast.parse(_statements(events, indices))
     names = [node for node in ast.walk(tree) if isinstance(node, ast.Name)]
     assigned = {node.id for node in names if isinstance(node.ctx, ast.Store)}

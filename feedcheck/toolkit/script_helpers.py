@@ -1,19 +1,22 @@
-"""The few functions that a recorded script calls, each no longer than its elements need."""
+"""The helper functions of a standalone script, each in the shortest form that its case needs."""
 
 import re
-from collections.abc import Collection, Sequence
+import sys
+from collections.abc import Collection, Iterable, Sequence
 
 from feedcheck.toolkit.arrays import KINDS
 from feedcheck.toolkit.checkers import Equality
+from feedcheck.toolkit.frozen_elements import Frozen
+from feedcheck.toolkit.plain_values import Makeup, plain_makeup
 
-# A stream is over after so many epochs in a row with no element.
+# A stream counts as ended after this many empty epochs in a row.
 EMPTY_PASSES = 16
 
-_EPOCHS = f"""def epochs(loader, iterator, epoch, *told_of_it):
+_EPOCHS = f"""def epochs(loader, iterator, epoch, *epoch_setters):
     yield from iterator
     last_with_data = epoch
     while (epoch := epoch + 1) <= last_with_data + {EMPTY_PASSES}:
-        for each in told_of_it:
+        for each in epoch_setters:
             each.set_epoch(epoch)
         for element in loader:
             last_with_data = epoch
@@ -23,9 +26,30 @@ _SKIP = """def skip(iterator, count):
         pass"""
 _TAKE = """def take(iterator, count):
     return [{kept} for element in itertools.islice(iterator, count)]"""
+_TAKE_SCALARS = """def take(iterator, count):
+    return list(itertools.islice(iterator, count))"""
 _COMPARE = """def compare(expected, got):
-    if not same(expected, got):
-        sys.exit(f"expected {expected}\\ngot      {got}")"""
+    if {they_differ}:
+        sys.exit(f"expected {{expected}}\\ngot      {{got}}")"""
+_SEEDING = {
+    "random": "random.seed(seed)",
+    "numpy": "numpy.random.seed(seed % 2**32)",
+    "torch": "torch.manual_seed(seed)",
+}
+
+# How `take` copies an element that can be compared with `==`.
+_COPIES: dict[Makeup, str] = {
+    "containers": "copy.deepcopy(element)",
+    "arrays": "element.tolist()",
+    "tf-tensors": "element.numpy().tolist()",
+    "nested-arrays": "as_lists(element)",
+}
+_AS_LISTS = """def as_lists(value):
+    if isinstance(value, dict):
+        return {key: as_lists(part) for key, part in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(as_lists, value))
+    return value.tolist() if hasattr(value, "tolist") else value"""
 _IN_NEW_PROCESS = """def in_new_process(environment, function, *arguments):
     os.environ.update(environment)
     pool = concurrent.futures.ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
@@ -35,7 +59,7 @@ _IN_NEW_PROCESS = """def in_new_process(environment, function, *arguments):
 def and_end_children(function, *arguments):
     try:
         return function(*arguments)
-    finally:  # or this process would wait for them for ever
+    finally:  # Otherwise this process would wait for its workers for ever.
         for child in multiprocessing.active_children():
             child.kill()"""
 _IDS = """def ids(value, path={path}):
@@ -46,6 +70,15 @@ _IDS = """def ids(value, path={path}):
     if isinstance(value, (list, tuple)):
         return [number for part in value for number in ids(part, path)]
     return [value] if type(value) in {kinds} and not path else []"""
+_ALL_IDS = """def ids(value):{arrays}
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, (list, tuple)):
+        return [number for part in value for number in ids(part)]
+    return [value] if type(value) is int else []"""
+_ARRAY_TO_LIST = """
+    if hasattr(value, "dtype"):
+        value = (value if hasattr(value, "tolist") else value.numpy()).tolist()"""
 
 _COMPARE_RECORDS = """def compare(expected, got, may_lose=0):
     expected, got = (collections.Counter(itertools.chain(*side)) for side in (expected, got))
@@ -60,7 +93,7 @@ _COMPARE_WINDOWS = """def compare_windows(before, expected, got, may_lose):
     if len(expected) - len(got) > may_lose:
         sys.exit("the stream ends early")"""
 
-# As text, so that 1 is not 1.0, and NaN is NaN.
+# Values are compared as text, so that 1 differs from 1.0 and NaN equals NaN.
 _SAME = """def same(expected, got):
     return pprint.saferepr(expected) == pprint.saferepr(got)"""
 _SAME_SET = """def same(expected, got):
@@ -87,8 +120,8 @@ _SAME_CLOSE_SET = """def same(expected, got):
         del left[index]
     return not left"""
 
-# The branches of `plain`, by the kind of value that the Freezer noted. In those with `{typed}`,
-# a value keeps the name of its type, which the Freezer compares too.
+# These are the branches of `plain`, one for each kind of value that the Freezer can note. In a
+# branch with `{typed}`, a value keeps the name of its type, which the laws compare too.
 _TYPED = """def typed(value, content):
     return {f"<{type(value).__name__}>": content}"""
 _LIBRARY_OF = """def library_of(array):
@@ -141,7 +174,7 @@ _OBJECT = """    if isinstance(value, (set, frozenset)):
 
 
 def exit_if(condition: str, message: str) -> str:
-    """A check as a script makes it. The message is the inside of an f-string."""
+    """Return script code that exits if `condition` holds. `message` goes inside an f-string."""
     return f'if {condition}:\n    sys.exit(f"{message}")'
 
 
@@ -151,31 +184,31 @@ def helpers(
     equality: Equality,
     ignore: Sequence[str],
     id_field: str | None,
+    elements: Iterable[Frozen] = (),
 ) -> list[str]:
-    """Those that `body` calls. They keep and compare elements as the Freezer and checkers do."""
-    plain = _plain(kinds, ignore, for_ids=id_field is not None) if kinds or ignore else ""
-    kept = "plain(element)" if plain else "element" if id_field is not None else ""
-    kept = f"ids({kept})" if id_field is not None else kept or "copy.deepcopy(element)"
-    is_close = equality.tolerance or "own equality" in kinds
-    same = [[_SAME, _SAME_SET], [_SAME_CLOSE, _SAME_CLOSE_SET]][bool(is_close)][equality.any_order]
-    near = _NEAR.format(equality.tolerance) if equality.tolerance else ""
+    """Return the functions that `body` calls. They compare elements as the laws do.
+
+    `kinds` are the kinds of value that the case met. If its `elements` are given and `==` tells
+    them apart rightly, the helpers use `==`.
+    """
+    only_arrays_and_containers = set(kinds) <= {"array"} and not ignore
+    is_exact = not (equality.any_order or equality.tolerance or equality.may_lose)
+    makeup = None
+    if only_arrays_and_containers and id_field is None and is_exact:
+        makeup = plain_makeup(elements)
+    if makeup:
+        comparing = _plain_comparing(makeup)
+    else:
+        comparing = _general_comparing(kinds, equality, ignore, id_field)
+    if only_arrays_and_containers and id_field == "":
+        comparing["take"] = _TAKE.format(kept="ids(element)")
+        comparing["ids"] = _ALL_IDS.format(arrays=_ARRAY_TO_LIST if kinds else "")
     callers_first = {
+        "seed_globals": _seed_globals(),
         "in_new_process": _IN_NEW_PROCESS,
         "epochs": _EPOCHS,
         "skip": _SKIP,
-        "take": _TAKE.format(kept=kept),
-        "ids": _IDS.format(
-            path=tuple(filter(None, (id_field or "").split("."))),
-            kinds="(int, str, bytes)" if id_field else "(int,)",
-        ),
-        "plain": plain,
-        "typed": _TYPED,
-        "library_of": _LIBRARY_OF,
-        "below": _BELOW,
-        "compare_windows": _COMPARE_WINDOWS,
-        "compare": _COMPARE_RECORDS if equality.may_lose else _COMPARE,
-        "same": same,
-        "close": _CLOSE.format(or_near=near),
+        **comparing,
     }
     chosen: list[str] = []
     for name, code in callers_first.items():
@@ -184,13 +217,59 @@ def helpers(
     return chosen
 
 
+def _seed_globals() -> str:
+    """Return a function that seeds the global generators of the libraries that the case used."""
+    lines = [line for module, line in _SEEDING.items() if module in sys.modules]
+    return "\n    ".join(["def seed_globals(seed):", *lines])
+
+
+def _plain_comparing(makeup: Makeup) -> dict[str, str]:
+    return {
+        "take": _TAKE_SCALARS if makeup == "scalars" else _TAKE.format(kept=_COPIES[makeup]),
+        "as_lists": _AS_LISTS,
+        "compare": _COMPARE.format(they_differ="expected != got"),
+        "same": "def same(expected, got):\n    return expected == got",
+    }
+
+
+def _general_comparing(
+    kinds: Collection[str], equality: Equality, ignore: Sequence[str], id_field: str | None
+) -> dict[str, str]:
+    needs_plain = bool(kinds or ignore)
+    if id_field is None:
+        kept = "plain(element)" if needs_plain else "copy.deepcopy(element)"
+    else:
+        kept = "ids(plain(element))" if needs_plain else "ids(element)"
+    if equality.tolerance or "own equality" in kinds:
+        same = _SAME_CLOSE_SET if equality.any_order else _SAME_CLOSE
+    else:
+        same = _SAME_SET if equality.any_order else _SAME
+    compare = _COMPARE.format(they_differ="not same(expected, got)")
+    near = _NEAR.format(equality.tolerance) if equality.tolerance else ""
+    return {
+        "take": _TAKE.format(kept=kept),
+        "ids": _IDS.format(
+            path=tuple(filter(None, (id_field or "").split("."))),
+            kinds="(int, str, bytes)" if id_field else "(int,)",
+        ),
+        "plain": _plain(kinds, ignore, for_ids=id_field is not None),
+        "typed": _TYPED,
+        "library_of": _LIBRARY_OF,
+        "below": _BELOW,
+        "compare_windows": _COMPARE_WINDOWS,
+        "compare": _COMPARE_RECORDS if equality.may_lose else compare,
+        "same": same,
+        "close": _CLOSE.format(or_near=near),
+    }
+
+
 def _plain(kinds: Collection[str], ignore: Sequence[str], *, for_ids: bool) -> str:
     paths = [tuple(re.findall(r"[^.\[\]]+", path)) for path in ignore]
     # Where only ids are kept, types do not matter.
     holes = {"path": ", paths" if ignore else "", "typed": "(" if for_ids else "typed(value, "}
     lines = [
         f"def plain(value{f', paths={paths}' if ignore else ''}):",
-        '    """A copy in Python\'s own types."""',
+        '    """Copy a value into Python\'s own types."""',
         *(
             _PARTS.format(kind=_PUBLIC_NAMES.get(kind, kind), function=function.__name__, **holes)
             for kind, function in KINDS.items()
