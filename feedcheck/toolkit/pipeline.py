@@ -1,4 +1,4 @@
-"""One life of a pipeline, driven as a trainer drives it."""
+"""Drives one loader as a trainer would, and records each call that it makes."""
 
 import contextlib
 import copy
@@ -18,7 +18,8 @@ from feedcheck.toolkit.script_helpers import EMPTY_PASSES
 from feedcheck.toolkit.seeds import GlobalGenerators
 from feedcheck.toolkit.trainers import TRAINERS, Trainer
 
-# By name: what it is called in a failure, its code, and the function that the code spells.
+# A transport is a way to carry a state to another loader. Each has the name that a failure gives
+# it, its code for a script, and a function that does the same as that code.
 _TRANSPORTS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
     "copy": ("copying the state", "copy.deepcopy({})", copy.deepcopy),
     "json": (
@@ -44,20 +45,20 @@ _TRANSPORTS: dict[str, tuple[str, str, Callable[[Any], Any]]] = {
 
 @dataclass(frozen=True)
 class State:
-    """What a pipeline returned, with what a trainer keeps beside it."""
+    """A loader's saved state, with what a trainer stores beside it in a checkpoint."""
 
     value: Any
-    # Its variable in the history.
+    # The variable that holds this state in a script.
     name: str
     epoch: int
-    # The global generators and their variable, if the trainer saves them.
+    # The global random generators and their variable, if the trainer saves them.
     generators: tuple[GlobalGenerators, str] | None = None
-    # How many loads lie between the first pipeline and the one that gave it.
+    # The number of restarts that happened before this state was saved.
     restarts: int = 0
     trainer: Trainer = TRAINERS["none"]
 
     def through(self, recorder: Recorder, *transports: str, **who: Any) -> "State":
-        """After each of these `_TRANSPORTS` in turn. Failing to copy is no fault."""
+        """Pass the state through each transport. A state that cannot be copied is used as is."""
         value, name = self.value, self.name
         for transport in transports:
             own = self.trainer.own_transports.get(transport, transport)
@@ -74,7 +75,7 @@ class State:
         return replace(self, value=value, name=name)
 
     def through_dcp(self, recorder: Recorder, fresh: "State") -> "State":
-        """After `torch.distributed.checkpoint` has loaded it into a new pipeline's own state."""
+        """Save with `torch.distributed.checkpoint`, and load into a new loader's `fresh` state."""
         name, value = recorder.name("state"), None
         code = f"through_dcp({self.name}, {fresh.name})"
         what = "torch.distributed.checkpoint"
@@ -84,7 +85,11 @@ class State:
 
 
 class Pipeline:
-    """`build` is the event that made `built`. `keep` gives what the history keeps of an element."""
+    """A loader that a factory has built, with methods to read, save and load it.
+
+    `build` is the event that built the loader. `keep` turns an element into the copy that the
+    history stores. A pass is one iteration over the loader, which is usually an epoch.
+    """
 
     def __init__(
         self, recorder: Recorder, build: Event, built: Any, keep: Callable[[Any], Frozen]
@@ -93,13 +98,14 @@ class Pipeline:
         self.epoch = 0
         self.ended = False
         self.loaded: State | None = None
-        # Those with elements that were kept, since the load or the start of the pass.
+        # The reads whose elements were kept, since the last load or the start of the pass.
         self.takes: list[Event] = []
-        # For `flow`: how many elements it had given each time that a pass ended.
+        # `flow` notes here how many elements the loader had yielded at the end of each pass.
         self.epoch_ends: list[int] = []
         self.trainer = TRAINERS["none"]
         self.saves_generators = False
-        # For a control: a load does nothing; the next element, or all after a load, is dropped.
+        # A self-test sets these flags to break the loader on purpose. They make it ignore loads,
+        # drop its next element, or drop every element after a load.
         self.ignores_loads = self.drops_one = self.drops_all = False
         self._recorder, self._keep, self._name = recorder, keep, build.name
         self._who: dict[str, Any] = {"life": build.life, "rank": build.rank}
@@ -107,12 +113,12 @@ class Pipeline:
         self._iterator: Any = None
         self._iterator_name = "iterator"
         self._yielded = self._empty_passes = 0
-        # Whether the script's iterator goes on into later epochs, so that no pass ends in it.
+        # This is True while the script's iterator runs on through later epochs.
         self.is_flowing = False
         self._generators: tuple[GlobalGenerators, str] | None = None
 
     def find_protocol(self, methods: Sequence[str] = ()) -> None:
-        """Without this it is a plain iterable, which cannot be saved."""
+        """Find the loader's methods for saving and loading. Call this before `save` or `load`."""
         if protocol := checkpoint_protocols.own_protocol(self.built, methods):
             self._protocol = protocol
             if protocol.on == "iterator":
@@ -145,7 +151,7 @@ class Pipeline:
         return None
 
     def dataset_size(self) -> int:
-        """The length of the map-style dataset under a loader such as torch's, or else 0."""
+        """Return the length of the loader's map-style dataset, or 0 if it has no such dataset."""
         dataset = checkpoint_protocols.attribute(self.built, "dataset")
         if (
             hasattr(dataset, "__getitems__")
@@ -157,7 +163,7 @@ class Pipeline:
         return 0
 
     def length(self, name: str) -> Event | None:
-        """What `len()` says once the epoch is set, as the event's count. None if it has none."""
+        """Set the epoch, and record `len()` as an event's count. Return None without `len()`."""
         self._set_epoch()
         fields = {"name": self._recorder.name(name), **self._who}
         with self._recorder.call("len()", f"len({self._name})", **fields) as event:
@@ -175,11 +181,11 @@ class Pipeline:
                 raise CannotJudge(f"the factory returned a {kind}, which is not iterable.")
             self._set_epoch()
             self._iter()
-        self._restore_generators()  # only now, since `iter()` may draw from them
+        self._restore_generators()  # This comes last, since `iter()` may draw from them.
         return self
 
     def take(self, count: int, name: str = "") -> Event:
-        """Up to `count` more elements of the current pass. Only those with a `name` are kept."""
+        """Read up to `count` elements of the current pass, and keep them if `name` is given."""
         fields = {"name": name and self._recorder.name(name), "epoch": self.epoch, **self._who}
         if self.ended:
             return self._recorder.note("[]" if name else "", "take", ended=True, **fields)
@@ -192,17 +198,17 @@ class Pipeline:
             return self.take(count, name)
         keep = self._keep if name else None
         code = self._iterator_name
-        code = (
-            code if hasattr(self._iterator, "__iter__") else f"map(next, itertools.repeat({code}))"
-        )
+        if not hasattr(self._iterator, "__iter__"):
+            code = f"map(next, itertools.repeat({code}))"
         taken = self._recorder.take(self._iterator, count, code, keep, **fields)
         self.ended = taken.ended
         self._yielded += taken.count
-        self.takes += [taken] if name else []
+        if name:
+            self.takes.append(taken)
         return taken
 
     def flow(self, count: int, name: str = "") -> Event:
-        """As `take`, but on into later epochs as a training loop goes, past empty ones too."""
+        """Read up to `count` elements as a training loop would, going on into later epochs."""
         if not self.has_epochs:
             return self.take(count, name)
         recorder, events = self._recorder, self._recorder.history.events
@@ -214,11 +220,9 @@ class Pipeline:
             setters = [self._name + path for path in self._epoch_setters()]
             arguments = ", ".join([self._name, "iterator", str(self.epoch), *setters])
             recorder.note(f"iterator = epochs({arguments})", **self._who)
-        code, name = (
-            f"{'take' if name else 'skip'}(iterator, {count})",
-            name and recorder.name(name),
-        )
-        # One event stands for all passes, so that a script still fits once the fault is fixed.
+        code = f"{'take' if name else 'skip'}(iterator, {count})"
+        name = recorder.name(name) if name else ""
+        # One event stands for all passes, since a fix may change where the passes end.
         whole, start = recorder.note(code, "take", name=name, **self._who), len(events)
         try:
             while whole.count < count and not (whole.ended or recorder.raised):
@@ -238,7 +242,7 @@ class Pipeline:
         return whole
 
     def drop_pass(self) -> None:
-        """As a trainer does that leaves its loop."""
+        """Drop the current iterator, as a trainer does when it leaves its loop."""
         if self._iterator is not None:
             with self._recorder.call("dropping the old iterator", "del iterator", **self._who):
                 self._iterator = None
@@ -254,7 +258,7 @@ class Pipeline:
         return self
 
     def save(self, *, copied: bool = True) -> State:
-        """The state. By default as writing it to a file would keep it: copied at once."""
+        """Return the loader's state. By default it is copied at once, as a file would keep it."""
         recorder, (on, method, _), value = self._recorder, self._protocol, None
         holder, variable = self._holder()
         code = f"write_checkpoint({variable})" if on == "tf.data" else f"{variable}.{method}()"
@@ -275,7 +279,7 @@ class Pipeline:
 
     def load(self, state: State) -> Self:
         recorder, (on, _, method) = self._recorder, self._protocol
-        # As a trainer leaves its loop first: a generator's `finally` must not undo the load.
+        # The old iterator goes first, so that a generator's `finally` cannot undo the load.
         if self.has_epochs:
             self.drop_pass()
         self.loaded, self.epoch, self.ended = state, state.epoch, False
@@ -296,12 +300,12 @@ class Pipeline:
         return self
 
     def close(self) -> None:
-        """Stop workers and threads. Those without a method for it stop when they are dropped."""
+        """Stop the loader's workers and threads, by its own methods or else by dropping it."""
         with calling("shutting the pipeline down", judged=False):
             parts = [*{id(each): each for each in (self._iterator, self.built)}.values()]
             self._iterator = self.built = None
             while parts:
-                # torch's workers, which take seconds to end if that is left to the collector.
+                # Without `_shutdown_workers`, torch's workers would take seconds to end.
                 for name in ("close", "shutdown", "_shutdown_workers"):
                     if checkpoint_protocols.attribute(parts[0], name) is not None:
                         with contextlib.suppress(Exception):
