@@ -103,15 +103,32 @@ def test_a_mutant_is_caught_by_its_own_laws(judge, seeds, contract, fixture):
     assert fixture.caught_by
     assert fixture.kind
     for seed in seeds:
-        asked = {"laws": fixture.caught_by, "options": fixture.options}
-        for result in judge(
-            contract, fixture.subject, seed=seed, profile="default", **asked
-        ).values():
+        for result in judge.mutant(contract, fixture, seed).values():
             assert result.status == "fail", f"seed {seed}: {result.law}: {result.reason}"
             shown = "\n".join(explanation(result))
             assert result.violation.kind == fixture.kind, shown
             if isinstance(result.case, dict):
                 assert len(result.case.get("records") or ()) <= fixture.records_needed, shown
+
+
+# Only the cases that follow the required ones are long enough to show these faults.
+BEYOND_THE_REQUIRED_CASES = {"StepInSixteenBits", "segments_in_six_bits"}
+
+
+@pytest.mark.parametrize(
+    ("contract", "fixture"),
+    [
+        pytest.param(contract, one, id=f"{contract}-{one.name}", marks=marks(one))
+        for contract in ("resume", "partition", "count", "epoch", "pack")
+        for one in fixtures("mutants", contract)
+        if not one.needs
+    ],
+)
+def test_the_required_cases_alone_catch_a_mutant(judge, contract, fixture):
+    needs_more = fixture.subject.partition(":")[2] in BEYOND_THE_REQUIRED_CASES
+    for result in judge.mutant(contract, fixture).values():
+        # A result is complete if the law held on all of its required cases.
+        assert (result.status, result.complete) == ("fail", needs_more)
 
 
 def each_option(group):

@@ -1,9 +1,8 @@
 """A standalone script fails exactly when its case does.
 
-The contracts that need TensorFlow test their own, many to one interpreter.
+The contracts that need TensorFlow test their scripts in their own folders, to share one import.
 """
 
-import subprocess
 import sys
 
 import pytest
@@ -47,21 +46,21 @@ FIXED = {
     "last_tensorflow_replica": "feedcheck.reference.deshard:first_tensorflow_replica",
     "local_piece_of_dtensor": "feedcheck.reference.deshard:whole_tensors",
 }
-# TensorFlow's workers listen on every interface, so they get a network of their own.
-ISOLATED = ["unshare", "--map-root-user", "--net"]
 ON_LOOPBACK = (
     "import os, sys; from feedcheck.core.child_main import raise_loopback; raise_loopback();"
     "os.execv(sys.executable, [sys.executable, sys.argv[1]])"
 )
-# Each script of the others imports a framework, or its mutant takes long to shrink.
+# The scripts of other mutants that import a framework run only with --slow.
 WITH_A_FRAMEWORK_IN_CI = {"torch_without_sampler"}
-SLOW = {"ShufflesWithinWindows", "DriftsLongAfterTheCut", "KeysAppearLater"}
 
 
 def marks(mutant):
-    name = mutant.subject.partition(":")[2]
-    is_slow = name in SLOW or (bool(mutant.needs) and name not in WITH_A_FRAMEWORK_IN_CI)
-    return [pytest.mark.needs(*mutant.needs), *[pytest.mark.slow] * is_slow]
+    # The group is that of test_fixtures.py, whose search for the mutant is reused here.
+    module, _, name = mutant.subject.partition(":")
+    found = [pytest.mark.xdist_group(module), pytest.mark.needs(*mutant.needs)]
+    if mutant.needs and name not in WITH_A_FRAMEWORK_IN_CI:
+        found.append(pytest.mark.slow)
+    return found
 
 
 @pytest.mark.parametrize(
@@ -74,17 +73,15 @@ def marks(mutant):
     ],
 )
 def test_a_script_fails_on_its_mutant_and_passes_on_a_correct_subject(
-    judge, script_fails, contract, mutant
+    judge, script_fails, request, contract, mutant
 ):
     law, name, options = mutant.caught_by[0], mutant.subject.partition(":")[2], dict(mutant.options)
     python = [sys.executable]
     if options.get("runtime") == "tensorflow":
-        if sys.platform != "linux" or subprocess.run([*ISOLATED, "true"]).returncode:
-            pytest.skip("no network namespace can be made here")
-        python = [*ISOLATED, sys.executable, "-c", ON_LOOPBACK]
-    result = judge(contract, mutant.subject, laws=[law], options=options, profile="default")[law]
+        python = [*request.getfixturevalue("own_network"), sys.executable, "-c", ON_LOOPBACK]
+    result = judge.mutant(contract, mutant)[law]
     script = judge.script(contract, mutant.subject, result, options=options)
-    # One shuffles without a seed, so a run of its script may be right by luck.
+    # ForgetsItsSeed shuffles without a seed, so one run of its script may pass by luck.
     assert any(script_fails(script, python) for _ in range(30 if name == "ForgetsItsSeed" else 1))
     options |= {"remainder": "pad"} if name == "torch_without_sampler" else {}
     usual = "feedcheck.reference.rescale:Rescalable" if "rescale" in options else USUAL[contract]
@@ -105,7 +102,8 @@ class Order(enum.Enum):
 class Skips(Loader):
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        self.position += self.position == 1 and "FIXED" not in os.environ
+        if self.position == 1 and "FIXED" not in os.environ:
+            self.position = 2
 
 def positional(records, flag: bool, /):
     return Skips(records)
@@ -126,7 +124,8 @@ class TurnsToFloats(Loader):
 class StartsOver(Loader):
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        self.position %= len(self.records) + ("FIXED" in os.environ) or 1
+        if self.position == len(self.records) and "FIXED" not in os.environ:
+            self.position = 0
 
 class StuckInItsEpoch(Loader):
     loaded = None

@@ -14,7 +14,7 @@ IN_CI = {
     ("slow_to_read", "ForgetsTheEpoch"),
     ("slow_to_build", "loses_the_tail"),
 }
-# A batch of other elements would hide these faults, or make these correct loaders wrong.
+# These get `in_blocks`, because `in_batches` would hide their fault or make a correct one wrong.
 BY_BLOCK = {
     "drops_a_step_too_many",
     "pads_a_step_too_many",
@@ -24,26 +24,24 @@ BY_BLOCK = {
 OUT_OF_REACH = {
     ("in_batches", "WrongAtOneStep"): "no batch of 1,024 ends at its one bad position",
     ("in_batches", "named_by_strings"): "its own data would be one batch",
-    ("in_batches", "own_data"): "likewise",
+    ("in_batches", "own_data"): "its own data would be one batch",
     ("slow_to_read", "StepInSixteenBits"): "65,537 steps would take 22 minutes",
 }
-# With no time, so with the required cases alone.
-NEED_MORE = {"StepInSixteenBits", "segments_in_six_bits"}
 
 
 def short(fixture):
     return fixture.subject.partition(":")[2]
 
 
+def marks(fixture, wrapper):
+    needs = pytest.mark.needs(*fixture.needs)
+    return [needs] if (wrapper, short(fixture)) in IN_CI else [needs, pytest.mark.slow]
+
+
 def each(group):
     return [
         pytest.param(
-            contract,
-            one,
-            wrapper,
-            id=f"{wrapper}-{short(one)}",
-            marks=[pytest.mark.needs(*one.needs)]
-            + [pytest.mark.slow] * ((wrapper, short(one)) not in IN_CI),
+            contract, one, wrapper, id=f"{wrapper}-{short(one)}", marks=marks(one, wrapper)
         )
         for contract in ("resume", "partition")
         for one in fixtures(group, contract)
@@ -80,21 +78,6 @@ def test_a_wrapped_correct_subject_passes(judge, wrapped, contract, fixture, wra
     problems = [each for each in results.values() if each.status in ("fail", "error")]
     assert not problems, "\n".join(explanation(problems[0]))
     assert next(iter(results.values())).status == "pass"
-
-
-@pytest.mark.parametrize(
-    ("contract", "fixture"),
-    [
-        pytest.param(contract, one, id=short(one))
-        for contract in ("resume", "partition", "count", "epoch", "pack")
-        for one in fixtures("mutants", contract)
-        if not one.needs
-    ],
-)
-def test_the_required_cases_alone_catch_a_mutant(judge, contract, fixture):
-    asked = {"laws": fixture.caught_by, "options": fixture.options, "profile": "required"}
-    for result in judge(contract, fixture.subject, **asked).values():
-        assert result.status == ("pass" if short(fixture) in NEED_MORE else "fail")
 
 
 @pytest.mark.parametrize(

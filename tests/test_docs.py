@@ -74,13 +74,15 @@ def test_the_extras_ask_for_the_releases_that_are_tested():
     assert bounds and [name for name, low in bounds if not pins[name].startswith(low)] == []
 
 
+def marks(name):
+    needs = pytest.mark.needs(*NEEDS.get(name, []))
+    return [needs, pytest.mark.slow] if name in SLOW else [needs]
+
+
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(
-            name,
-            marks=[pytest.mark.needs(*NEEDS.get(name, [])), *[pytest.mark.slow] * (name in SLOW)],
-        )
+        pytest.param(name, marks=marks(name))
         for name, page in PAGES.items()
         if COMMAND.search(page.read_text())
     ],

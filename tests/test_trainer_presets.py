@@ -1,6 +1,7 @@
-"""Each trainer preset, against the trainer that it imitates."""
+"""Each trainer preset treats a loader as the real trainer does."""
 
 import copy
+import inspect
 import json
 import os
 import subprocess
@@ -13,7 +14,7 @@ from feedcheck.toolkit.checkpoint_stores import through_grain
 
 
 def spying_loader(calls):
-    """A real loader on which every part says when its epoch is set."""
+    """Return a real loader whose parts append their names to `calls` in `set_epoch`."""
     import torch.utils.data as data
     from torchdata.stateful_dataloader import StatefulDataLoader
 
@@ -46,10 +47,9 @@ def opened_by_preset(name, loader):
     pipeline.open()
 
 
-def fit(loader, folder, **arguments):
+def lightning_model():
     import pytorch_lightning as pl
     import torch
-    from lightning_fabric.plugins.environments import LightningEnvironment
 
     class Model(pl.LightningModule):
         def __init__(self):
@@ -61,6 +61,13 @@ def fit(loader, folder, **arguments):
 
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters(), 0.1)
+
+    return Model()
+
+
+def fit(loader, folder, **arguments):
+    import pytorch_lightning as pl
+    from lightning_fabric.plugins.environments import LightningEnvironment
 
     trainer = pl.Trainer(
         accelerator="cpu",
@@ -74,7 +81,7 @@ def fit(loader, folder, **arguments):
             pl.callbacks.ModelCheckpoint(folder, "{step}", every_n_train_steps=1, save_top_k=-1)
         ],
     )
-    trainer.fit(Model(), loader, **arguments)
+    trainer.fit(lightning_model(), loader, **arguments)
 
 
 @pytest.mark.needs("pytorch_lightning", "torchdata")
@@ -177,24 +184,13 @@ class Marked(torch.utils.data.IterableDataset):
     def load_state_dict(self, state):
         self.loaded.append(state["shared"])
 
-class Model(pl.LightningModule):
-    def __init__(self):
-        super().__init__()
-        self.weight = torch.nn.Parameter(torch.zeros(1))
-
-    def training_step(self, batch, index):
-        return self.weight.sum()
-
-    def configure_optimizers(self):
-        return torch.optim.SGD(self.parameters(), 0.1)
-
 def under_lightning(rank):
     for steps, checkpoint in ((1, None), (2, "lightning.ckpt")):
         trainer = pl.Trainer(
             accelerator="cpu", devices=2, strategy="ddp", plugins=[LightningEnvironment()],
             max_steps=steps, logger=False, enable_checkpointing=False, enable_progress_bar=False,
         )
-        trainer.fit(Model(), loader := Marked(rank), ckpt_path=checkpoint)
+        trainer.fit(lightning_model(), loader := Marked(rank), ckpt_path=checkpoint)
         trainer.save_checkpoint("lightning.ckpt")
     return loader.loaded[0]
 
@@ -239,12 +235,9 @@ for each in ranks:
 
 @pytest.mark.slow
 @pytest.mark.needs("pytorch_lightning", "accelerate", "torchdata")
-def test_on_two_ranks_each_trainer_keeps_what_its_preset_says(tmp_path):
-    isolated = ["unshare", "--map-root-user", "--net"]
-    if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("no network namespace can be made here")
-    (tmp_path / "ranks.py").write_text(TWO_RANKS)
-    command, quiet = [*isolated, sys.executable, "ranks.py"], {"HF_HUB_OFFLINE": "1"}
+def test_on_two_ranks_each_trainer_keeps_what_its_preset_says(tmp_path, own_network):
+    (tmp_path / "ranks.py").write_text(inspect.getsource(lightning_model) + TWO_RANKS)
+    command, quiet = [*own_network, sys.executable, "ranks.py"], {"HF_HUB_OFFLINE": "1"}
     subprocess.run(command, cwd=tmp_path, env=os.environ | quiet, check=True, timeout=300)
     by_rank = [json.loads((tmp_path / f"{rank}.json").read_text()) for rank in range(2)]
     lightning, accelerate, dcp = zip(*by_rank, strict=True)
