@@ -36,14 +36,14 @@ _HOMES = {
 
 
 def log(ids: Any, step: Any, *, epoch: Any = None, state: Any = None, source: Any = None) -> None:
-    """Note which records a training step learns from. Call it before the step's update.
+    """Log which records a training step learns from. Call this before `optimizer.step()`.
 
     `ids` is a list, an array or a tensor. `step` is a counter that the checkpoint restores, and
     that the micro-batches of one update share. `state` is anything else that a restart must
     reproduce, such as the loss. `source` names the dataset of the batch, or of each record.
 
-    It does nothing unless a check is running or `FEEDCHECK_LOG` names a folder. It raises no
-    exception of its own, and hides none of the job's.
+    The call does nothing unless feedcheck started the job or `FEEDCHECK_LOG` names a folder. It
+    raises no exception of its own, and hides none that the job raises.
     """
     _write(False, ids, step, epoch, state, source)
 
@@ -59,7 +59,7 @@ def log_tokens(
 
 
 def _write(*arguments: Any) -> None:
-    # A check that diverts the rows has imported the writer, and need not set the variable.
+    # Under `certify`, the writer has been imported already and the variable may not be set.
     if os.environ.get("FEEDCHECK_LOG") or "feedcheck.training_log.writer" in sys.modules:
         from feedcheck.training_log.writer import write
 
@@ -67,7 +67,7 @@ def _write(*arguments: Any) -> None:
 
 
 def __getattr__(name: str) -> Any:
-    """Import on first use, so that `--help` and the references need none of the engine."""
+    """Import the public names on first use, so that `import feedcheck` stays quick."""
     if name not in _HOMES:
         raise AttributeError(f"module 'feedcheck' has no attribute {name!r}")
     return getattr(importlib.import_module(_HOMES[name]), name)

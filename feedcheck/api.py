@@ -1,4 +1,4 @@
-"""Certifying a subject from Python."""
+"""`feedcheck.certify`, which tests a subject from Python."""
 
 import functools
 import os
@@ -30,19 +30,21 @@ def certify(
     tier: str = "all",
     jobs: int | None = None,
 ) -> Report:
-    """Judge `subject` against the laws of `contract`, and return the report. Prints nothing.
+    """Test `subject` against the laws of `contract`, and return the report. Nothing is printed.
 
     A function, class or partial runs in this process. A string such as "loaders.py:make" runs in
-    supervised child processes, as it does from the command line, and so does a job's command,
-    which is a list of words. Each item of `known` has a `law`, a `kind` and a `reason`. With
-    `keep_cases=False`, saved cases are neither read nor written. `strict`, `tier` and `jobs` are
-    as the command's flags. Wrong arguments raise `CannotJudge`.
+    child processes, as it does from the command line. So does a training script's command, which is
+    given as a list of words.
+
+    Each item of `known` has a `law`, a `kind` and a `reason`. With `keep_cases=False`, saved cases
+    are neither read nor written. `strict`, `tier` and `jobs` work like the flags of the same names.
+    Wrong arguments raise `CannotJudge`.
     """
     jobs = default_jobs() if jobs is None else jobs
     settings = Settings(profile, seed, timeout, budget, jobs, keep_cases=keep_cases, strict=strict)
     wanted = request_for(contract, subject, laws, options, known).in_tier(tier)
-    is_apart = isinstance(subject, str) or is_command(subject)
-    report = run([wanted], settings, worker=None if is_apart else InProcess(subject))
+    in_children = isinstance(subject, str) or is_command(subject)
+    report = run([wanted], settings, worker=None if in_children else InProcess(subject))
     add_hints(report.results, [wanted])
     return report
 
@@ -70,7 +72,7 @@ def request_for(
 
 
 def _label(subject: Any) -> str:
-    """A name that stays the same from run to run, for a subject that has no address."""
+    """Return a name that is the same in every run, for a subject that cannot be imported."""
     if isinstance(subject, functools.partial):
         simple = (bool, int, float, str, type(None))
         bound = [f"{k}={v!r}" for k, v in subject.keywords.items() if isinstance(v, simple)]

@@ -1,4 +1,4 @@
-"""One pytest test for each law. Importing feedcheck's pytest support needs no plugin."""
+"""pytest support, which makes one test for each law. It needs no plugin."""
 
 import contextlib
 import functools
@@ -23,11 +23,11 @@ from feedcheck.runner.workers import Dispatcher
 
 
 class StaleKnownFailure(UserWarning):
-    """A declared violation no longer shows on its saved case."""
+    """The saved case of a known failure now passes."""
 
 
 class LawCheck:
-    """One law on one subject: the `law` argument of a test."""
+    """The `law` argument of a test, which stands for one law on one subject."""
 
     def __init__(self, law: Law, subject: Any, plan: Callable[[], Plan]) -> None:
         self.id = law.id
@@ -39,7 +39,7 @@ class LawCheck:
         return f"<law {self.id}>"
 
     def check(self) -> Result:
-        """Run the law in this process: pass, fail, skip, or xfail for a known failure."""
+        """Run the law in this process. The test passes, fails, skips, or xfails if known."""
         __tracebackhide__ = True
         target = load(self._subject) if isinstance(self._subject, str) else self._subject
         plan = self._plan()
@@ -78,10 +78,10 @@ def parametrize_with_laws(
     strict: bool = False,
     tier: str = "all",
 ) -> pytest.MarkDecorator:
-    """Give the decorated test a `law` argument for each law; the test calls `law.check()`.
+    """Run the decorated test once for each law. The test must call `law.check()`.
 
-    The arguments are those of `certify`. A law is blocked only by a premise that has already
-    failed in the same process, so that selecting one test never turns a failure into a skip.
+    The arguments are those of `certify`. A law is skipped for a failed prerequisite only if that
+    prerequisite's test has already run in this process. A test that is selected alone always runs.
     """
     settings = Settings(
         profile, seed, timeout, keep_cases=keep_cases, strict=strict, skips_unavailable=True

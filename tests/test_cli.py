@@ -29,14 +29,14 @@ def test_one_fault_is_one_failure_that_reads_whole(project):
     assert (
         f"""
 FAIL resume.exact  loaders.py:Skips                                                    lost 1 record
-  A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
-  records=[1, 2]
+  Expected: A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
+  Case: records=[1, 2]
     save after 1 element, load the state into a new pipeline
   uninterrupted  1 2 (end)
                    ^ record 2 is lost
   first run      1 | saved
   restarted        (end)
-  feedcheck replay .feedcheck/cases/{case.name}
+  To run this case again: feedcheck replay .feedcheck/cases/{case.name}
 """
         in run.output
     )

@@ -52,7 +52,7 @@ def test_a_config_saved_on_windows_gives_the_same(configured, encoding):
         ("options =", "option =", "Did you mean 'options'?"),
         ("json =", "jsn =", "Did you mean 'json'?"),
         ("seed = 7", "seed = 7.5", "$.seed"),
-        ('"required" }', '"requ', "not whole, valid TOML"),
+        ('"required" }', '"requ', "not complete, valid TOML"),
         ("laws =", KNOWN.replace("lost", "lots") + "laws =", "Did you mean 'lost'?"),
         ("laws =", KNOWN.replace("exact", "exakt") + "laws =", "Did you mean 'resume.exact'?"),
         ("laws =", KNOWN.replace("waiting for the fix", " ") + "laws =", "needs a reason"),

@@ -206,7 +206,7 @@ def test_shrinking_keeps_its_fault_and_reports_another():
     (result,) = report.results
     assert (result.violation.kind, result.case["records"]) == ("lost", [1, 2, 3])
     assert [each.violation.exception for each in result.other_failures] == ["KeyError"]
-    assert "It also fails in another way: KeyError" in terminal.render(report)
+    assert "The law also fails in another way: KeyError" in terminal.render(report)
 
 
 @pytest.mark.parametrize(("exception", "status"), [("KeyError", "known"), ("IndexError", "fail")])
@@ -265,8 +265,9 @@ def test_the_summary_says_what_was_shown():
         return Loader(batches(records, width))
 
     text = terminal.render(certify(make, "exact"), verbose=True)
-    assert "required cases ran, and 0 more" in text and "could have shown a fault" in text
-    assert "longest stream: 1,030 elements; epochs: 0, 1, 2; width: 1, 4" in text
+    assert "required cases ran, and 0 more" in text and "enough data to show a fault" in text
+    assert "The longest stream had 1,030 batches." in text
+    assert "from 0: 0, 1, 2." in text and "Values of width tried: 1, 4." in text
 
 
 def only_alone(records, rank, world_size):

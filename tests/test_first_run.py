@@ -57,12 +57,15 @@ def test_init_writes_nothing_where_it_cannot_add(project):
 
 def test_a_pass_is_a_few_lines_and_says_what_was_not_tested(project):
     lines = project.run("certify", "resume", "loaders.py:Loader", "--profile", "quick", "--jobs", 1)
-    subject, *caveats, _, verdict = [e for e in lines.output.splitlines() if e[:3] != "..."]
-    assert subject.startswith("loaders.py:Loader  resume: 3 skipped, 13 passed;")
-    assert caveats == [
-        "  Skipped resume.epochs: this loader has no epochs: its state is on its iterator",
-        "  Skipped resume.torch-save, resume.dcp: off by default. Name a law with --law to run it",
-    ]
+    subject, tested, *caveats, _, verdict = [e for e in lines.output.splitlines() if e[:3] != "..."]
+    assert subject == "loaders.py:Loader  resume: 3 skipped, 13 passed"
+    assert re.fullmatch(r"  Tested on [\d,]+ cases, with up to [\d,]+ batches\.", tested)
+    no_epochs, opt_in = caveats
+    assert re.fullmatch(r"  Skipped: this loader has no epochs.*\. \[resume\.epochs\]", no_epochs)
+    assert opt_in == (
+        "  Skipped: off by default. To run such a law, name it with --law. "
+        "[resume.torch-save, resume.dcp]"
+    )
     assert verdict.startswith("Conforms")
 
 

@@ -114,7 +114,7 @@ def test_so_does_an_install_from_git(source, project, tmp_path):
         ("survey count --profile quick", 0, "skipped: torch is not installed"),
         ("survey deshard", 2, "No law was judged"),
         ("reproduce grain-1433", 2, "pip install 'feedcheck[grain]'"),
-        ("reproduce pytorch-79657", 1, "beside the reference"),
+        ("reproduce pytorch-79657", 1, "a faulty copy of our code"),
         ("reproduce", 2, "not installed"),
     ],
 )

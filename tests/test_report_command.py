@@ -57,7 +57,7 @@ def test_reports_merge_into_any_form(project, checkout):
         ('{"case": 1}', "It is a saved case"),
         ('{"results": [1]}', "not a valid report"),
         ('{"results": [], "format": 2}', "Upgrade it"),
-        ('{"results": [', "not whole, valid JSON"),
+        ('{"results": [', "not complete, valid JSON"),
     ],
 )
 def test_what_is_not_a_report_is_refused(project, content, words):

@@ -125,8 +125,8 @@ def test_a_case_saved_on_windows_gives_the_same(project, case, encoding):
 @pytest.mark.parametrize(
     ("spoil", "words"),
     [
-        (lambda text: text[:-20], "not whole, valid JSON"),
-        (lambda text: "", "not whole, valid JSON"),
+        (lambda text: text[:-20], "not complete, valid JSON"),
+        (lambda text: "", "not complete, valid JSON"),
         (lambda text: text.replace('"format": 1', '"format": 2'), "Upgrade it"),
         (lambda text: text.replace('"options"', '"optoins"'), "Did you mean 'options'?"),
         (lambda text: text.replace('"cut"', '"cutt"'), "Did you mean 'cut'?"),

@@ -15,12 +15,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="backslashreplace", line_buffering=True)
-    # So that a job which is cancelled cleans up as it does after Ctrl-C.
+    # SIGTERM is handled like Ctrl-C, so that a cancelled CI job still cleans up.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     words = [*(sys.argv[1:] if argv is None else argv)]
     arguments = parse(words)
     try:
-        # Only now, so that --help does not wait for the engine.
+        # These imports come after parsing, so that --help is quick.
         from feedcheck.core import CannotJudge
         from feedcheck.core.redaction import Secrets
         from feedcheck.reports.text import printable
@@ -36,6 +36,6 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
     except Exception:
-        # Left alone, Python would exit with 1, which means that a law failed.
+        # Python would exit with 1 here, but that code means that a law failed.
         sys.excepthook(*sys.exc_info())
     return 2

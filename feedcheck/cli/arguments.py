@@ -1,4 +1,4 @@
-"""The commands and their flags. Imports nothing of the engine."""
+"""The commands and their flags. This module does not import the engine, so --help is quick."""
 
 import argparse
 from collections.abc import Sequence
@@ -12,9 +12,9 @@ REPORT_FORMS = {
 }
 
 _EXIT_CODES = """exit codes:
-  0  every subject was judged, and no law failed or erred (replay, reproduce: no fault shows)
+  0  every subject was tested and passed (replay, reproduce: the fault does not show)
   1  a law failed (replay, reproduce: the fault shows)
-  2  could not judge: wrong usage, an error, or a main law that could not be judged"""
+  2  feedcheck could not give a verdict, or the command was wrong; the message says why"""
 
 
 class _Version(argparse.Action):
@@ -26,7 +26,7 @@ class _Version(argparse.Action):
 
 
 class _Parser(argparse.ArgumentParser):
-    """Its errors repeat the words that it does not know, which may be a command's secrets."""
+    """A parser that hides secrets in its errors, which quote the words that it does not know."""
 
     words: Sequence[str] = ()
 
@@ -37,7 +37,7 @@ class _Parser(argparse.ArgumentParser):
 
 
 class _Command(_Parser):
-    """Takes flags and subjects in any order."""
+    """The parser of one command. It accepts flags and subjects in any order."""
 
     _parsing = False
 
@@ -51,10 +51,9 @@ class _Command(_Parser):
 
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
-    """For `certify job`, `record` and a saved case, what follows `--` is the job's command."""
+    """Parse the command line. The words after `--` are the command of a training job."""
     end = argv.index("--") if "--" in argv else 0
-    has_command = argv[:1] == ["certify"] and "job" in argv[:end]
-    has_command |= argv[:1] in (["replay"], ["bisect"], ["record"]) and end > 1
+    has_command = end > 1 and argv[0] in ("certify", "replay", "bisect", "record")
     top = parser()
     top.words = argv
     arguments = top.parse_args(argv[:end] if has_command else argv)
@@ -65,7 +64,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
 def parser() -> _Parser:
     top = _Parser(
         prog="feedcheck",
-        description="Find the faults that lose, repeat or reorder training data without raising.",
+        description="Find the bugs that silently lose, repeat or reorder training data.",
         epilog=_EXIT_CODES,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
@@ -78,72 +77,92 @@ def parser() -> _Parser:
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
-    init = command("init", "write a starter factory, and list it in pyproject.toml")
+    init = command("init", "write an example to start from, and list it in pyproject.toml")
     init.add_argument(
         "framework",
         nargs="?",
         metavar="FRAMEWORK",
-        help="torchdata, grain, torch, datasets, tensorflow, python; for a whole job, lightning",
+        help="torchdata, grain, torch, datasets, tensorflow or python for a loader; lightning "
+        "for a whole training job (default: the first that is installed)",
     )
 
-    certify = command("certify", "judge subjects against the laws of a contract")
-    certify.epilog = "A job may be a command: feedcheck certify job -- python train.py {folder}"
+    certify = command("certify", "test your loader or your training script")
+    certify.epilog = (
+        "To test a training script, give its command after --, as in: feedcheck certify job -- "
+        "python train.py {folder}. feedcheck replaces {folder} with a folder for checkpoints."
+    )
     certify.add_argument(
         "contract",
         nargs="?",
         metavar="CONTRACT",
-        help="such as resume; without it, the subjects under [tool.feedcheck] in pyproject.toml",
+        help="the set of laws (rules) to test, such as resume or job; `feedcheck laws` lists them "
+        "(default: the subjects under [tool.feedcheck] in pyproject.toml)",
     )
     certify.add_argument(
-        "subjects", nargs="*", metavar="SUBJECT", help="path.py:name or module:name"
+        "subjects",
+        nargs="*",
+        metavar="SUBJECT",
+        help="the function or class to test, as path.py:name or module:name",
     )
     _add_search_flags(certify)
     _add_run_flags(certify)
 
     record = command("record", "run a training job, and keep a log of it for `audit`")
     record.usage = "feedcheck record [--checkpoints FOLDER] FOLDER -- COMMAND ..."
-    record.add_argument("folder", metavar="FOLDER", help="for the log; the same at each restart")
+    record.add_argument(
+        "folder",
+        metavar="FOLDER",
+        help="where to write the log; use the same folder at each restart",
+    )
     record.add_argument(
         "--checkpoints",
         metavar="FOLDER",
-        help="where the job saves, if not with torch, safetensors, DCP or Keras",
+        help="the checkpoint folder, if the job saves without torch, safetensors, DCP or Keras",
     )
 
-    audit = command("audit", "judge the log of a real training run")
-    audit.add_argument("folder", metavar="FOLDER", help="the one that FEEDCHECK_LOG named")
+    audit = command("audit", "check the log of a real training run for lost or repeated data")
+    audit.add_argument(
+        "folder",
+        metavar="FOLDER",
+        help="the log folder that was given to `record`, or named by FEEDCHECK_LOG",
+    )
     audit.add_argument(
         "--set",
         action="append",
         default=[],
         metavar="OPTION=VALUE",
-        help="an option; `feedcheck laws audit` lists them (repeatable)",
+        help="set an option; `feedcheck laws audit` lists them (repeatable)",
     )
     audit.add_argument(
-        "--law", action="append", default=[], metavar="ID", help="only this law (repeatable)"
+        "--law", action="append", default=[], metavar="ID", help="test only this law (repeatable)"
     )
     audit.add_argument(
         "--against",
         metavar="FOLDER",
-        help="the log of an uninterrupted run, or of the loader alone",
+        help="compare with the log of an uninterrupted run, or of the loader alone",
     )
-    audit.add_argument("--strict", action="store_true", help="refuse a log that has no epochs")
+    audit.add_argument(
+        "--strict", action="store_true", help="treat a log that has no epochs as an error"
+    )
     _add_report_flags(audit)
 
-    survey = command("survey", "judge the references and the bundled adapters")
-    survey.add_argument("contracts", nargs="*", metavar="CONTRACT", help="all, if none is named")
+    survey = command("survey", "test the data loading libraries that are installed")
+    survey.add_argument(
+        "contracts", nargs="*", metavar="CONTRACT", help="the contracts to test (default: all)"
+    )
     survey.add_argument(
         "--adapter",
         action="append",
         default=[],
         metavar="TEXT",
-        help="only adapters with this in their name",
+        help="test only the bundled adapters that have this text in their name (repeatable)",
     )
     _add_search_flags(survey)
     _add_run_flags(survey)
 
-    replay = command("replay", "run a saved case again")
-    replay.epilog = "A case holds no secrets. Give them with the command: CASE.json -- COMMAND"
-    replay.add_argument("case", metavar="CASE.json")
+    replay = command("replay", "run a saved failing case again")
+    replay.epilog = "Secrets are never saved in a case. Supply them as in: CASE.json -- COMMAND"
+    replay.add_argument("case", metavar="CASE.json", help="a file from .feedcheck/cases/")
     replay.add_argument(
         "--script",
         metavar="FILE",
@@ -151,62 +170,100 @@ def parser() -> _Parser:
     )
     _add_run_flags(replay)
 
-    reproduce = command("reproduce", "see which catalogued bugs this environment has")
-    reproduce.add_argument("id", nargs="?", metavar="ID", help="one regression; all, if left out")
+    reproduce = command("reproduce", "see which known bugs your installed libraries have")
+    reproduce.add_argument(
+        "id", nargs="?", metavar="ID", help="one bug from the catalogue (default: all)"
+    )
     _add_run_flags(reproduce)
 
-    bisect = command("bisect", "find the release at which a case's verdict changes")
-    bisect.add_argument("case", metavar="CASE.json|ID")
-    bisect.add_argument("--package", required=True, metavar="NAME", help="the package to vary")
+    bisect = command("bisect", "find the release of a package that broke or fixed a saved case")
+    bisect.add_argument(
+        "case", metavar="CASE.json|ID", help="a saved case, or the id of a bug in the catalogue"
+    )
+    bisect.add_argument(
+        "--package", required=True, metavar="NAME", help="the package whose releases are tried"
+    )
     bisect.add_argument(
         "--good", metavar="VERSION", help="a release on which the fault does not show"
     )
-    bisect.add_argument("--bad", metavar="VERSION", help="a release on which it shows")
+    bisect.add_argument("--bad", metavar="VERSION", help="a release on which the fault shows")
     _add_run_flags(bisect)
 
-    report = command("report", "merge JSON reports, and write them in any form")
-    report.add_argument("reports", nargs="+", metavar="REPORT.json")
+    report = command("report", "merge JSON reports, and write the result in any format")
+    report.add_argument(
+        "reports", nargs="+", metavar="REPORT.json", help="a file that --json wrote"
+    )
     _add_report_flags(report)
 
-    laws = command("laws", "list the laws and the options")
-    laws.add_argument("contract", nargs="?", metavar="CONTRACT")
+    laws = command("laws", "list each contract's laws and options")
+    laws.add_argument("contract", nargs="?", metavar="CONTRACT", help="list only this contract")
     return top
 
 
 def _add_search_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("search").add_argument
-    add("--law", action="append", default=[], metavar="ID", help="only this law (repeatable)")
-    add("--tier", metavar="all|restart", help="restart: only what a restarted job relies on")
-    add("--set", action="append", default=[], metavar="OPTION=VALUE", help="an option (repeatable)")
-    add("--profile", metavar="quick|default|thorough", help="how long to search")
-    add("--seed", metavar="N", help="0 by default; 'random' explores")
-    add("--budget", type=float, metavar="SECONDS", help="a hard cap on the time for one subject")
-    add("--shard", metavar="K/N", help="only the Kth of N parts; `report` joins them")
+    add("--law", action="append", default=[], metavar="ID", help="test only this law (repeatable)")
+    add(
+        "--tier",
+        metavar="all|restart",
+        help="restart tests only the laws that a restarted job relies on (default: all)",
+    )
+    add(
+        "--set",
+        action="append",
+        default=[],
+        metavar="OPTION=VALUE",
+        help="set an option; `feedcheck laws CONTRACT` lists them (repeatable)",
+    )
+    add(
+        "--profile",
+        metavar="quick|default|thorough",
+        help="how long to search: up to 3, 30 or 300 s a law, after its required cases",
+    )
+    add("--seed", metavar="N", help="the seed for generated cases, or 'random' (default: 0)")
+    add(
+        "--budget",
+        type=float,
+        metavar="SECONDS",
+        help="the most time to spend on one subject (default: no limit)",
+    )
+    add("--shard", metavar="K/N", help="run only part K of N; `feedcheck report` joins the parts")
     add(
         "--strict",
         action="store_true",
         default=None,
-        help="make an error of a stale known failure, and of a skip for want of something here",
+        help="treat it as an error if a known failure is gone, or if a law is skipped because a "
+        "framework or a device is missing",
     )
 
 
 def _add_run_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("processes").add_argument
-    add("--jobs", type=int, metavar="N", help="child processes at work at once (one a CPU)")
-    add("--timeout", type=float, metavar="SECONDS", help="for one call into the subject (60)")
+    add(
+        "--jobs",
+        type=int,
+        metavar="N",
+        help="how many laws to run at once (default: one for each CPU)",
+    )
+    add(
+        "--timeout",
+        type=float,
+        metavar="SECONDS",
+        help="how long one call into your code may take (default: 60)",
+    )
     add(
         "--with",
         dest="requirements",
         action="append",
         default=[],
         metavar="REQUIREMENT",
-        help="run against this release, wheel or checkout (repeatable)",
+        help="use this release, wheel or checkout of a package, such as grain==0.2.12 (repeatable)",
     )
     _add_report_flags(command)
 
 
 def _add_report_flags(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("reports").add_argument
-    add("-v", "--verbose", action="store_true", help="show every law, and how it was judged")
+    add("-v", "--verbose", action="store_true", help="show every law, and how far it was tested")
     for form, name in REPORT_FORMS.items():
         add(f"--{form}", metavar="FILE", help=f"write the report as {name}")

@@ -1,4 +1,4 @@
-"""`feedcheck audit`. Its laws share one reading of the log, so they run in this process."""
+"""`feedcheck audit`. Its laws all use one reading of the log, so they run in this process."""
 
 import contextlib
 import sys
@@ -56,7 +56,7 @@ def _result(subject: AuditSubject, law: Law, policy: Policy) -> Result:
     found = Findings(versions=subject.run.attempts[-1].leader.header.versions)
     try:
         subject.judge(law.check, None)
-        # A log is read whole, and there is no code to sabotage.
+        # The log is the only case, and there is no code to sabotage for a control.
         found.judged, found.complete, found.control = 1, True, "caught"
     except Violation as violation:
         found.failures.append(Failure(violation.evidence, None, []))
@@ -71,7 +71,7 @@ def _result(subject: AuditSubject, law: Law, policy: Policy) -> Result:
 
 @contextlib.contextmanager
 def _showing_progress() -> Iterator[Callable[[str], None]]:
-    """A live line on a terminal, and otherwise a plain one now and then."""
+    """Show progress as a live line on a terminal, and otherwise as an occasional plain line."""
     if sys.stderr.isatty():
         from rich.console import Console
 

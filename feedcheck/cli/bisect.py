@@ -1,4 +1,4 @@
-"""`feedcheck bisect`."""
+"""`feedcheck bisect`, which finds the release of a package that broke or fixed a case."""
 
 import dataclasses
 from argparse import Namespace
@@ -23,10 +23,10 @@ from feedcheck.runner.status import Findings, Policy, result_of
 
 
 def run(arguments: Namespace) -> int:
-    trials = _Trials(arguments)
-    package, releases = arguments.package, trials.releases
+    tester = _ReleaseTester(arguments)
+    package, releases = arguments.package, tester.releases
     bounds = {
-        trials.position(flag, text): shows
+        tester.position(flag, text): shows
         for flag, text, shows in (("--bad", arguments.bad, True), ("--good", arguments.good, False))
         if text is not None
     }
@@ -34,37 +34,38 @@ def run(arguments: Namespace) -> int:
         raise CannotJudge("--good and --bad are the same release.")
     say(f"{package} has {counted(len(releases), 'release')}, from {releases[0]} to {releases[-1]}")
     for position, claimed in bounds.items():
-        if trials.shows(position) is not claimed:
+        if tester.shows(position) is not claimed:
             flag = "--bad" if claimed else "--good"
-            found = verdict(trials.results[position])
-            return trials.conclude(f"With {flag} {releases[position]}, the fault {found}.", 2)
+            found = verdict(tester.results[position])
+            return tester.conclude(f"With {flag} {releases[position]}, the fault {found}.", 2)
     pair = find_change(
-        len(releases), trials.shows, [*bounds, *trials.hints()], bounded=len(bounds) == 2
+        len(releases), tester.shows, [*bounds, *tester.hints()], bounded=len(bounds) == 2
     )
     if pair is None:
-        given = {verdict(result) for result in trials.results.values()} - {"could not be tried"}
+        given = {verdict(result) for result in tester.results.values()} - {"could not be tried"}
         everywhere = (
             f"the fault {given.pop()} on every release tried"
             if given
             else "no release could be tried"
         )
-        return trials.conclude(f"No change was found: {everywhere}.", 2)
+        return tester.conclude(f"No change was found: {everywhere}.", 2)
     older, newer = (f"{package} {releases[position]}" for position in pair)
-    what, before = ("break", "does not show") if trials.shows(pair[1]) else ("fix", "shows")
+    what, before = ("break", "does not show") if tester.shows(pair[1]) else ("fix", "shows")
     if pair[1] - pair[0] > 1:
-        return trials.conclude(f"The {what} is after {older} and at or before {newer}.", 0)
-    return trials.conclude(f"{newer} is the {what}: the fault {before} on {older}.", 0)
+        return tester.conclude(f"The {what} is after {older} and at or before {newer}.", 0)
+    return tester.conclude(f"{newer} is the {what}: the fault {before} on {older}.", 0)
 
 
-class _Trials:
-    """The fault's verdict on each release that is asked for."""
+class _ReleaseTester:
+    """Replays the case on releases of the package, and remembers each result."""
 
     def __init__(self, arguments: Namespace) -> None:
         self._arguments = arguments
         self._settings = running.settings_from(arguments, Config(), keep_cases=False, survey=True)
         self._fault = find_fault(arguments.case, lambda path: case_with_secrets(path, arguments))
         self._package = canonicalize_name(arguments.package)
-        # A fault in --with must not be put down to the releases.
+        # The --with packages are installed first, so that an error there is not blamed on a
+        # release.
         running.with_overlays(self._settings, arguments)
         self.releases = releases_of(arguments.package)
         self.results: dict[int, Result] = {}
@@ -96,7 +97,7 @@ class _Trials:
     def conclude(self, conclusion: str, exit_code: int) -> int:
         ordered = sorted(self.results)
         if skipped := [str(self.releases[each]) for each in ordered if self.shows(each) is None]:
-            say(f"Stepped over, since they could not be tried: {', '.join(skipped)}")
+            say(f"These releases could not be tried: {', '.join(skipped)}")
         say(conclusion)
         report = replace(self._report, results=[self.results[each] for each in ordered])
         return running.write_reports(self._arguments, report, exit_code)

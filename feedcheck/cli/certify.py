@@ -1,4 +1,4 @@
-"""`feedcheck certify`."""
+"""`feedcheck certify`, which tests subjects against the laws of a contract."""
 
 import dataclasses
 from argparse import Namespace
@@ -30,7 +30,7 @@ def run(arguments: Namespace) -> int:
     requests = [each.in_tier(arguments.tier or config.tier) for each in requests]
     words = [word for each in requests for word in each.options.get("command", ())]
     settings = running.settings_from(arguments, config, [*map(Path, words)], root=root)
-    # On every rank of a job: they may be on machines that share no cache.
+    # Every rank installs the packages of --with, because their machines may share no cache.
     settings = running.with_overlays(settings, arguments)
     if not torchrun.is_launched():
         return _certify(arguments, requests, settings)
@@ -62,6 +62,10 @@ def _requests(arguments: Namespace, config: Config, root: Path) -> list[Request]
             ) from None
 
     if arguments.contract is None:
+        if arguments.job_command is not None:
+            raise CannotJudge(
+                "name the contract before --, as in: feedcheck certify job -- COMMAND"
+            )
         if not config.subjects:
             raise CannotJudge(
                 "nothing to certify. Run `feedcheck init` or `feedcheck certify CONTRACT "
@@ -101,7 +105,7 @@ def _default_subject(contract: str) -> str:
 
 
 def _distinct(requests: Sequence[Request]) -> list[Request]:
-    """A report has one result for a subject and a law, so a subject that recurs is numbered."""
+    """Number a subject that appears twice, because a report identifies results by its name."""
     seen: list[tuple[str, str]] = []
     distinct = []
     for each in requests:
@@ -116,7 +120,7 @@ def _distinct(requests: Sequence[Request]) -> list[Request]:
 def narrowed(
     requests: Sequence[Request], laws: Sequence[str], options: Mapping[str, str]
 ) -> list[Request]:
-    """Apply --law and --set. Each goes to the contracts that have it, and one must."""
+    """Apply --law and --set to the requests whose contract has that law or option."""
     contracts = {each.contract.name: each.contract for each in requests}.values()
     known_laws = [law.id for contract in contracts for law in contract.laws]
     known_options = {

@@ -1,4 +1,4 @@
-"""`[tool.feedcheck]` in pyproject.toml."""
+"""Reads the `[tool.feedcheck]` table of pyproject.toml."""
 
 import shlex
 import tomllib
@@ -15,7 +15,7 @@ from feedcheck.runner.files import converted, read_text
 class ConfiguredSubject(Struct, forbid_unknown_fields=True):
     contract: str
     subject: str | None = None
-    # For a job, in place of `subject`.
+    # A training script is given as a command, in place of `subject`.
     command: list[str] | str | None = None
     laws: list[str] = []
     options: dict[str, Any] = {}
@@ -48,7 +48,7 @@ def read_config(root: Path) -> Config:
     try:
         tools = tomllib.loads(read_text(path)).get("tool", {})
     except tomllib.TOMLDecodeError as error:
-        raise CannotJudge(f"{path} is not whole, valid TOML: {error}.") from None
+        raise CannotJudge(f"{path} is not complete, valid TOML: {error}.") from None
     except RecursionError:
         raise CannotJudge(f"{path} is nested too deeply to read.") from None
     section = tools.get("feedcheck", {}) if isinstance(tools, dict) else {}

@@ -1,4 +1,4 @@
-"""`feedcheck init`."""
+"""`feedcheck init`, which writes an example subject and lists it in pyproject.toml."""
 
 import json
 import os
@@ -20,7 +20,7 @@ FILE = "feedcheck_subjects.py"
 
 
 def starters() -> dict[str, Any]:
-    """The first whose modules are installed is the default."""
+    """Return the example for each framework. The first that is installed is the default."""
     return tomllib.loads(resources.files(__package__).joinpath("starters.toml").read_text("utf-8"))
 
 
@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> int:
         raise CannotJudge(reason)
     subjects, config = Path(FILE), root / "pyproject.toml"
     if os.path.lexists(subjects):
-        raise CannotJudge(f"{FILE} is there already. Move it away to have a new one written.")
+        raise CannotJudge(f"{FILE} is there already. To get a new one, move that file away.")
     read_config(root)
     place = subjects.absolute().relative_to(root).as_posix()
     entries = known[name]["config"].replace(FILE, json.dumps(place, ensure_ascii=False)[1:-1])
@@ -52,7 +52,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _addition(config: Path, entries: str) -> bytes:
-    """What can be added at its end without changing the meaning of what is there."""
+    """Return the bytes to append to the config, after checking that it will stay valid TOML."""
     before = config.read_bytes() if config.exists() else b""
     addition = entries.encode()
     if before:

@@ -1,4 +1,4 @@
-"""`feedcheck laws`."""
+"""`feedcheck laws`, which lists each contract's laws and options."""
 
 import textwrap
 from argparse import Namespace

@@ -1,4 +1,4 @@
-"""Showing a run as it goes: a live line on a terminal, plain lines in a log."""
+"""Shows a run's progress: as a live line on a terminal, and as plain lines in a log."""
 
 import contextlib
 import os
@@ -22,7 +22,7 @@ _STYLES = {"pass": "green", "fail": "bold red", "known": "yellow", "error": "bol
 
 
 def say(text: str) -> None:
-    """Print. A reader that has gone, such as `head`, must not change the verdict."""
+    """Print a line, and ignore a closed pipe, so that `| head` cannot change the exit code."""
     try:
         print(text)
     except BrokenPipeError:
@@ -70,7 +70,7 @@ class TerminalProgress(Observer):
 
 @contextlib.contextmanager
 def showing_progress(laws: int, *, verdicts: bool = True) -> Iterator[Observer]:
-    """With `verdicts`, each law gets a line once it is decided."""
+    """Yield an observer that shows progress. With `verdicts`, it prints each law's result."""
     if not sys.stdout.isatty():
         yield LogProgress(verdicts=verdicts)
         return

@@ -1,4 +1,4 @@
-"""`feedcheck record`."""
+"""`feedcheck record`, which runs a training job and logs what it learns from."""
 
 import os
 import signal
@@ -11,14 +11,14 @@ from feedcheck.watch import recorder
 
 
 def run(arguments: Namespace) -> int:
-    """This process becomes the command, which so gets its signals and gives its exit code."""
+    """Replace this process with the command, so that it gets the signals and sets the exit code."""
     if not (command := arguments.job_command):
         raise CannotJudge("there is no command. Write: feedcheck record FOLDER -- python train.py")
     environment = os.environ | watch.variables(f"{recorder.__name__}:start")
     environment[LOG_VARIABLE] = os.path.abspath(arguments.folder)
     if arguments.checkpoints:
         environment[recorder.CHECKPOINTS_VARIABLE] = os.path.abspath(arguments.checkpoints)
-    # Python ignores these two, and the command would inherit that.
+    # Python ignores these two signals, and the command must not inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)
     try:

@@ -1,4 +1,4 @@
-"""`feedcheck replay`."""
+"""`feedcheck replay`, which runs a saved case again."""
 
 import contextlib
 import dataclasses
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from feedcheck.cli import running
 from feedcheck.cli.config import Config, read_config
-from feedcheck.cli.output_paths import require_writable
+from feedcheck.cli.output_paths import SCRIPT_MARKER, require_writable
 from feedcheck.cli.progress import say
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.core.exceptions import Outcome
@@ -46,13 +46,14 @@ def run(arguments: Namespace) -> int:
     exit_code = running.write_reports(arguments, report, report.exit_code)
     if arguments.script:
         with contextlib.closing(Supervised(settings, threading.Event())) as worker:
-            write_atomically(Path(arguments.script), script_for(wanted, settings, worker))
-        say(text.one_line(f"Wrote {arguments.script}, which needs no feedcheck."))
+            script = script_for(wanted, settings, worker)
+        write_atomically(Path(arguments.script), SCRIPT_MARKER + script)
+        say(text.one_line(f"Wrote {arguments.script}, which runs without feedcheck."))
     return exit_code
 
 
 def case_with_secrets(path: Path, arguments: Namespace) -> SavedCase:
-    """Read a saved case, and take what it hides from the words after `--` or from the config."""
+    """Read a saved case, and fill in its secrets from the words after `--` or from the config."""
     saved = read_case(path)
     if not hidden_in(saved.options):
         if arguments.job_command:
@@ -74,7 +75,7 @@ def script_for(wanted: Request, settings: Settings, worker: Supervised) -> str:
         return str(worker.call(law_runner.script_by_address, plan.assignment(plan.tasks[0])))
     except Violation as violation:
         raise CannotJudge(
-            f"no script was written, since that takes a run of the subject: {violation}\n"
+            f"no script was written, because writing it runs your code, which failed: {violation}\n"
             "Share the saved case instead."
         ) from None
     except Outcome as outcome:

@@ -1,4 +1,4 @@
-"""`feedcheck report`."""
+"""`feedcheck report`, which merges JSON reports."""
 
 from argparse import Namespace
 from pathlib import Path

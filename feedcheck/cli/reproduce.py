@@ -1,4 +1,4 @@
-"""`feedcheck reproduce`."""
+"""`feedcheck reproduce`, which tries the catalogued bugs on the installed libraries."""
 
 import dataclasses
 from argparse import Namespace
@@ -16,7 +16,7 @@ from feedcheck.runner.results import Report, Result
 from feedcheck.runner.settings import Request
 from feedcheck.toolkit.frameworks import missing
 
-_NO_RELEASE = "No installable release has this fault, so it runs as a mutant beside the reference."
+_NO_RELEASE = "No installable release has this fault, so it is shown on a faulty copy of our code."
 
 
 def run(arguments: Namespace) -> int:
@@ -43,7 +43,11 @@ def run(arguments: Namespace) -> int:
 
 
 def _request(entry: Regression, *, alone: bool) -> Request:
-    """Among all, a mutant is no bug of this environment: it is known, and decides nothing."""
+    """Return the request that replays a bug.
+
+    When all bugs are tried, a bug that no release has is declared known, so that it does not affect
+    the exit code.
+    """
     wanted = catalogued(entry).request
     known = [] if alone or entry.package else [Known(entry.law, entry.kind, _NO_RELEASE)]
     return dataclasses.replace(wanted, known=known)
@@ -79,7 +83,7 @@ def _show_all(entries: list[Regression], absent: dict[str, str | None], report: 
         if entry.package:
             real.append(result)
         else:
-            release = "none has it: a mutant, beside the reference"
+            release = "no release has it; shown on a faulty copy of our code"
         rows.append((entry.id, found, entry.law, release))
     widths = [max(len(row[column]) for row in rows) for column in range(3)]
     for row in rows:

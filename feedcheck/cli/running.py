@@ -1,4 +1,4 @@
-"""What the commands share: settings from flags, Ctrl-C, and writing the reports."""
+"""What the commands share: building settings from flags, handling Ctrl-C, writing reports."""
 
 import contextlib
 import dataclasses
@@ -33,7 +33,7 @@ _RENDERERS = {"json": "json_report"}
 def settings_from(
     arguments: Namespace, config: Config, inputs: Sequence[Path] = (), **fields: Any
 ) -> Settings:
-    """Flags override the config. Paths of reports are checked here, before anything runs."""
+    """Combine the flags with the config, which they override, and check the report paths."""
     check_report_paths(arguments, inputs)
 
     def chosen(name: str) -> Any:
@@ -65,7 +65,7 @@ def options_from(assignments: Sequence[str]) -> dict[str, str]:
 
 
 def with_overlays(settings: Settings, arguments: Namespace, *more: str) -> Settings:
-    """Settings under which children import the requirements of --with before anything else."""
+    """Return settings under which children import the --with packages, not the installed ones."""
     if not (requirements := [*arguments.requirements, *more]):
         return settings
     from feedcheck.releases.overlays import environment_for
@@ -75,7 +75,7 @@ def with_overlays(settings: Settings, arguments: Namespace, *more: str) -> Setti
 
 
 def search(arguments: Namespace, requests: Sequence[Request], settings: Settings) -> Report:
-    """All of the requests, or the part that --shard names."""
+    """Run all of the requests, or only the part that --shard names."""
     run = functools.partial(run_with_progress, settings=settings, verdicts=arguments.verbose)
     return run(requests) if arguments.shard is None else run_shard(arguments.shard, requests, run)
 
@@ -114,13 +114,13 @@ def _report_paths(arguments: Namespace) -> dict[str, Path]:
 def check_report_paths(arguments: Namespace, inputs: Sequence[Path] = ()) -> None:
     paths = _report_paths(arguments)
     if len({path.resolve() for path in paths.values()}) < len(paths):
-        raise CannotJudge("two reports have the same path. Give each its own.")
+        raise CannotJudge("two reports have the same path. Give each report its own path.")
     for form, path in paths.items():
         require_writable(path, f"--{form}", inputs)
 
 
 def present(arguments: Namespace, report: Report, *, listed: bool = False) -> int:
-    """Print a report and write its files. With -v, `listed` says that its laws have their lines."""
+    """Print a report and write its files. `listed` means that -v has printed each law already."""
     for result in report.results if arguments.verbose and not listed else ():
         say(terminal.status_line(result))
     say(terminal.render(report, verbose=arguments.verbose).strip("\n"))
@@ -128,12 +128,13 @@ def present(arguments: Namespace, report: Report, *, listed: bool = False) -> in
 
 
 def write_reports(arguments: Namespace, report: Report, exit_code: int) -> int:
-    """Returns the exit code, which a report that was not written turns from 0 to 2."""
+    """Write the report files, and return the exit code. A failed write turns 0 into 2."""
     for form, path in _report_paths(arguments).items():
         renderer = importlib.import_module(f"feedcheck.reports.{_RENDERERS.get(form, form)}")
         try:
             if form == "markdown" and path == Path(os.environ.get("GITHUB_STEP_SUMMARY", "")):
-                with open(path, "a", encoding="utf-8") as summary:  # which others write to as well
+                # Other steps of the workflow write to this file too, so the report is appended.
+                with open(path, "a", encoding="utf-8") as summary:
                     summary.write("\n" + renderer.render(report))
             else:
                 write_atomically(path, renderer.render(report))

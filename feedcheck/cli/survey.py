@@ -1,4 +1,4 @@
-"""`feedcheck survey`."""
+"""`feedcheck survey`, which tests the installed libraries through the bundled adapters."""
 
 import dataclasses
 from argparse import Namespace
@@ -14,7 +14,7 @@ from feedcheck.runner.settings import Request, request
 from feedcheck.suites import CONTRACTS
 from feedcheck.toolkit.frameworks import missing
 
-_SLOW = "each of its cases takes many seconds: name it with --adapter, or use --profile thorough"
+_SLOW = "this adapter is slow. To run it, name it with --adapter, or use --profile thorough"
 
 
 def run(arguments: Namespace) -> int:
@@ -24,9 +24,9 @@ def run(arguments: Namespace) -> int:
     settings = running.with_overlays(
         running.settings_from(arguments, Config(), survey=True), arguments
     )
-    patient = settings.profile == "thorough" or bool(arguments.adapter)
+    runs_slow = settings.profile == "thorough" or bool(arguments.adapter)
     requests = [
-        _request(contract, fixture, settings.environment.get("PYTHONPATH"), patient)
+        _request(contract, fixture, settings.environment.get("PYTHONPATH"), runs_slow)
         for contract in dict.fromkeys(arguments.contracts or CONTRACTS)
         for fixture in fixtures("adapters", contract)
         if not arguments.adapter or any(text in fixture.name for text in arguments.adapter)
@@ -38,13 +38,15 @@ def run(arguments: Namespace) -> int:
     return running.present(arguments, running.search(arguments, requests, settings), listed=True)
 
 
-def _request(contract: str, fixture: Fixture, in_front: str | None, patient: bool) -> Request:
+def _request(contract: str, fixture: Fixture, python_path: str | None, runs_slow: bool) -> Request:
     wanted = request(
         contract,
         fixture.subject,
         name=fixture.name,
         options=fixture.options,
-        known=known_in(fixture, contract, in_front),
+        known=known_in(fixture, contract, python_path),
     )
-    skip = missing(fixture.needs, in_front) or (_SLOW if fixture.slow and not patient else None)
+    skip = missing(fixture.needs, python_path) or (
+        _SLOW if fixture.slow and not runs_slow else None
+    )
     return dataclasses.replace(wanted, skip=skip, keeps_known=False)

@@ -1,4 +1,4 @@
-"""What a contract is written with. Nothing here knows a contract or a framework."""
+"""The classes that a contract is written with. This package knows no contract or framework."""
 
 from feedcheck.core.calls import calling
 from feedcheck.core.exceptions import CannotJudge, SetAside, Skip, TurnedOff, Violation

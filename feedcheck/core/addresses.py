@@ -1,4 +1,4 @@
-"""From `path.py:name` or `module:name` to the object, and back."""
+"""Imports a subject from its address, `path.py:name` or `module:name`, and finds its address."""
 
 import contextlib
 import hashlib
@@ -45,7 +45,7 @@ class Address(NamedTuple):
         return self._replace(place=os.path.abspath(base / os.path.expanduser(self.place)))
 
     def relative(self, base: Path) -> "Address":
-        """The form to store, which holds in any clone of the project at `base`."""
+        """Return the address relative to `base`, so that it works in any clone of the project."""
         if self.is_file and Path(self.place).is_relative_to(base):
             return self._replace(place=Path(self.place).relative_to(base).as_posix())
         return self
@@ -55,7 +55,7 @@ class Address(NamedTuple):
 
 
 def load(text: str) -> Any:
-    """Import the object at an address. With no name, the module itself."""
+    """Import the object at an address. An address with no name gives the module itself."""
     address = Address.parse(text)
     with calling(f"importing {address.place}", judged=False):
         if address.is_file:
@@ -71,7 +71,7 @@ def load(text: str) -> Any:
 
 
 def address_of(target: object) -> Address | None:
-    """Where another process finds `target`; None if it has no name at the top of a module."""
+    """Return the address of `target`, or None if it is not defined at the top of a module."""
     if isinstance(target, ModuleType):
         return Address(target.__name__, "")
     module = sys.modules.get(getattr(target, "__module__", None) or "")
@@ -87,13 +87,13 @@ def address_of(target: object) -> Address | None:
 
 
 def names(text: str, target: object) -> bool:
-    """Whether an address, however it is spelt, leads to `target`. It imports nothing."""
+    """Return whether an address leads to `target`, looking only in modules already imported."""
     place, name = address = Address.parse(text)
     path = place.replace(".", os.sep)
     endings = (f"{os.sep}{path}.py", f"{os.sep}{path}{os.sep}__init__.py")
     real = os.path.realpath(place)
     for module_name, module in list(sys.modules.items()):
-        # Not `getattr`, on which some frameworks' lazy modules import.
+        # Plain `getattr` would make the lazy modules of some frameworks import things.
         file = str(inspect.getattr_static(module, "__file__", ""))
         if address.is_file:
             same = file.endswith(os.path.basename(place)) and os.path.realpath(file) == real
@@ -115,7 +115,7 @@ def require_file(path: Path) -> None:
 
 
 def import_location(path: Path) -> tuple[Path, str]:
-    """The folder to search, and the module name, that import this file as its package would."""
+    """Return the folder for `sys.path` and the module name that import this file in its package."""
     folder, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
     while (folder / "__init__.py").is_file() and folder.name.isidentifier():
         folder, parts = folder.parent, [folder.name, *parts]
@@ -123,7 +123,7 @@ def import_location(path: Path) -> tuple[Path, str]:
 
 
 def _import_file(path: Path) -> ModuleType:
-    """Import under the file's own name where possible, so that spawned workers can do the same."""
+    """Import a file, under its real module name if possible, so that spawned workers find it."""
     require_file(path)
     folder, name = import_location(path)
     if sys.path[0] != str(folder):

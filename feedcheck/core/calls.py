@@ -1,4 +1,4 @@
-"""Calls into a subject: each is announced, so that a hang or a crash can name it."""
+"""Wraps calls into a subject, so that an exception, a hang or a crash is traced to its call."""
 
 import contextlib
 import errno
@@ -25,7 +25,7 @@ from feedcheck.core.exceptions import (
 )
 
 ACTIVITY_BYTES = 1 << 20
-# Importing a framework takes longer than a tight --timeout that is meant for single calls.
+# Imports and builds get at least this long, because a short --timeout is meant for single calls.
 MINIMUM_SETUP_SECONDS = 30.0
 
 # The shared memory holds three 8-byte numbers, then the current call, and then the current case.
@@ -36,28 +36,28 @@ _CALL = slice(_CALL_START, _CASE_START)
 
 @functools.lru_cache(maxsize=256)
 def _record(call: str, judged: bool) -> bytes:
-    """A call as `Activity` holds it. Cached, since a quick subject makes millions of calls."""
+    """Encode a call for `Activity`. It is cached, because a fast loader gets millions of calls."""
     size = _CASE_START - _CALL_START
     return (bytes([judged]) + call.encode(errors="replace"))[:size].ljust(size, b"\0")
 
 
 class Activity:
-    """What a process is doing, in memory that its supervisor can read even after it has died."""
+    """A process's current call and case, in shared memory that outlives a crash."""
 
     def __init__(self) -> None:
         self.attach(mmap.mmap(-1, ACTIVITY_BYTES))
         # When the current stage of the search ends, on the clock of `time.monotonic`.
         self.stop_at = math.inf
-        # Whether a search is running that another process could take over.
+        # Whether a new process could take over the running search, if this one leaks files.
         self.can_be_replaced = False
 
     def attach(self, memory: mmap.mmap) -> None:
         self._memory = memory
-        # The first is a count that shows progress.
+        # The first number goes up whenever the process makes progress.
         self.words = memoryview(memory)[:_CALL_START].cast("Q")
 
     def tick(self) -> None:
-        """Show progress, which starts the timeout afresh."""
+        """Record progress, which restarts the timeout."""
         self.words[_TICKS] += 1
 
     def announce_call(self, record: bytes) -> None:
@@ -101,7 +101,7 @@ class Activity:
 
 
 class Stopwatch:
-    """Tells when the process behind an activity has been in one call for too long."""
+    """Tells when a watched process has made no progress for longer than the timeout."""
 
     def __init__(self, watched: Activity, timeout: float) -> None:
         self._activity = watched
@@ -122,22 +122,23 @@ class Stopwatch:
 
 activity = Activity()
 _open_calls = [_record("", False)]
-# Tells a process from its forks without a system call, which costs as much as a quick `next()`.
+# This list grows in each fork. Checking its length is cheaper than `os.getpid()`, which costs as
+# much as a fast `next()`.
 _forks: list[None] = []
 os.register_at_fork(after_in_child=lambda: _forks.append(None))
 
 
 def keep_alive() -> None:
-    """Call between the elements of a long read. It ends a case whose time is up."""
+    """Restart the timeout during a long read, and raise `OutOfTime` if the search must stop."""
     activity.tick()
     if time.monotonic() > activity.stop_at:
         raise OutOfTime
 
 
 class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
-    """Wrap a call into the subject. An exception or exit inside it becomes a violation.
+    """Wrap a call into the subject, and turn an exception or an exit inside it into a violation.
 
-    With `judged=False`, for imports and builds, it becomes an error about `topic` instead.
+    Use `judged=False` for imports and builds. An exception then becomes an error about `topic`.
     """
 
     def __init__(self, call: str, *, judged: bool = True, topic: Topic = "") -> None:
@@ -162,15 +163,16 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
         activity.announce_call(_open_calls[-1])
         if error is None or isinstance(error, Outcome | KeyboardInterrupt | Interruption):
             return
-        # pytest's own are no Exceptions: importorskip in a factory, and pytest-timeout's alarm.
+        # pytest's own exceptions are not the subject's fault. They come from `importorskip` in a
+        # factory, and from pytest-timeout, which can only be recognised by its message.
         if not isinstance(error, Exception) and type(error).__name__ == "Skipped":
             raise Skip(str(error), unavailable=True) from error
         if type(error).__name__ == "Failed" and str(error).startswith("Timeout"):
             return
         if isinstance(error, OSError) and error.errno == errno.EMFILE:
             raise CannotJudge(
-                f"the process ran out of file descriptors in {self._call}. Pipelines leave files "
-                "open: give the loader a close(), or raise `ulimit -n`."
+                f"the process ran out of file descriptors in {self._call}. Your loaders leave "
+                "files open. Give the loader a close() method, or raise `ulimit -n`."
             ) from error
         if not self._judged or isinstance(error, ModuleNotFoundError):
             raise cannot_judge(f"{self._call} failed", error, self._topic) from error
@@ -188,7 +190,7 @@ class calling:  # noqa: N801 - it reads as a verb: `with calling("next()"):`
 
 @contextlib.contextmanager
 def announced(part: str) -> Iterator[None]:
-    """Name a part of the current call more exactly, in case it hangs or crashes."""
+    """Name a part of the current call, so that a hang or a crash there is reported by that name."""
     outer = _open_calls[-1]
     call = outer[1:].rstrip(b"\0").decode(errors="replace")
     call = part if part.startswith(call) else f"{call}, in {part}"
@@ -202,7 +204,7 @@ def announced(part: str) -> Iterator[None]:
 
 
 def _end_forked_process(error: BaseException | None) -> NoReturn:
-    """The subject has forked, and its copy must not go on to run the laws as well."""
+    """End a process that the subject forked, before it returns into feedcheck's code."""
     code = error.code if isinstance(error, SystemExit) else error and exception_text(error)
     with contextlib.suppress(Exception):
         if not isinstance(code, int | None):
@@ -213,7 +215,7 @@ def _end_forked_process(error: BaseException | None) -> NoReturn:
 
 @contextlib.contextmanager
 def may_raise() -> Iterator[None]:
-    """Leave the block quietly if the subject raises in it. A hang or an exit still counts."""
+    """Ignore an exception from the subject in this block. A hang or an exit still fails the law."""
     try:
         yield
     except Violation as violation:
@@ -222,7 +224,7 @@ def may_raise() -> Iterator[None]:
 
 
 class Interruption(BaseException):
-    """Ends a search from within, past any `except Exception` of the subject or of Hypothesis."""
+    """Ends a search. It is a BaseException, so `except Exception` in the subject lets it pass."""
 
 
 class OutOfTime(Interruption):
@@ -230,11 +232,11 @@ class OutOfTime(Interruption):
 
 
 class OutOfFiles(OutOfTime):
-    """Pipelines have left so many files open that this process should build no more."""
+    """Loaders have left so many files open that this process should build no more of them."""
 
 
 class Overdue(BaseException):
-    """Thrown into a call that has outlasted the timeout in the caller's own process."""
+    """Raised inside a call that has exceeded the timeout in the caller's own process."""
 
     def __init__(self, message: str) -> None:
         super().__init__(message)

@@ -1,4 +1,4 @@
-"""Other interpreters that a law works with: a fresh process, or the ranks of a job."""
+"""Extra processes that a law starts, such as a fresh interpreter or the ranks of a job."""
 
 import atexit
 import os
@@ -19,12 +19,13 @@ _GRACE_SECONDS = 1.0
 
 
 class ChildGroup:
-    """A group of children that lives for many cases, and is torn down as a whole."""
+    """Child processes that are reused for many cases, and are all closed together."""
 
     def __init__(
         self, environments: Sequence[Mapping[str, str]], temporary: Path | None = None
     ) -> None:
-        # Their one TMPDIR: ranks on a machine find each other's locks there. It goes when they do.
+        # The children share one TMPDIR, because ranks on one machine look for each other's locks
+        # there. It is removed when the group closes.
         self.folder = Path(tempfile.mkdtemp(prefix="fc"))
         self._children = [Child(each, temporary=temporary or self.folder) for each in environments]
 
@@ -38,7 +39,10 @@ class ChildGroup:
     def attempt(
         self, timeout: float, function: Callable[..., Any], arguments: Sequence[Sequence[Any]]
     ) -> list[Any]:
-        """Call `function` in the first processes at once. Each gives its value or its outcome."""
+        """Call `function` in one child for each item of `arguments`, all at the same time.
+
+        Return each child's value, or the exception that ended its call.
+        """
         busy = self._children[: len(arguments)]
         for child, own in zip(busy, arguments, strict=True):
             child.start(timeout, function, *own)
@@ -66,7 +70,7 @@ class ChildGroup:
 
 
 def values_of(answers: Sequence[Any]) -> list[Any]:
-    """The answers of all ranks, or else the outcome that best explains why there are none."""
+    """Return the values of all ranks, or raise the exception that best explains a failure."""
     violations = {rank: each for rank, each in enumerate(answers) if isinstance(each, Violation)}
     if violations:
         # A rank that dies makes the others raise or wait, so it is the likelier cause.
@@ -93,7 +97,7 @@ _groups: dict[str, ChildGroup] = {}
 
 
 def group_for(purpose: str, start: Callable[[], ChildGroup]) -> ChildGroup:
-    """The running group for this purpose, started anew only if there is none."""
+    """Return the running group for this purpose, and start one if there is none."""
     if purpose in _groups and _groups[purpose].has_leaked_files():
         _groups[purpose].close()
     if purpose not in _groups or not _groups[purpose].alive:
@@ -114,14 +118,14 @@ os.register_at_fork(after_in_child=_groups.clear)
 def require_address(trial: Trial) -> str:
     if trial.address is None:
         raise Skip(
-            "another process cannot import a closure, a lambda or an unnamed partial: "
-            "define the subject at the top of a module, or name it as path.py:name",
+            "another process cannot import a closure, a lambda or an unnamed partial. "
+            "Define the subject at the top of a module, or name it as path.py:name",
             unavailable=True,
         )
     return trial.address
 
 
 def other_hash_seed(number: int) -> dict[str, str]:
-    """An environment in which strings hash differently from here, and from each other number."""
+    """Return a PYTHONHASHSEED that differs from this process's, and differs for each `number`."""
     own = os.environ.get("PYTHONHASHSEED", "")
     return {"PYTHONHASHSEED": str((int(own) if own.isdigit() else 0) % 2**31 + 1 + number)}

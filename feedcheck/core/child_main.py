@@ -1,4 +1,4 @@
-"""The program that a child process runs: it calls functions for its supervisor."""
+"""The main program of a child process, which calls functions that its supervisor sends it."""
 
 import faulthandler
 import fcntl
@@ -20,46 +20,46 @@ from feedcheck.core.requested_versions import overlaid_versions
 
 PROJECT_VARIABLE = "FEEDCHECK_PROJECT"
 OUTPUT_FILE = "output"
-_OUTPUT_TAIL_BYTES, _FLOOD_BYTES = 4096, 64 << 20
+_OUTPUT_TAIL_BYTES, _MOST_PRINTED_BYTES = 4096, 64 << 20
 
-# Each is empty in a process that is not a child.
+# Both lists are empty in a process that is not a child.
 _to_supervisor: list[Connection] = []
 _output_file: list[int] = []
 
 
 def send(connection: Connection, message: object) -> None:
-    """By plain pickle: `Connection.send` would pass a torch tensor as a handle to shared memory."""
+    """Send a plain pickle. `Connection.send` would turn a torch tensor into shared memory."""
     connection.send_bytes(pickle.dumps(message))
 
 
 def send_update(content: object) -> None:
-    """Give the supervisor what is known so far, in case the current call never returns."""
+    """Send the supervisor what is known so far, in case the current call never returns."""
     for connection in _to_supervisor:
         send(connection, ("update", content))
 
 
-class _Flood:
-    """How much one call has printed. Writing gigabytes to a file would take most of its time."""
+class _OutputLimit:
+    """Counts what one law has printed. Past a limit, output is discarded to save time."""
 
     printed = 0
-    # The output's descriptor, while what is printed is thrown away.
+    # A copy of the output file's descriptor, kept while output is being discarded.
     kept: int | None = None
 
 
 def forget_output(*, afresh: bool = False) -> None:
-    """So that a failure shows only what its own case printed."""
+    """Empty the captured output, so that a failure shows only what its own case printed."""
     if afresh:
-        _Flood.printed = 0
-        if _Flood.kept is not None:
-            _print_to(_Flood.kept)
-            _Flood.kept = None
-    for file in _output_file if _Flood.kept is None else ():
+        _OutputLimit.printed = 0
+        if _OutputLimit.kept is not None:
+            _print_to(_OutputLimit.kept)
+            _OutputLimit.kept = None
+    for file in _output_file if _OutputLimit.kept is None else ():
         if size := os.fstat(file).st_size:
             os.ftruncate(file, 0)
-        _Flood.printed += size
-        if _Flood.printed > _FLOOD_BYTES:
+        _OutputLimit.printed += size
+        if _OutputLimit.printed > _MOST_PRINTED_BYTES:
             os.write(1, b"(so much was printed that the rest was not kept; a replay shows it)\n")
-            _Flood.kept = os.dup(1)
+            _OutputLimit.kept = os.dup(1)
             _print_to(os.open(os.devnull, os.O_WRONLY))
 
 
@@ -95,7 +95,7 @@ def serve(connection_fd: int, private_network: int = 0) -> NoReturn:
     _output_file[:] = [os.open(scratch / OUTPUT_FILE, os.O_RDWR)]
     # A subject that parses its command line must not find ours.
     del sys.argv[1:]
-    # Last, so that a folder which happens to be named like a framework does not shadow it.
+    # These go last, so that a project folder named like a framework does not shadow it.
     sys.path += filter(None, [os.getcwd(), os.environ.get(PROJECT_VARIABLE)])
     while connection.poll(None):
         try:
@@ -135,7 +135,7 @@ def raise_loopback() -> None:
 
 
 if __name__ == "__main__":
-    # By its real name, so that `send_update` and `serve` share one copy of this module.
+    # The module is imported by its real name, so that `serve` and `send_update` share its state.
     from feedcheck.core import child_main
 
     child_main.serve(*map(int, sys.argv[1:]))

@@ -1,4 +1,4 @@
-"""A supervised Python interpreter that runs functions for this one."""
+"""A child Python process that runs functions on request, and is watched for crashes and hangs."""
 
 import atexit
 import contextlib
@@ -33,10 +33,10 @@ _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 
 
 class Child:
-    """One interpreter, with its own session, temporary folder and captured output.
+    """One child interpreter, with its own session, temporary folder and captured output.
 
-    `start` a call, then `poll` until it is `done`. A call that ends in an outcome, a crash or
-    a hang leaves it in `error`; after the last two the child is no longer `alive`.
+    Call `start`, and then `poll` until `done` is true. The call's result is then in `value`, or its
+    exception in `error`. A crash or a hang also sets `error`, and makes `alive` false.
     """
 
     def __init__(
@@ -48,9 +48,10 @@ class Child:
         temporary: Path | None = None,
         parent: "Child | None" = None,
     ) -> None:
-        """`temporary` is its TMPDIR, if it shares one with others. See `fork` for `parent`."""
+        """Start the child. `temporary` is a TMPDIR to share, and `parent` a child to fork from."""
         prefix = _network_namespace() if private_network else []
-        # A short name: sockets made inside it have about 100 bytes for their whole path.
+        # The name is short, because a socket inside the folder has only about 100 bytes for its
+        # path.
         self.scratch = Path(tempfile.mkdtemp(prefix="fc"))
         self.activity = calls.Activity()
         with open(self.scratch / "activity", "w+b") as file:
@@ -85,7 +86,7 @@ class Child:
             )
         )
         theirs.close()
-        # The children of a child go with that one.
+        # Only top-level children get a janitor. Their own children are killed with them.
         leftovers = [self.scratch, data_folders.root()]
         is_top = MARKER not in os.environ
         self._janitor = start_janitor(self._process.pid, leftovers) if is_top else None
@@ -103,18 +104,19 @@ class Child:
         self.done, self.value, self.error, self.latest_update = False, None, None, None
         self.activity.announce_case(None)
         self._stopwatch = calls.Stopwatch(self.activity, timeout)
-        with contextlib.suppress(OSError):  # `poll` reports a child that has died
+        # If the child has died, `poll` will report that.
+        with contextlib.suppress(OSError):
             send(self._connection, (function, arguments))
 
     def fork(self) -> "Child | None":
-        """A child that begins as a copy of this one, which `forks.is_safe` has approved."""
+        """Return a fork of this child, or None if it has died. Check `forks.is_safe` first."""
         child = Child({}, parent=self)
-        if not child.is_fork:  # the parent has died
+        if not child.is_fork:
             child.close()
         return child if child.is_fork else None
 
     def ask(self, function: Callable[..., Any], *arguments: Any, files: Sequence[int] = ()) -> Any:
-        """A quick call, from any thread. None if the child has gone."""
+        """Make a quick call from any thread. Return its value, or None if the child has died."""
         with self._asking, contextlib.suppress(OSError):
             if self.alive:
                 self.start(_EXIT_SECONDS * 3, function, *arguments)
@@ -131,7 +133,7 @@ class Child:
             tail = tail_of(self._output)
             os.ftruncate(self._output, 0)
             os.write(self._output, tail.encode())
-        # Forked workers keep the pipes open, so only the process itself tells of a crash.
+        # A crash is detected from the exit status, because forked workers keep the pipes open.
         status = self._process.poll()
         self._read_messages()
         if self.done:
@@ -140,7 +142,8 @@ class Child:
             self._give_up("crashed", _cause_of_death(status))
         elif self._stopwatch.overdue():
             self._process.send_signal(signal.SIGUSR1)
-            time.sleep(0.2)  # for it to write its stack
+            # The child needs a moment to write its stack.
+            time.sleep(0.2)
             self._give_up("hung", f"no answer for {self._stopwatch.limit:g} s")
 
     def has_leaked_files(self) -> bool:
@@ -156,7 +159,8 @@ class Child:
 
     def _close(self) -> None:
         if self.done and not self.ending and self._holds_shared_memory():
-            # Some libraries free theirs only at exit, and the next process would trip over it.
+            # Some libraries free shared memory only at exit, and leftovers would break the next
+            # child.
             with contextlib.suppress(OSError, EOFError):
                 send(self._connection, (atexit._run_exitfuncs, ()))
                 self._connection.poll(_EXIT_SECONDS)
@@ -208,7 +212,7 @@ class Child:
         except OSError:
             return []
         threads = [text for text in dump.split("\n\n") if _FRAME.search(text)]
-        # The main thread comes last; a crash on another one is marked as current.
+        # The dump lists the main thread last, and marks a thread that crashed as current.
         current = [text for text in threads if "Current thread" in text]
         chosen = current if "Fatal Python error" in dump and current else threads
         frames = _FRAME.findall(chosen[-1]) if chosen else []
@@ -216,7 +220,7 @@ class Child:
 
 
 class _Fork:
-    """As much of `Popen` as a child needs, for a process that only its parent can wait for."""
+    """A stand-in for `Popen` for a forked child, which only its own parent can wait for."""
 
     def __init__(self, pid: int, parent: Child) -> None:
         self.pid, self._parent = pid, parent
@@ -240,7 +244,7 @@ class _Fork:
 
 
 def wait_for_news(children: Sequence[Child]) -> None:
-    """Sleep until one of the busy children has something to say, or briefly; then poll each."""
+    """Wait briefly for a message from any busy child, and then poll each of them."""
     busy = [child for child in children if not child.done]
     wait([child._connection for child in busy], _POLL_SECONDS)
     for child in busy:
@@ -266,6 +270,6 @@ def _network_namespace() -> list[str]:
             return command
         cause = probe.stderr.strip()
     raise NoRuntime(
-        "this runtime listens on every interface, so it starts only in a network namespace "
-        f"of its own, and none can be made here: {cause}"
+        "this runtime listens on every network interface, so feedcheck starts it only in a "
+        f"private network namespace, and none can be made on this machine: {cause}"
     )

@@ -1,4 +1,4 @@
-"""Options: a contract declares them as a Struct, and they arrive as TOML, Python or text."""
+"""Converts options from TOML, Python or `--set` text into the Struct that a contract declares."""
 
 import contextlib
 import json
@@ -14,7 +14,7 @@ from feedcheck.core.phrases import unknown
 
 
 class NoOptions(Struct, frozen=True):
-    """For a contract that leaves nothing to choose."""
+    """The options of a contract that has none."""
 
 
 class OptionHelp(NamedTuple):
@@ -25,7 +25,7 @@ class OptionHelp(NamedTuple):
 
 
 def describe_options(declared: type[Struct]) -> list[OptionHelp]:
-    """One entry for each field, which must be `Annotated[type, Meta(description=...)]`."""
+    """Return the help for each option. Its meaning comes from `Meta(description=...)`."""
     described = []
     defaults = msgspec.to_builtins(declared())
     for field in msgspec.structs.fields(declared):
@@ -38,7 +38,7 @@ def describe_options(declared: type[Struct]) -> list[OptionHelp]:
 
 
 def resolve_options(contract: str, declared: type[Struct], given: Mapping[str, Any]) -> Struct:
-    """The options in force: the declared defaults, overridden by `given`."""
+    """Return the declared defaults, overridden by the options in `given`."""
     types = typing.get_type_hints(declared, include_extras=True)
     chosen = {}
     for name, value in given.items():
@@ -57,7 +57,7 @@ def resolve_options(contract: str, declared: type[Struct], given: Mapping[str, A
 
 
 def _readings(value: Any) -> Iterator[Any]:
-    """Text from `--set` may stand for itself, for JSON, or for a list with commas."""
+    """Yield the ways to read a `--set` value: as it is, as JSON, and as a list with commas."""
     yield value
     if isinstance(value, str):
         with contextlib.suppress(ValueError):

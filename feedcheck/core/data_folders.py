@@ -1,4 +1,4 @@
-"""Folders for loaders that read files: each is written once, for all processes of a run."""
+"""Data folders for loaders that read files. Each is written once and shared by a whole run."""
 
 import atexit
 import contextlib
@@ -21,9 +21,10 @@ ROOT_VARIABLE = "FEEDCHECK_DATA"
 
 
 def data_folder(write: Callable[..., object], *args: Any) -> Path:
-    """A folder that `write(folder, *args)` has filled, once for each function and arguments.
+    """Return a folder that `write(folder, *args)` has filled.
 
-    Every pipeline, rank and interpreter of a run gets the same path. It goes when the run ends.
+    `write` runs only once for the same arguments. Every loader, rank and process of a run gets the
+    same path, and the folder is removed when the run ends.
     """
     name = getattr(getattr(write, "func", write), "__name__", type(write).__name__)
     try:
@@ -36,13 +37,14 @@ def data_folder(write: Callable[..., object], *args: Any) -> Path:
 
 # Standalone scripts copy this function, and those that it calls.
 def written_once(write: Callable[..., object], *args: Any) -> Path:
-    folder = root() / hashlib.sha256(ascii(spelt([write, args])).encode()).hexdigest()[:20]
+    folder = root() / hashlib.sha256(ascii(as_data([write, args])).encode()).hexdigest()[:20]
     done = folder.with_suffix(".done")
     with open(folder.with_suffix(".lock"), "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         try:
             if not done.exists():
-                # In place, since an index may hold absolute paths. A writer may have been killed.
+                # The folder is written in place, because an index may hold absolute paths. A killed
+                # writer may have left part of it.
                 shutil.rmtree(folder, ignore_errors=True)
                 folder.mkdir()
                 write(folder, *args)
@@ -50,38 +52,39 @@ def written_once(write: Callable[..., object], *args: Any) -> Path:
         except BaseException:
             shutil.rmtree(folder, ignore_errors=True)
             raise
-        finally:  # a worker that was forked meanwhile would keep the lock
+        finally:
+            # Closing the file is not enough, because a worker forked by `write` shares it.
             fcntl.flock(lock, fcntl.LOCK_UN)
     return folder
 
 
 def root() -> Path:
-    """That of the run, or else one that lasts as long as this process."""
+    """Return the run's folder for data folders. Outside a run, make one for this process."""
     if ROOT_VARIABLE not in os.environ:
         path, owner = tempfile.mkdtemp(prefix="feedcheck-data-"), os.getpid()
-        # A forked worker that exits must leave it alone.
+        # A forked worker must not remove the folder when it exits.
         atexit.register(lambda: shutil.rmtree(path, True) if os.getpid() == owner else None)
         os.environ[ROOT_VARIABLE] = path
     return Path(os.environ[ROOT_VARIABLE])
 
 
-def spelt(value: Any) -> Any:
-    """A value as plain data that is the same in every interpreter, whatever its hash seed."""
+def as_data(value: Any) -> Any:
+    """Return a value as plain data that is the same in every process, whatever its hash seed."""
     if type(value) in (int, float, bool, str, bytes, type(None)):
         return value
     if isinstance(value, list | tuple | dict | set | frozenset):
-        parts = [*map(spelt, value.items() if isinstance(value, dict) else value)]
+        parts = [*map(as_data, value.items() if isinstance(value, dict) else value)]
         is_set = isinstance(value, set | frozenset)
         return type(value).__name__, sorted(parts, key=ascii) if is_set else parts
     if isinstance(value, functools.partial):
-        return spelt([value.func, value.args, value.keywords])
+        return as_data([value.func, value.args, value.keywords])
     if isinstance(value, types.MethodType):
-        return spelt([value.__func__, value.__self__])
+        return as_data([value.__func__, value.__self__])
     if isinstance(value, types.FunctionType):
-        return spelt_function(value)
+        return function_as_data(value)
     if isinstance(value, types.CodeType):
         place = [os.path.abspath(value.co_filename), value.co_firstlineno]
-        return spelt([place, value.co_code, value.co_names, value.co_consts])
+        return as_data([place, value.co_code, value.co_names, value.co_consts])
     if isinstance(value, type | types.ModuleType):
         return value.__name__
     try:
@@ -94,11 +97,11 @@ def spelt(value: Any) -> Any:
 
 
 @functools.lru_cache(maxsize=64)
-def spelt_function(function: types.FunctionType) -> Any:
-    """With what it closed over when it was first seen: that may be the records."""
+def function_as_data(function: types.FunctionType) -> Any:
+    """Describe a function by its code, defaults and closure, as they were on the first call."""
     closed = [cell.cell_contents for cell in function.__closure__ or ()]
     closed = [each for each in closed if each is not function]
-    return spelt([function.__code__, function.__defaults__, function.__kwdefaults__, closed])
+    return as_data([function.__code__, function.__defaults__, function.__kwdefaults__, closed])
 
 
 _runs = threading.Lock()
@@ -107,7 +110,7 @@ _open_runs: list[contextlib.ExitStack] = []
 
 @contextlib.contextmanager
 def for_one_run() -> Iterator[None]:
-    """A new root, which goes at the end. Runs that overlap in one process share it."""
+    """Make a new root folder, and remove it at the end. Runs that overlap share one root."""
     with _runs:
         _open_runs.append(_open_runs[0] if _open_runs else _new_root())
     try:

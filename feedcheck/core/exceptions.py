@@ -1,4 +1,4 @@
-"""The ways in which a law can end, other than by holding."""
+"""The exceptions by which a law fails, is skipped or cannot be judged."""
 
 import sysconfig
 import traceback
@@ -39,16 +39,16 @@ _ENGINE_FOLDERS = (
 
 
 class Cell(Struct, frozen=True):
-    """One element of a timeline."""
+    """One entry in a row of a failure's timeline, usually a batch."""
 
     text: str
     mark: Mark = ""
-    # Words that point at it.
+    # A remark that is printed under the cell, with an arrow.
     note: str = ""
 
 
 class Row(Struct, frozen=True):
-    """One line of a timeline: what one life of a pipeline, or one rank, yielded."""
+    """One row of a failure's timeline, which shows what one loader or one rank yielded."""
 
     label: str
     cells: list[Cell]
@@ -57,7 +57,7 @@ class Row(Struct, frozen=True):
 
 
 class Evidence(Struct):
-    """A violation as data."""
+    """Everything that a report shows about a violation, as plain data."""
 
     kind: str
     summary: str
@@ -65,14 +65,14 @@ class Evidence(Struct):
     details: list[str] = []
     stack: list[str] = []
     output: str = ""
-    # For the kind `raised`: the name of the exception's class.
+    # The name of the exception's class, if the kind is `raised`.
     exception: str = ""
     # The name of the law's table in advice.toml, if the law could tell what went wrong.
     cause: str = ""
 
 
 class Outcome(Exception):
-    """Raised by a law or its helpers, so never mistaken for an exception of the subject."""
+    """The base of feedcheck's own exceptions, which are never blamed on the subject."""
 
 
 class Violation(Outcome):
@@ -104,10 +104,10 @@ class Violation(Outcome):
 
 
 class SetAside(Outcome):
-    """The law says nothing about this case; the search goes on.
+    """The law cannot judge this case, so the search goes on with the next.
 
-    With `skips_law`, the other cases can still fail the law but are too few to pass it.
-    `unavailable` is as for `Skip`.
+    With `skips_law`, the law is skipped unless another case fails it. `unavailable` has the same
+    meaning as in `Skip`.
     """
 
     def __init__(self, reason: str, *, skips_law: bool = False, unavailable: bool = False) -> None:
@@ -117,7 +117,7 @@ class SetAside(Outcome):
 
 
 class Refused(SetAside):
-    """The subject gave nothing to judge on this case. If it never does, that is an error."""
+    """The subject gave no data on this case. If that happens on every case, it is an error."""
 
 
 class FactoryRefused(Refused):
@@ -129,13 +129,14 @@ class NothingCompared(Refused):
 
 
 class Outdated(Refused):
-    """The case was saved for a subject that took other arguments."""
+    """A saved case no longer fits, because the factory's parameters have changed."""
 
 
 class Skip(Outcome):
     """The law does not apply to this subject.
 
-    With `unavailable`, it would if this machine had something more. `--strict` refuses that.
+    With `unavailable`, the cause is something that this machine lacks, such as a framework or a
+    device. `--strict` turns such a skip into an error.
     """
 
     def __init__(self, *reason: object, unavailable: bool = False) -> None:
@@ -173,7 +174,7 @@ class MissingModule(CannotJudge):
 
 
 def exception_text(error: BaseException) -> str:
-    """The exception's type and message, of bounded length, even if its `__str__` is broken."""
+    """Return an exception's type and shortened message, even if its `__str__` raises."""
     try:
         message = str(error).strip()
     except Exception:
@@ -185,7 +186,7 @@ def exception_text(error: BaseException) -> str:
 
 
 def subject_stack(frames: Iterable[tuple[str, int | None, str]]) -> list[str]:
-    """The innermost of these (file, line, function) frames that are not the engine's own."""
+    """Format the (file, line, function) frames that are not feedcheck's, dropping middle ones."""
     lines = [
         f"{file}:{line} in {function}"
         for file, line, function in frames
@@ -202,7 +203,7 @@ def stack_of(error: BaseException) -> list[str]:
 
 
 def cannot_judge(what: str, error: BaseException, topic: Topic = "") -> CannotJudge:
-    """Explain an exception from a step that no law judges, such as an import or a build."""
+    """Turn an exception from an import or a build into an error, with the subject's stack."""
     message = "\n".join([f"{what}: {exception_text(error)}", *stack_of(error)])
     if isinstance(error, ModuleNotFoundError) and error.name:
         return MissingModule(message, error.name)

@@ -1,4 +1,4 @@
-"""Children that are forked from a parent which has imported the subject, where that is safe."""
+"""Forks children from a process that has imported the subject, which saves the import time."""
 
 import contextlib
 import os
@@ -15,12 +15,12 @@ import psutil
 
 from feedcheck.core import child_main
 
-# pyarrow's allocator, which makes itself ready for a fork.
+# This thread belongs to pyarrow's allocator, which handles forks correctly.
 _HARMLESS_THREADS = {"jemalloc_bg_thd"}
 
 
 def shared_files() -> set[tuple[int, int]]:
-    """The files, pipes and sockets that are open. Forks would share their positions."""
+    """Return the open files, pipes and sockets. A fork would share their read positions."""
     found = set()
     for entry in Path("/proc/self/fd").glob("*"):
         with contextlib.suppress(OSError):
@@ -31,15 +31,16 @@ def shared_files() -> set[tuple[int, int]]:
 
 
 def is_safe(open_before: set[tuple[int, int]]) -> bool:
-    """Whether a fork of this process is as good as a new one that has imported the same.
+    """Return whether a fork of this process would behave like a newly started one.
 
-    It is not on macOS, whose system libraries forbid it. Nor is it once an import has opened a
-    file, started a process, or started a thread, as OpenMP, CUDA, TensorFlow and JAX do when they
-    first compute: a fork has none of those threads, and waits for them for ever.
+    Forking is unsafe on macOS, and after an import has opened a file or started a process or a
+    thread. OpenMP, CUDA, TensorFlow and JAX start threads when they first compute. A fork has none
+    of those threads, and would wait for them for ever.
     """
     if sys.platform != "linux" or shared_files() - open_before or psutil.Process().children():
         return False
-    if pid := _fork():  # OpenBLAS ends its threads at a fork, and starts them again when needed
+    # A trial fork makes OpenBLAS stop its threads, which it restarts when it needs them.
+    if pid := _fork():
         os.waitpid(pid, 0)
     else:
         os._exit(0)
@@ -50,7 +51,11 @@ def is_safe(open_before: set[tuple[int, int]]) -> bool:
 
 
 def fork_child(variables: Mapping[str, str]) -> int:
-    """In the parent. The new child's connection and output follow on the parent's own."""
+    """Fork a child, and return its pid. This runs in the parent.
+
+    The supervisor sends the descriptors of the child's connection and output file right after it
+    asks for this call.
+    """
     with socket.socket(fileno=os.dup(child_main.supervisor_fd())) as channel:
         connection, output = socket.recv_fds(channel, 1, 2)[1]
     generator = random.getstate()
@@ -60,7 +65,8 @@ def fork_child(variables: Mapping[str, str]) -> int:
         return pid
     try:
         os.setsid()
-        random.setstate(generator)  # which Python reseeds, though the import may have seeded it
+        # Python reseeds `random` in a fork, but the subject's import may have seeded it.
+        random.setstate(generator)
         os.environ.update(variables)
         tempfile.tempdir = None
         os.dup2(output, 1)
@@ -72,10 +78,11 @@ def fork_child(variables: Mapping[str, str]) -> int:
 
 
 def exit_status(pid: int) -> int:
-    """In the parent, of a fork that has ended."""
+    """Return the exit status of a fork that has ended. This runs in the parent."""
     return os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
 
 
 def _fork() -> int:
-    with warnings.catch_warnings(action="ignore"):  # JAX warns of any fork, once it is imported
+    # Once JAX is imported, it warns about every fork.
+    with warnings.catch_warnings(action="ignore"):
         return os.fork()

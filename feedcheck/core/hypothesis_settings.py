@@ -1,4 +1,4 @@
-"""How Hypothesis is set up, whatever profile the user's own tests have loaded."""
+"""feedcheck's Hypothesis settings, which ignore any profile that the user's tests have loaded."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ import hypothesis
 
 
 def hypothesis_settings(examples: int, **more: Any) -> hypothesis.settings:
-    """No deadline or health check, since subjects may be slow; no database, since we save cases."""
+    """Return settings that tolerate slow subjects, and leave saving cases to feedcheck."""
     return hypothesis.settings(
         hypothesis.settings.get_profile("default"),
         max_examples=examples,

@@ -1,4 +1,4 @@
-"""Violations that the caller has declared, and the one matcher that recognises them."""
+"""Known failures that the user has declared, and how they are matched against violations."""
 
 import re
 from collections.abc import Iterable
@@ -10,32 +10,32 @@ ANY_KIND = "any"
 
 
 class Known(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """A declared violation of one law."""
+    """A failure of one law that the user has declared and accepts."""
 
     law: str
     kind: str
     reason: str
-    # A regular expression that the case's printed lines must hold.
+    # A regular expression that must be found in the case's description lines.
     when: str | None = None
     # The name of the exception's class.
     exception: str | None = None
-    # A pattern for the case's data: see `fits`.
+    # A pattern that the case's fields must match. See `fits`.
     where: dict[str, Any] | None = None
 
 
 class CaseSummary(Struct):
-    """A case as plain data, which outlives a process that dies on it."""
+    """A case as plain data, which the supervisor can still read if the case crashes the child."""
 
     case: Any
     description: list[str]
-    # What its contract can tell about it, beyond the case's own fields.
+    # Extra fields that the contract derives from the case, for `where` to match.
     facts: dict[str, Any] = {}
 
 
 def matching(
     declared: Iterable[Known], law: str, kind: str, exception: str, case: CaseSummary
 ) -> Known | None:
-    """The first declaration that covers this violation."""
+    """Return the first known failure that covers this violation."""
     for known in declared:
         same_fault = known.kind in (kind, ANY_KIND) and known.exception in (None, exception)
         if known.law == law and same_fault and _covers(known, case, known.where):
@@ -44,7 +44,7 @@ def matching(
 
 
 def may_show(declared: Iterable[Known], law: str, case: CaseSummary) -> bool:
-    """Whether `law` is declared to fail with this case's parameters, on some case or other."""
+    """Return whether `law` has a known failure with this case's parameters."""
     return any(
         _covers(known, case, {k: v for k, v in (known.where or {}).items() if k == "params"})
         for known in declared
@@ -60,10 +60,11 @@ def _covers(known: Known, case: CaseSummary, where: dict[str, Any] | None) -> bo
 
 
 def fits(pattern: Any, value: Any) -> bool:
-    """A list is a choice, a table is conditions that must all hold, anything else is itself.
+    """Return whether a value matches a `where` pattern.
 
-    A table's keys are fields of the value, or `min`, `max`, `not`, and `has` for the items that
-    a list must have in this order.
+    A list matches if any of its items does, and a table if all of its entries do. Anything else
+    must equal the value. A table's keys are the value's fields, or `min`, `max`, `not` and `has`.
+    `has` lists items that a list must contain in that order.
     """
     if isinstance(pattern, list):
         return any(fits(choice, value) for choice in pattern)

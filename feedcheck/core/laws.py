@@ -21,13 +21,14 @@ C = TypeVar("C")
 
 
 class Host(Struct, frozen=True):
-    """A kind of process: what is fixed once a framework has been imported."""
+    """A kind of child process that a law needs, such as one with four JAX devices."""
 
     name: str = ""
     environment: Mapping[str, str] = {}
-    # For runtimes that listen on every interface, whatever they are told.
+    # Whether to start the process in its own network namespace, for a runtime that listens on every
+    # interface.
     private_network: bool = False
-    # Whether laws share so much there, such as ranks, that one process should run a subject's all.
+    # Whether one process runs all of a subject's laws, so that they can share ranks or runs.
     one_process: bool = False
 
 
@@ -35,28 +36,31 @@ class Host(Struct, frozen=True):
 class Cases(Generic[S, C]):
     """Where the cases of a law come from. Each field is a function of the subject."""
 
+    # The Hypothesis strategy for generated cases.
     strategy: "Callable[[S], SearchStrategy[C]]"
+    # Edge cases, which run before the generated ones.
     boundary: Callable[[S], Iterable[C]] = lambda _: ()
-    # Turns one case into its variants that only a run can tell, such as every cut of a stream.
+    # Expands a boundary or generated case into variants, such as one for each checkpoint step.
+    # It may run the subject to find them.
     sweep: Callable[[S, Any], Iterable[C]] = lambda _, case: (case,)
-    # Hypothesis shrinks only what it drew itself; this shrinks a large boundary case.
+    # Yields smaller versions of a failing case. Hypothesis shrinks only the cases that it drew.
     smaller: Callable[[S, C], Iterable[C]] = lambda _, __: ()
-    # The cases of the laws in `needs` that this case relies on.
+    # Translates a case of this law into cases of its prerequisites.
     premises: Callable[[S, C], Iterable[Any]] = lambda _, case: (case,)
-    # For boundary cases that are few and quick: all of them are required.
+    # Whether all boundary cases are required, and not only the first 20.
     whole_boundary: bool = False
-    # The cases that a pass needs, whatever the time. They are not swept. Without this, they are
-    # the first 20 boundary cases, or with none of those the first 20 generated ones.
+    # The cases that must run for a pass, however long they take. `sweep` is not applied to them.
+    # The default is the first 20 boundary cases or, if there are none, 20 generated cases.
     required: Callable[[S], Iterable[C]] | None = None
-    # Other laws, each with a case of its own, whose known failure would explain one on this case.
+    # Yields (law id, case) pairs. A known failure on one of them explains a failure on this case.
     overlaps: Callable[[S, C], Iterable[tuple[str, Any]]] = lambda _, __: ()
-    # Many cases on ever other records, for the thorough profile. They come last, and are not swept.
+    # Many cases with different records. They run last, and only at the thorough profile.
     fresh: Callable[[S], Iterable[C]] = lambda _: ()
 
 
 @dataclass(frozen=True)
 class Law:
-    """One property of a contract."""
+    """One rule of a contract. Make one with the `law` decorator."""
 
     id: str
     statement: str
@@ -82,14 +86,15 @@ def law(
     needed_to_restart: bool = True,
     main: bool = False,
 ) -> Callable[[Callable[[Any, Any], None]], Law]:
-    """Make a law of a function of a subject and a case. Its docstring is the statement.
+    """Turn a function of a subject and a case into a law. Its docstring is the law's statement.
 
-    `needs` are its premises: when one fails, this law is blocked. `after` are laws that only
-    have to be decided first. `hosts` gives the processes to run in, from the options.
-    `off` makes a law opt-in: while the options leave it off, it says how to turn it on.
-    A law that is not `needed_to_restart` is left out by `--tier restart`.
-    A `main` law answers the contract's main question, so a skip of it is an error unless the
-    user turned it off. See `TurnedOff`.
+    `needs` lists its prerequisites: if one of them fails, this law is skipped. `after` lists the
+    earlier laws that it asks about with `Subject.holds`. `hosts` takes the options, and returns the
+    kinds of process to run in. `off` takes the options too. If the law is off, it returns how to
+    turn it on, and otherwise an empty string.
+
+    `--tier restart` leaves out a law that is not `needed_to_restart`. A `main` law answers the
+    contract's main question, so skipping it is an error unless it raises `TurnedOff`.
     """
 
     def define(check: Callable[[Any, Any], None]) -> Law:
@@ -115,7 +120,7 @@ def law(
 
 @dataclass(frozen=True)
 class Contract:
-    """A family of behaviour: its laws, in order, and how a subject is bound to them."""
+    """A named list of laws, with the classes for their subject and their options."""
 
     name: str
     summary: str
@@ -125,7 +130,8 @@ class Contract:
     # Kinds of violation beyond the common ones.
     kinds: Sequence[str] = field(default=())
     default_subject: str | None = None
-    # For a contract that judges commands: the subject that stands for option `command`.
+    # If the contract can test a command, this is the address of the function that stands in for it.
+    # The command itself is passed as the option `command`.
     command_subject: str | None = None
 
     def law(self, id: str) -> Law:
@@ -135,7 +141,7 @@ class Contract:
         raise CannotJudge(unknown(f"{self.name} law", id, [each.id for each in self.laws]))
 
     def premises(self, of: Law) -> list[Law]:
-        """The laws that `of` needs, directly or not, in the contract's order."""
+        """Return a law's prerequisites, direct and indirect, in the contract's order."""
         needed = {each.id for id in of.needs for each in self.premises(self.law(id))}
         return [each for each in self.laws if each.id in needed or each.id in of.needs]
 

@@ -15,7 +15,7 @@ def shortened(text: str, limit: int) -> str:
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> str:
-    """Say that there is no such name, and offer the nearest or, failing that, all of them."""
+    """Say that a name does not exist, and suggest the nearest name, or else list the names."""
     names = list(known)
     by_ending = [each for each in names if each.endswith("." + name)]
     near = (difflib.get_close_matches(each, names, n=1) for each in (name, name.lower()))
@@ -23,6 +23,6 @@ def unknown(what: str, name: str, known: Iterable[str]) -> str:
     if nearest:
         return f"there is no {what} {name!r}. Did you mean {nearest[0]!r}?"
     if not names:
-        return f"there is no {what} {name!r}, nor any other."
+        return f"there is no {what} {name!r}, and there are no others to choose from."
     more = ", ..." if len(names) > _NAMES_LISTED else ""
     return f"there is no {what} {name!r}. Choose from: {', '.join(names[:_NAMES_LISTED])}{more}"

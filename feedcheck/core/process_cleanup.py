@@ -1,4 +1,4 @@
-"""Ending a child together with every process that descends from it."""
+"""Ends a child process together with every process that it has started."""
 
 import contextlib
 import ctypes
@@ -13,7 +13,8 @@ from pathlib import Path
 
 import psutil
 
-# Holds a child's folder. Descendants inherit it, also those that are orphaned or leave the group.
+# This variable holds a child's folder. Every descendant inherits it, so it identifies even those
+# that are orphaned or have left the process group.
 MARKER = "FEEDCHECK_CHILD"
 _GRACE_SECONDS = 1.0
 # A process may start another just before it is killed.
@@ -22,30 +23,30 @@ _SET_CHILD_SUBREAPER = 36
 
 
 def marked(folder: Path) -> dict[str, str]:
-    """Variables by which `kill_processes` knows a process, and so does this one's supervisor."""
+    """Return the environment variable that lets `kill_processes` find a process later."""
     return {MARKER: os.environ.get(MARKER, "") + str(folder)}
 
 
 def end_processes(group: int, marker: str) -> None:
-    """Terminate first, so that they can tidy up."""
+    """Send SIGTERM to a child and its descendants so that they can clean up, and then SIGKILL."""
     _signal_and_wait(_members([group], marker), signal.SIGTERM)
     _kill([group], marker)
 
 
 def kill_processes(leaders: Sequence[int], folder: Path, older: Collection[int] = ()) -> None:
-    """SIGKILL with no warning, for those that were `marked` with a folder and all below them.
+    """Send SIGKILL to `leaders`, to processes `marked` with `folder`, and to their descendants.
 
-    `older` are the ids of processes that were there before, which need not be looked at.
+    `older` holds the ids of processes that existed earlier, which are not examined.
     """
     _kill(leaders, marked(folder)[MARKER], older)
 
 
 @contextlib.contextmanager
 def adopting_orphans() -> Iterator[None]:
-    """Kill, after the block, each process that a child of the block has left behind.
+    """Kill every process that was started in this block and is still running when it ends.
 
-    One with a session and an environment of its own has no mark of ours. On Linux it becomes our
-    child when its parent ends.
+    This catches a daemon with its own session and environment, which has no marker. On Linux, such
+    a process becomes our child when its parent ends.
     """
     if sys.platform != "linux":
         yield
@@ -76,9 +77,10 @@ def _new_children(parent: psutil.Process, older: set[int]) -> list[psutil.Proces
 
 
 def start_janitor(group: int, folders: Sequence[Path]) -> "subprocess.Popen[bytes]":
-    """A shell that cleans up after a child if this process is killed, and its pipe so closes.
+    """Start a shell that cleans up after a child if this process is killed.
 
-    A thread of the child could not, while the subject holds the GIL. Kill it to call it off.
+    The shell acts when its pipe closes, so kill the shell to cancel it. A thread in the child could
+    not do this job while the subject holds the GIL.
     """
     cleanup = [sys.executable, "-P", "-m", __name__, str(group), *map(str, folders)]
     return subprocess.Popen(
@@ -114,7 +116,10 @@ def _signal_and_wait(members: Sequence[psutil.Process], ending: signal.Signals) 
 def _members(
     leaders: Collection[int], marker: str, older: Collection[int] = ()
 ) -> list[psutil.Process]:
-    """A fork shows its parent's marker, so it is known by its group or by its ancestors."""
+    """Find the processes that belong to a child, by process group, marker or ancestor.
+
+    The marker alone is not enough, because the system shows a fork with its parent's environment.
+    """
     members, parents = {}, {}
     for pid in {*psutil.pids()}.difference(older, [os.getpid()]) | {*leaders} - {os.getpid()}:
         with contextlib.suppress(psutil.Error, OSError):

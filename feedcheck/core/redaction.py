@@ -1,4 +1,4 @@
-"""Keeping secrets out of what is shown or stored, and putting them back for a replay."""
+"""Hides a command's secrets in reports and saved cases, and puts them back for a replay."""
 
 import functools
 import json
@@ -12,7 +12,7 @@ from urllib.parse import quote, unquote
 from msgspec import Struct
 from msgspec.structs import replace
 
-from feedcheck.core.secret_words import MARKER, Found, in_text, in_words
+from feedcheck.core.secret_words import MARKER, SecretSpan, in_text, in_words
 
 T = TypeVar("T")
 
@@ -30,12 +30,12 @@ class Secrets:
     """The secrets in a subject's options: in its command, and in any other words or text."""
 
     def __init__(self, options: Mapping[str, Any]) -> None:
-        # For each value, the name in its marker. The command's come first, so that a replay
-        # which is given only the command numbers them alike.
+        # This maps each secret to the name in its marker. The command is read first, so that a
+        # replay that is given only the command numbers the names in the same way.
         self._names: dict[str, str] = {}
         in_order = sorted(options, key=lambda name: (name != "command", name))
         self.options = dict(options) | {name: self._marked(options[name]) for name in in_order}
-        # One secret may also stand in a word that does not name it.
+        # A secret may also appear in another word, where no flag names it.
         self.options = _changed(self.options, self._without_copies)
 
     @property
@@ -43,7 +43,7 @@ class Secrets:
         return {name: value for value, name in self._names.items()}
 
     def hide(self, shown: T) -> T:
-        """A text or a result without these secrets, or those in the environment's variables."""
+        """Return a text or a result with these secrets, and those in the environment, hidden."""
         return _changed(shown, self._without_any) if self._spellings else shown
 
     def _marked(self, value: Any) -> Any:
@@ -55,7 +55,7 @@ class Secrets:
             return {key: self._marked(each) for key, each in value.items()}
         return value
 
-    def _marked_words(self, words: Sequence[str], secrets: Iterable[Found]) -> list[str]:
+    def _marked_words(self, words: Sequence[str], secrets: Iterable[SecretSpan]) -> list[str]:
         named = [(each, self._name(each, words[each.word])) for each in secrets]
         marked = list(words)
         for each, name in reversed(named):
@@ -63,7 +63,7 @@ class Secrets:
             marked[each.word] = word[: each.start] + _marker(name) + word[each.end :]
         return marked
 
-    def _name(self, found: Found, word: str) -> str:
+    def _name(self, found: SecretSpan, word: str) -> str:
         name, number = found.name, 1
         while name in self._names.values():
             number += 1
@@ -96,7 +96,7 @@ class Secrets:
 
 
 def hidden_in(options: Mapping[str, Any]) -> list[str]:
-    """The names of the secrets that were taken out of these options."""
+    """Return the names of the secrets that were taken out of these options."""
     return list(dict.fromkeys(MARKER.findall(json.dumps(options, ensure_ascii=False))))
 
 
@@ -114,7 +114,7 @@ def _outside_markers(pattern: str, marker: str, text: str) -> str:
 
 
 def _in_environment() -> Iterator[tuple[str, str]]:
-    """A job inherits these, and may print them."""
+    """Yield the secrets in environment variables, which a job inherits and may print."""
     words = [f"{name}={value}" for name, value in os.environ.items()]
     for found in in_words(words):
         value = words[found.word][found.start : found.end]
@@ -134,7 +134,7 @@ def _spellings_of(value: str) -> list[str]:
 
 
 def _parts_at_cuts(value: str, text: str) -> str:
-    """A pattern for what is left of a value where output was shortened, or a line was wrapped."""
+    """Return a pattern for the start or end of a secret that was shortened or line-wrapped."""
     sizes = range(len(value) - 1, _SHORTEST_PART - 1, -1)
     patterns = []
     if value[:_SHORTEST_PART] in text:
@@ -147,14 +147,14 @@ def _parts_at_cuts(value: str, text: str) -> str:
 
 
 def _changed(data: T, change: Callable[[str], str]) -> T:
-    """A copy in which each text is changed."""
+    """Return a copy of `data` with `change` applied to each string in it."""
     copy: Any = data
     if isinstance(data, str):
         copy = change(data)
     elif isinstance(data, list | tuple):
         copy = type(data)(_changed(each, change) for each in data)
     elif isinstance(data, dict):
-        # A result counts the cases that were set aside under their reasons.
+        # A key with a space is a message, such as a key of `Result.set_aside`, and not a name.
         copy = {
             change(key) if " " in str(key) else key: _changed(each, change)
             for key, each in data.items()

@@ -1,4 +1,4 @@
-"""In a child: making sure that what `--with` put in front is what was really imported."""
+"""Checks that a child process really imported the package versions that `--with` asked for."""
 
 import functools
 import os
@@ -12,12 +12,12 @@ OVERLAYS_VARIABLE = "FEEDCHECK_OVERLAYS"
 
 
 def overlay_folders() -> list[str]:
-    """Those that `--with` has put in front of the installed packages."""
+    """Return the folders that `--with` has put ahead of the installed packages."""
     return [*filter(None, os.environ.get(OVERLAYS_VARIABLE, "").split(os.pathsep))]
 
 
 def overlaid_versions() -> dict[str, str]:
-    """The overlaid distributions that are in use. One that lost to another copy is an error."""
+    """Return the versions of the `--with` packages in use. Raise if another copy was imported."""
     versions = {}
     for folder, package, version, modules in _overlays():
         for name in modules & sys.modules.keys():

@@ -1,16 +1,16 @@
-"""Finding the secrets among a command's words, by the names that they are given."""
+"""Finds the secrets in a command, by the names of its flags and variables."""
 
 import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-# What stands in place of a secret, with the name that it had.
+# The marker that replaces a secret. It contains the secret's name.
 MARKER = re.compile(r"<hidden:([\w.-]+)>")
 
 _NAME = r"[A-Za-z_][\w.-]{0,99}"
 _VALUE = r"""(?:'(?P<single>[^']+)'|"(?P<double>(?:\\.|[^"\\])+)"|(?P<bare>[^\s&;'"]+))"""
 _SCHEME = r"(?i:(?:bearer|basic|token)\s+)?"
-# Each looks ahead for its value, so that `--env=HF_TOKEN=abc` is tried under both names.
+# Each pattern only looks ahead at the value, so `--env=HF_TOKEN=abc` is tried under both names.
 _IN_TEXT = [
     re.compile(rf"(?<![\w-])--?(?P<name>{_NAME})(?=\s+(?!--){_VALUE})"),
     re.compile(rf"(?<![\w.])(?P<name>{_NAME})(?==(?!=){_VALUE})"),
@@ -24,7 +24,7 @@ _IN_URL = {
 _FLAG = re.compile(rf"--?({_NAME})")
 _ASSIGNMENT = re.compile(rf"[-+]*({_NAME})=(.+)", re.DOTALL)
 _ANOTHER_FLAG = re.compile(r"--[\w.-]*(=.*)?|-[A-Za-z]", re.DOTALL)
-# A switch, a variable for the shell to expand, or a placeholder such as {folder}.
+# These values are not secrets: a switch, a shell variable, or a placeholder such as {folder}.
 _NO_SECRET = re.compile(r"(?i:true|false|none|null)|\$\{?[A-Z_]+\}?|\{[a-z_]+\}(/.*)?")
 _QUANTITY = re.compile(r"-?\d{1,7}(\.\d+)?(e-?\d+|[kmbt])?", re.IGNORECASE)
 
@@ -33,20 +33,20 @@ _PASSWORD = re.compile(
 )
 _TOKEN = re.compile(r".*token|(?!monkey|turkey|hotkey).*key|pat")
 _ABOUT_ACCESS = re.compile(r"(api|access|hf|hub|private)((token|key)s?)?")
-# These words make a name one of something about a secret: `--token-file`, `--key-dim`.
+# A name that ends in one of these words does not hold the secret itself, as in `--token-file`.
 _ABOUT_A_SECRET = re.compile(
     r"file|path|dir|url|name|env|type|mode|dim|size|len|length|count|budget|limit|heads|sock"
     r"|error"
 )
-# These words make a token one of a vocabulary, and a key one of a record.
+# With these words, "token" and "key" refer to the data, as in `--eos-token` and `--text-key`.
 _ABOUT_DATA = re.compile(
     r"(eos|bos|eod|pad|unk|mask|sep|cls|stop|start|end|special|per|max|min|num|text|input|output"
     r"|label|target|prompt|image|column|sort|group|json|metric)(token|key)?"
 )
 
 
-class Found(NamedTuple):
-    """A secret's name, and where in which word its value is."""
+class SecretSpan(NamedTuple):
+    """A secret's name, the index of the word that holds it, and its place in that word."""
 
     name: str
     word: int
@@ -55,7 +55,7 @@ class Found(NamedTuple):
 
 
 def is_secret(name: str, value: str) -> bool:
-    """Whether a flag or a variable of this name, in any spelling, holds a secret."""
+    """Return whether a flag or a variable with this name and value holds a secret."""
     if not value.strip() or MARKER.search(value) or _NO_SECRET.fullmatch(value):
         return False
     parts = _parts_of(name)
@@ -75,24 +75,24 @@ def _parts_of(name: str) -> list[str]:
     return [part.lower() for part in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
-def in_words(words: Sequence[str]) -> Iterator[Found]:
-    """The secrets of a command, in order. A word may itself be a line for a shell."""
+def in_words(words: Sequence[str]) -> Iterator[SecretSpan]:
+    """Yield the secrets in a command's words, in order. A word may be a whole shell line."""
     for index, word in enumerate(words):
         before = words[index - 1] if index else ""
         flag, assignment = _FLAG.fullmatch(before), _ASSIGNMENT.fullmatch(word)
         is_script = re.fullmatch(r"-[a-z]*c", before)
         if flag and not _ANOTHER_FLAG.fullmatch(word) and is_secret(flag[1], word):
-            yield Found(flag[1], index, 0, len(word))
+            yield SecretSpan(flag[1], index, 0, len(word))
         elif assignment and not is_script and is_secret(*assignment.groups()):
-            yield Found(assignment[1], index, *assignment.span(2))
+            yield SecretSpan(assignment[1], index, *assignment.span(2))
         else:
             yield from (found._replace(word=index) for found in in_text(word))
 
 
-def in_text(text: str) -> Iterator[Found]:
-    """The secrets of a line for a shell, a URL, a header or a JSON object, in order."""
+def in_text(text: str) -> Iterator[SecretSpan]:
+    """Yield the secrets in a shell line, a URL, an HTTP header or a JSON object, in order."""
     found = [
-        Found(name, 0, *match.span(1))
+        SecretSpan(name, 0, *match.span(1))
         for name, pattern in _IN_URL.items()
         for match in pattern.finditer(text)
         if is_secret(name, match[1])
@@ -100,7 +100,7 @@ def in_text(text: str) -> Iterator[Found]:
     for match in (match for pattern in _IN_TEXT for match in pattern.finditer(text)):
         group = next(each for each in ("single", "double", "bare") if match[each])
         if is_secret(match["name"], match[group]):
-            found.append(Found(match["name"], 0, *match.span(group)))
+            found.append(SecretSpan(match["name"], 0, *match.span(group)))
     end = 0
     for each in sorted(found, key=lambda each: (each.start, -each.end)):
         if each.start >= end:

@@ -1,4 +1,4 @@
-"""The code under test, as a law sees it."""
+"""`Subject`, which wraps the code under test for a law."""
 
 import contextlib
 import inspect
@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 
 def signature_of(target: Any) -> inspect.Signature:
-    """From 3.14 on, Python evaluates annotations here, though some are only for type checkers."""
+    """Return a signature without evaluating annotations, which Python 3.14 does by default."""
     if sys.version_info >= (3, 14):
         from annotationlib import Format
 
@@ -30,17 +30,19 @@ def signature_of(target: Any) -> inspect.Signature:
 
 
 class Coverage(Struct):
-    """What the cases of a law have shown, and what they have not."""
+    """How far a law was tested, and what it did not check."""
 
-    # The number of cases that a pass needs, and of all judged cases that could show a fault.
+    # The number of required cases that were judged.
     required: int = 0
+    # The number of cases that passed and had enough data to show a fault.
     telling: int = 0
-    # The sabotage that the required cases were seen to catch.
+    # How the subject was broken on purpose, if the law caught that.
     control: str = ""
-    # In elements. Epochs count from 0.
+    # The most batches that one loader yielded.
     longest_stream: int = 0
+    # The epochs that were tested, counted from 0.
     epochs: list[int] = []
-    # For each parameter that lists its values, those that were judged.
+    # For each parameter that lists its values, the values that were judged.
     values: dict[str, list[str]] = {}
     not_reached: list[str] = []
     # For each dimension of the search, such as records or restarts, the largest size tried.
@@ -49,13 +51,13 @@ class Coverage(Struct):
 
 @dataclass(frozen=True)
 class Trial:
-    """The circumstances in which one law is tried on one subject."""
+    """The settings under which one law is tested on one subject."""
 
     law: str = ""
     seed: int = 0
-    # How another process can load the subject; None for a closure or a lambda.
+    # The address from which another process can import the subject. A closure has none.
     address: str | None = None
-    # The name of the host that this process was started as; None in the caller's own process.
+    # The name of this process's host. It is None in the caller's own process.
     host: str | None = None
     timeout: float = 60.0
     seconds: float = 30.0
@@ -63,20 +65,21 @@ class Trial:
     jobs: int = 1
     # When the budget ends, on the clock of `time.monotonic`.
     deadline: float = float("inf")
-    # Laws that have failed on this subject, or are declared to.
+    # The laws that have failed on this subject, are known to fail, or are left out.
     broken: Sequence[Known] = ()
-    # Whether pipelines leave so many files open that one process can build only a few.
+    # Whether loaders leave so many files open that one process can build only a few.
     leaks_files: bool = False
     # The law's function.
     check: Callable[[Any, Any], None] | None = None
-    # For what this subject's laws need not find out again, while one process runs them.
+    # A cache that all of this subject's laws share while they run in the same process.
     shared: dict[Any, Any] = field(default_factory=dict)
 
 
 class Subject(Generic[Options]):
-    """The user's function, with the options in force. A contract extends it with its driver."""
+    """The user's function and options. A contract subclasses this to add ways of calling it."""
 
-    # The contract's control: how `sabotage` breaks the subject. No law passes without noticing.
+    # Describes how `sabotage` breaks the subject. If this is set, a law can pass only if it fails
+    # on the sabotaged subject.
     control = ""
 
     def __init__(self, target: Any, options: Options, trial: Trial) -> None:
@@ -88,23 +91,23 @@ class Subject(Generic[Options]):
         self.sabotaged = False
         # The laws that `holds` was asked about.
         self.relied_on: list[str] = []
-        self._fault_in_doubt: tuple[Callable[[], Any], Evidence] | None = None
+        self._setup_failure: tuple[Callable[[], Any], Evidence] | None = None
         self.prepare()
 
     def prepare(self) -> None:
-        """Check the subject's shape and set up what every case needs."""
+        """Override this to check the subject's signature, and to set up what every case needs."""
 
     def judge(self, check: Callable[[Any, Any], None], case: Any) -> None:
         """Run a law on one case. A contract overrides this to clean up or to diagnose."""
         check(self, case)
 
     def can_tell(self, case: Any) -> bool:
-        """Whether the case that has just held could have shown a fault."""
+        """Return whether the case that has just passed had enough data to show a fault."""
         return True
 
     @contextlib.contextmanager
     def sabotage(self) -> Iterator[None]:
-        """Break the subject in the block, as `control` says. A driver reads `sabotaged`."""
+        """Set `sabotaged` in this block. The subclass then breaks the subject as `control` says."""
         self.sabotaged = True
         try:
             yield
@@ -112,7 +115,7 @@ class Subject(Generic[Options]):
             self.sabotaged = False
 
     def probe(self, read: Callable[[], T]) -> T | None:
-        """A read that only sizes cases. None if the subject fails in it, for the law to show."""
+        """Call `read` to size or choose cases. Return None if the subject fails in it."""
         try:
             return read()
         except Violation as violation:
@@ -120,40 +123,41 @@ class Subject(Generic[Options]):
             return None
 
     def doubt(self, violation: Violation, read: Callable[[], Any]) -> None:
-        """A fault met outside a case. While it is still there, `read` raises it again."""
-        self._fault_in_doubt = self._fault_in_doubt or (read, violation.evidence)
+        """Remember a failure that happened during set-up. Calling `read` must try it again."""
+        self._setup_failure = self._setup_failure or (read, violation.evidence)
 
     def settle_doubt(self) -> None:
-        """Before a pass: a fault that was met, and that has gone since, must not be lost."""
-        if not self._fault_in_doubt:
+        """Raise an error if the subject failed during set-up and works now: it may be flaky."""
+        if not self._setup_failure:
             return
-        read, first = self._fault_in_doubt
-        with contextlib.suppress(Violation):  # it is still there, for another law to show
+        read, first = self._setup_failure
+        # If the failure is still there, the subject is not flaky, and another law will report it.
+        with contextlib.suppress(Violation):
             with contextlib.suppress(SetAside):
                 read()
-            advice = "Does it race, or rely on a cache that its first use fills?"
-            heading = f"the subject failed once, and not when it was read again: {first.summary}"
+            advice = "It may have a race, or rely on a cache that its first use fills."
+            heading = f"your code failed once, but worked when it was tried again: {first.summary}"
             raise CannotJudge(
                 "\n".join([heading, *first.details, *first.stack, advice]), topic="flaky"
             )
 
     def updated(self, case: Any) -> Sequence[Any]:
-        """A saved case as today's cases, for a subject whose parameters may have changed."""
+        """Adapt a saved case to the subject's current parameters. This may give several cases."""
         return [case]
 
     def facts(self, case: Any) -> dict[str, Any]:
-        """What a known failure can match on, beyond the case's own fields."""
+        """Return extra fields, beyond the case's own, that a known failure's `where` can match."""
         return {}
 
     def describe(self, case: Any) -> list[str]:
-        """The lines that show a case to a reader."""
+        """Return the lines that show a case in a report. Known failures match them with `when`."""
         data = msgspec.to_builtins(case)
         if not isinstance(data, dict):
             return [shortened(repr(data), 300)]
         return ["  ".join(f"{key}={shortened(repr(value), 200)}" for key, value in data.items())]
 
     def script(self, law: str, case: Any) -> str:
-        """A program that shows a violation of `law` on `case` without feedcheck."""
+        """Return a program that shows the failure of `law` on `case` without feedcheck."""
         raise CannotJudge(f"{law} has no standalone script. Share the saved case instead.")
 
     def announce(self, case: Any) -> None:
@@ -170,40 +174,41 @@ class Subject(Generic[Options]):
         )
 
     def note(self, topic: str, text: str) -> None:
-        """Say something about how the law was judged. A later note replaces one on its topic."""
+        """Add a note to the law's result. It replaces any earlier note on the same topic."""
         self.notes[topic] = text
 
     def not_reached(self, what: str) -> None:
-        """Say what a pass does not cover."""
+        """Record something that the law could not check. It is shown as a limit of the pass."""
         if what not in self.coverage.not_reached:
             self.coverage.not_reached.append(what)
 
     def remarks(self) -> list[str]:
-        """What the report says beside a law that did not fail."""
+        """Return the notes to show beside a law that did not fail."""
         return list(self.notes.values())
 
     def holds(self, law: str, case: Any) -> bool:
-        """Whether another law can be relied on for this case."""
+        """Return False if another law has failed, is left out, or is known to fail here."""
         if law not in self.relied_on:
             self.relied_on.append(law)
         failures = [known for known in self.trial.broken if known.law == law]
         return not (failures and may_show(failures, law, self.summary(case)))
 
     def seconds_left(self) -> float:
-        """For choosing further cases. There is no end to it while the required ones run."""
+        """Return the time left for extra cases. It is unlimited while required cases run."""
         return activity.stop_at - time.monotonic()
 
     def over_budget(self) -> bool:
         return time.monotonic() > self.trial.deadline
 
     def require_arguments(self, *names: str) -> None:
-        """Refuse a subject that cannot be called with these positional arguments."""
+        """Raise an error unless the subject can be called with these positional arguments."""
         wanted = f"it must be callable as fn({', '.join(names)})"
         if not callable(self.target):
             raise CannotJudge(f"the subject is a {type(self.target).__name__}: {wanted}.")
         try:
             signature = signature_of(self.target)
-        except ValueError:  # a builtin that does not tell
+        # Some builtins have no signature to check.
+        except ValueError:
             return
         try:
             signature.bind(*names)

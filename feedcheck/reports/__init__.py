@@ -1,1 +1,1 @@
-"""The forms in which a report is presented. Each is a function from the report to text."""
+"""Renders a report for the terminal, or as JSON, JUnit XML, Markdown or HTML."""

@@ -1,4 +1,4 @@
-"""An audited run: its table of restarts, and where each part of its picture goes."""
+"""The table of restarts and the chart for a training run that was audited."""
 
 import math
 from collections import Counter
@@ -8,28 +8,30 @@ from feedcheck.core.phrases import counted
 from feedcheck.training_log.outline import RunOutline
 
 HEADINGS = ("restart", "at step", "ranks", "steps thrown away", "verdict", "evidence")
-# The picture's own units. The steps run from _LEFT to _RIGHT.
-_WIDTH, _LEFT, _RIGHT, _TOP = 1000, 64, 975, 28
-_LIVES_HEIGHT, _TALLEST_ROW, _SOURCES_HEIGHT = 480, 26, 110
+# These are in the chart's own units. The steps run from _LEFT to _RIGHT.
+_WIDTH, _LEFT, _RIGHT, _TOP = 1000, 84, 975, 28
+_BARS_HEIGHT, _TALLEST_ROW, _SOURCES_HEIGHT = 480, 26, 110
 
 
 def summary(run: RunOutline) -> str:
     head, restarts = run.lives[-1], run.lives[1:]
-    first = min(life.first_step for life in run.lives)
+    first = min(attempt.first_step for attempt in run.lives)
     line = f"steps {first:,} to {head.last_step:,} on {counted(head.ranks, 'rank')}"
     line += f", with {counted(len(restarts), 'restart')}"
-    verdicts = Counter(life.verdict for life in restarts if life.verdict)
+    verdicts = Counter(attempt.verdict for attempt in restarts if attempt.verdict)
     if verdicts:
         line += ": " + ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())
     return line
 
 
 def table(run: RunOutline) -> list[tuple[str, ...]]:
-    """A row for each restart, under HEADINGS."""
+    """Return a row for each restart, with the columns of HEADINGS."""
     rows: list[tuple[str, ...]] = []
-    for number, life in enumerate(run.lives[1:], 1):
-        numbers = (f"{each:,}" for each in (number, life.first_step, life.ranks, life.thrown_away))
-        rows.append((*numbers, life.verdict, life.why))
+    for number, attempt in enumerate(run.lives[1:], 1):
+        numbers = (
+            f"{each:,}" for each in (number, attempt.first_step, attempt.ranks, attempt.thrown_away)
+        )
+        rows.append((*numbers, attempt.verdict, attempt.why))
     return rows
 
 
@@ -49,7 +51,7 @@ class Box(NamedTuple):
     y: float
     width: float
     height: float
-    # Its class in the style sheet, and what hovering over it shows.
+    # The box's CSS class, and its tooltip.
     kind: str
     title: str
 
@@ -61,18 +63,18 @@ class Label(NamedTuple):
 
 
 def style_of(verdict: str) -> str:
-    """The class that colours a verdict."""
+    """Return the CSS class that colours a restart's verdict."""
     return {"": "skipped", "confirmed": "pass", "not judged": "error"}.get(verdict, "fail")
 
 
 class Picture:
-    """Each life is a bar over the steps. The sources' shares are below, over the same steps."""
+    """A chart with one bar for each attempt of the job, above each data source's share."""
 
     def __init__(self, run: RunOutline) -> None:
         self._run, self.width, self.top = run, _WIDTH, _TOP
-        self._first = min(life.first_step for life in run.lives)
-        self._end = max(life.last_step for life in run.lives) + run.stride
-        self.row = min(_TALLEST_ROW, _LIVES_HEIGHT / len(run.lives))
+        self._first = min(attempt.first_step for attempt in run.lives)
+        self._end = max(attempt.last_step for attempt in run.lives) + run.stride
+        self.row = min(_TALLEST_ROW, _BARS_HEIGHT / len(run.lives))
         self._sources_top = _TOP + self.row * len(run.lives) + 16
         self.height = self._sources_top + (_SOURCES_HEIGHT + 8 if run.sources else 0)
         totals: Counter[str] = Counter()
@@ -87,10 +89,10 @@ class Picture:
         return [Label(self._x(step), _TOP - 12, _short(step)) for step in steps]
 
     def names(self) -> list[Label]:
-        """For the left margin. Of many lives, only some have room for their number."""
+        """Return the labels of the left margin. If there are many attempts, only some get one."""
         every = _round_number(16 / self.row)
         numbers = [n for n in range(1, len(self._run.lives) + 1) if n == 1 or not n % every]
-        labels = [Label(_LEFT - 10, self._y(n - 0.5) + 4, f"life {n}") for n in numbers]
+        labels = [Label(_LEFT - 10, self._y(n - 0.5) + 4, f"attempt {n}") for n in numbers]
         if self.sources:
             labels.append(Label(_LEFT - 10, self._sources_top + 10, "100%"))
             labels.append(Label(_LEFT - 10, self._sources_top + _SOURCES_HEIGHT, "0%"))
@@ -100,13 +102,15 @@ class Picture:
         return [*self._gaps(), *self._bars(), *self._shares()]
 
     def restarts(self) -> list[Box]:
-        """A mark at the start of each life but the first. Those that need attention go on top."""
+        """Return a mark for each restart. Marks that are not green come last, to be on top."""
         marks = []
-        for n, life in enumerate(self._run.lives[1:], 1):
-            kind = style_of(life.verdict)
+        for n, attempt in enumerate(self._run.lives[1:], 1):
+            kind = style_of(attempt.verdict)
             size = max(min(self.row * 0.5, 12), 3 if kind == "pass" else 9)
-            title = f"restart {n} at step {life.first_step:,}: {life.verdict}. {life.why}"
-            marks.append(Box(self._x(life.first_step), self._y(n + 0.5), size, size, kind, title))
+            title = f"restart {n} at step {attempt.first_step:,}: {attempt.verdict}. {attempt.why}"
+            marks.append(
+                Box(self._x(attempt.first_step), self._y(n + 0.5), size, size, kind, title)
+            )
         return sorted(marks, key=lambda mark: mark.kind != "pass")
 
     def _gaps(self) -> list[Box]:
@@ -118,15 +122,20 @@ class Picture:
 
     def _bars(self) -> list[Box]:
         boxes = []
-        for n, life in enumerate(self._run.lives):
-            end, margin = life.last_step + self._run.stride, self.row * 0.15 if self.row > 6 else 0
-            void_from = end if life.void_from is None else life.void_from
+        for n, attempt in enumerate(self._run.lives):
+            end, margin = (
+                attempt.last_step + self._run.stride,
+                self.row * 0.15 if self.row > 6 else 0,
+            )
+            void_from = end if attempt.void_from is None else attempt.void_from
             place = self._y(n) + margin, self.row - 2 * margin
-            if void_from > life.first_step:
-                boxes.append(self._box(life.first_step, void_from, *place, "kept", f"life {n + 1}"))
+            if void_from > attempt.first_step:
+                boxes.append(
+                    self._box(attempt.first_step, void_from, *place, "kept", f"attempt {n + 1}")
+                )
             if void_from < end:
                 boxes.append(
-                    self._box(void_from, end, *place, "void", f"life {n + 1}, thrown away")
+                    self._box(void_from, end, *place, "void", f"attempt {n + 1}, thrown away")
                 )
         return boxes
 
@@ -157,7 +166,7 @@ class Picture:
 
 
 def _round_number(least: float) -> int:
-    """The first of 1, 2, 5, 10, 20 and so on that is not less."""
+    """Return the first of 1, 2, 5, 10, 20, 50 and so on that is at least `least`."""
     power = 10 ** len(str(int(least))) // 10
     return int(next(power * factor for factor in (1, 2, 5, 10) if power * factor >= least))
 

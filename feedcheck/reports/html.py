@@ -1,4 +1,4 @@
-"""The certificate: the report as one page with no scripts and nothing to fetch."""
+"""The report as one HTML page, the certificate, which runs no scripts and fetches nothing."""
 
 import jinja2
 from markupsafe import Markup

@@ -11,11 +11,11 @@ from feedcheck.runner.results import Report
 
 def render(report: Report) -> str:
     data = json.dumps(msgspec.to_builtins(report), ensure_ascii=False, indent=2)
-    # Strict parsers refuse a lone surrogate even when it is escaped, so it is spelt out.
-    return re.sub("[\ud800-\udfff]", lambda found: _spelt(found[0]), data) + "\n"
+    # Strict parsers reject a lone surrogate even as a JSON escape, so it is written as plain text.
+    return re.sub("[\ud800-\udfff]", lambda found: _as_text(found[0]), data) + "\n"
 
 
-def _spelt(surrogate: str) -> str:
+def _as_text(surrogate: str) -> str:
     return f"\\\\u{ord(surrogate):04x}"
 
 

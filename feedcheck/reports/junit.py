@@ -1,4 +1,4 @@
-"""The report as JUnit XML: a suite for each subject, a test for each law."""
+"""The report as JUnit XML, with a test suite for each subject and a test for each law."""
 
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
@@ -19,8 +19,9 @@ def render(report: Report) -> str:
             for name, value in (facts | {"options": text.options_text(results[0])}).items():
                 SubElement(properties, "property", name=name, value=text.one_line(str(value)))
             suite.extend(map(_test, results))
-    del root.attrib["skipped"]  # which the schema has only for a suite
-    # Viewers take a file of nothing but skips for a success.
+    # The JUnit schema allows a count of skips only on a suite.
+    del root.attrib["skipped"]
+    # Viewers show a file that has only skips as a success, so an error is added.
     if report.exit_code == 2 and not any(result.status == "error" for result in report.results):
         counts = {"tests": "1", "failures": "0", "errors": "1", "skipped": "0"}
         suite = SubElement(root, "testsuite", counts, name="feedcheck")

@@ -9,7 +9,10 @@ _CELLS = {"fail": "**FAIL**", "error": "**ERROR**"}
 
 
 def render(report: Report) -> str:
-    blocks = [f"## feedcheck: {text.verdict(report, names_subjects=False)}", text.totals(report)]
+    blocks = [
+        f"## feedcheck: {text.verdict(report, names_subjects=False)}",
+        text.totals(report.results),
+    ]
     blocks += filter(None, [text.beyond_restart(report)])
     for contract, subjects in text.by_subject(report).items():
         rows = [[_code(contract), *map(_code, subjects)], ["---"] * (len(subjects) + 1)]
@@ -27,10 +30,12 @@ def render(report: Report) -> str:
     for subjects in text.by_subject(report).values():
         for subject, results in subjects.items():
             facts.append(f"{subject}  {text.options_text(results[0])}".rstrip())
-            facts += [f"  {line}" for line in text.shown(results)]
+            facts += [f"  {line}" for line in text.coverage_lines(results)]
             for result in results:
-                skipped = [f"skipped: {result.reason}"] if result.status == "skipped" else []
-                facts += [f"  {result.law}: {line}" for line in skipped + text.remarks(result)]
+                remarks = text.remarks(result)
+                if result.status == "skipped":
+                    remarks.insert(0, text.sentence("Skipped", result.reason))
+                facts += [f"  {line} [{result.law}]" for line in remarks]
     return "\n\n".join([*blocks, "### How it was judged", _fenced(facts)]) + "\n"
 
 
@@ -45,7 +50,7 @@ def _cell(result: Result | None) -> str:
 
 
 def _fence(content: str, shortest: int) -> str:
-    """More backticks than any run of them in the content."""
+    """Return a run of backticks that is longer than any in the content."""
     return "`" * max([shortest, *(len(run) + 1 for run in re.findall("`+", content))])
 
 

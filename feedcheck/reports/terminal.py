@@ -1,35 +1,35 @@
 """The report as lines of plain text."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from feedcheck.core.phrases import counted
 from feedcheck.reports import audited_run, text
 from feedcheck.runner.results import Report, Result
 
 _WIDTH = 100
+_LAWS_NAMED = 3
 _LABELS = {"pass": "pass", "fail": "FAIL", "known": "known", "skipped": "skip", "error": "ERROR"}
 
 
 def status_line(result: Result) -> str:
-    """One line for a law, as it is decided."""
+    """Return the one line that -v prints for a law."""
     gist = "" if result.status == "error" else text.gist(result)
     line = f"{_LABELS[result.status]:<5} {result.law:<22} {result.subject}  {gist}"
     return text.one_line(line.rstrip())
 
 
 def explanation(result: Result, laws: str | None = None) -> list[str]:
-    """A failure or an error, in full."""
+    """Return all the lines of a failure or an error. `laws` replaces the law in its heading."""
     heading = text.one_line(f"{_LABELS[result.status]} {laws or result.law}  {result.subject}")
-    if result.violation:
-        summary = text.one_line(result.violation.summary)
-        heading += "  " + summary.rjust(_WIDTH - len(heading) - 2)
+    summary = text.one_line(result.violation.summary) if result.violation else "could not be judged"
+    heading += "  " + summary.rjust(_WIDTH - len(heading) - 2)
     body = text.printable("\n".join(text.evidence_lines(result)))
     return [heading, *(f"  {line}" for line in body.split("\n"))]
 
 
 def render(report: Report, *, verbose: bool = False) -> str:
-    """The failures, each subject in a line or a survey's matrix, and the totals."""
+    """Return the failures and errors, a summary of each subject, and the verdict."""
     if report.survey:
         blocks = [*_matrices(report), *_problems(report)]
     elif verbose:
@@ -38,28 +38,44 @@ def render(report: Report, *, verbose: bool = False) -> str:
         blocks = [*_problems(report), [*_subjects(report)]]
     runs = (audited_run.as_text(result.run) for result in report.results if result.run)
     blocks = [*([*map(text.one_line, lines)] for lines in runs), *blocks]
-    summary = f"{text.verdict(report)}: {text.totals(report)} in {report.seconds:.1f} s"
-    run = f"profile {report.profile}, seed {report.seed}; {text.versions_text(report.versions)}"
-    run = text.versions_text(report.versions) if report.profile == "audit" else run
-    blocks += [[note]] if (note := text.beyond_restart(report)) else []
-    # What a run was made with matters once somebody has to repeat it.
-    is_told = verbose or report.seed or report.exit_code == 1 or report.survey
-    blocks.append([*map(text.one_line, [run, summary] if is_told else [summary])])
+    if note := text.beyond_restart(report):
+        blocks.append([note])
+    ending = [f"{text.verdict(report)}: {text.totals(report.results)} in {report.seconds:.1f} s"]
+    # The settings and versions are shown when somebody may need them to repeat the run.
+    if verbose or report.seed or report.exit_code == 1 or report.survey:
+        ending.insert(0, _made_with(report))
+    blocks.append([*map(text.one_line, ending)])
     return "".join("\n" + "\n".join(block) + "\n" for block in blocks if block)
 
 
+def _made_with(report: Report) -> str:
+    versions = text.versions_text(report.versions)
+    # A report on the log of a real training run involves no search, so it has no profile or seed.
+    if any(result.run for result in report.results):
+        return f"Run with {versions}"
+    return f"Run with profile {report.profile}, seed {report.seed}; {versions}"
+
+
 def _subjects(report: Report) -> Iterator[str]:
-    """A line for each, and below it what was not tested or cannot be taken on trust."""
+    """Yield each subject's totals, and under them what was skipped or not checked."""
     for contract, subjects in text.by_subject(report).items():
         for subject, results in subjects.items():
-            yield text.one_line(f"{subject}  {contract}: {text.brief(results)}")
-            laws_by_remark: dict[tuple[str, str], list[str]] = {}
-            for result in (each for each in results if each.status not in ("fail", "error")):
-                for caveat in text.caveats(result):
-                    laws_by_remark.setdefault(caveat, []).append(result.law)
-            for (heading, remark), laws in laws_by_remark.items():
-                named = ", ".join(laws) if len(laws) <= 3 else counted(len(laws), "law")
-                yield text.one_line(f"  {heading} {named}: {remark}")
+            yield text.one_line(f"{subject}  {contract}: {text.totals(results)}")
+            if tested := text.how_much_was_tested(results):
+                yield f"  {tested}"
+            others = [each for each in results if each.status not in ("fail", "error")]
+            yield from (f"  {text.one_line(line)}" for line in _with_laws(others, text.caveats))
+
+
+def _with_laws(results: list[Result], sentences_of: Callable[[Result], list[str]]) -> Iterator[str]:
+    """Yield each distinct sentence once, followed by the laws that it applies to."""
+    laws_by_sentence: dict[str, list[str]] = {}
+    for result in results:
+        for sentence in sentences_of(result):
+            laws_by_sentence.setdefault(sentence, []).append(result.law)
+    for sentence, laws in laws_by_sentence.items():
+        named = ", ".join(laws) if len(laws) <= _LAWS_NAMED else counted(len(laws), "law")
+        yield f"{sentence} [{named}]"
 
 
 def _problems(report: Report) -> Iterator[list[str]]:
@@ -70,7 +86,8 @@ def _problems(report: Report) -> Iterator[list[str]]:
         elif result.status == "error":
             errors.setdefault((result.subject, result.reason), []).append(result)
     for first, *others in errors.values():
-        yield explanation(first, f"{first.law} and {len(others)} more" if others else None)
+        laws = f"{first.law} and {counted(len(others), 'more law')}" if others else None
+        yield explanation(first, laws)
 
 
 def _remarks(report: Report) -> Iterator[list[str]]:
@@ -78,20 +95,14 @@ def _remarks(report: Report) -> Iterator[list[str]]:
         for subject, results in subjects.items():
             if all(result.status == "error" for result in results):
                 continue
-            laws_by_remark: dict[str, list[str]] = {}
-            for result in results:
-                for remark in text.remarks(result):
-                    laws_by_remark.setdefault(remark, []).append(result.law)
-            lines = [f"options: {text.options_text(results[0])}"] if results[0].options else []
-            lines += text.shown(results)
-            for remark, (law, *others) in laws_by_remark.items():
-                lines.append(f"{law}{f' and {len(others)} more' if others else ''}: {remark}")
+            lines = [f"Options: {text.options_text(results[0])}"] if results[0].options else []
+            lines += [*text.coverage_lines(results), *_with_laws(results, text.remarks)]
             if lines:
                 yield [text.one_line(subject), *(f"  {text.one_line(line)}" for line in lines)]
 
 
 def _matrices(report: Report) -> Iterator[list[str]]:
-    """Subjects are numbered, since there are too many for their names to head the columns."""
+    """Yield a table of laws by subjects. Columns are numbered, since names would not fit."""
     for contract, subjects in text.by_subject(report).items():
         rows = text.matrix(subjects)
         width = max(map(len, rows))
@@ -105,8 +116,10 @@ def _matrices(report: Report) -> Iterator[list[str]]:
             reasons = [each.reason for each in results if each.status == "skipped"]
             if len(reasons) == len(results):
                 lines.append(f"      skipped: {reasons[0]}")
-            absorbed: Counter[str] = Counter()
+            known_cases: Counter[str] = Counter()
             for seen in (seen for each in results for seen in each.known):
-                absorbed[seen.declared.reason] += seen.cases
-            lines += [f"      known: {id}, in {counted(n, 'case')}" for id, n in absorbed.items()]
+                known_cases[seen.declared.reason] += seen.cases
+            lines += [
+                f"      known: {id}, in {counted(n, 'case')}" for id, n in known_cases.items()
+            ]
         yield [text.one_line(line.rstrip()) for line in lines]

@@ -1,4 +1,4 @@
-"""A timeline laid out in columns, for the terminal and for the certificate's picture."""
+"""Lays out a failure's timeline in columns, for the terminal and for the HTML picture."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,7 +7,7 @@ from feedcheck.core.exceptions import Cell, Row
 
 
 class Placed(NamedTuple):
-    """A cell, with where it starts and how wide its column is, in characters."""
+    """A cell, with its left edge and the width of its column, in characters."""
 
     cell: Cell
     left: int
@@ -21,11 +21,11 @@ class Layout(NamedTuple):
 
 
 def layout(rows: Sequence[Row], gap: int = 1) -> Layout:
-    """Elements at one position of the stream stand in one column."""
+    """Place the cells so that batches at the same position of the stream share a column."""
     filled = [(row, row.cells or [Cell("(nothing)", "gap")]) for row in rows]
     widths = [1] * max((row.start + len(cells) for row, cells in filled), default=0)
     for row, cells in filled:
-        # A row's last cell may run on past its column.
+        # A closing remark such as "| saved" may overflow, so it does not widen its column.
         for column, cell in enumerate(cells[:-1] if cells[-1].mark in ("cut", "gap") else cells):
             widths[row.start + column] = max(widths[row.start + column], len(cell.text))
     margin = max((len(row.label) for row in rows), default=0) + 2

@@ -32,7 +32,8 @@ def advice_for(result: Result, topic: Topic = "") -> list[str]:
     own = contract_advice(result.contract)
     if result.status == "error" and topic != "interrupted":
         section = general_advice()["errors"].get(topic) if topic else own.get("troubleshooting")
-        return [f"Help: {f'{PAGE}#{section}' if section else PAGE} in feedcheck's manual"]
+        link = f"{PAGE}#{section}" if section else PAGE
+        return [f"Help: see {link} in feedcheck's repository."]
     if result.status != "fail" or not result.violation:
         return []
     advice = best_fitting(own.get(result.law, {}), result.violation)

@@ -1,1 +1,1 @@
-"""What several contracts share: factories, elements, streams and global seeds."""
+"""Code that several bundled contracts share, and that is too specific for the toolkit."""

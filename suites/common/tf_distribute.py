@@ -1,4 +1,4 @@
-"""TensorFlow's strategies over several logical devices of one CPU."""
+"""Runs TensorFlow's distribution strategies on one CPU that is split into logical devices."""
 
 import contextlib
 import functools
@@ -11,11 +11,11 @@ LOGICAL_CPUS = 4
 
 
 def tensorflow_for(trial: Trial) -> Any:
-    """Import TensorFlow. In a child, split its CPU first; a caller's own process stays as it is."""
+    """Import TensorFlow. In a child process, also split the CPU into logical devices."""
     import tensorflow as tf
 
     if trial.host is not None:
-        # It is too late once the runtime has started; `strategy` then says what is missing.
+        # This fails once TensorFlow has started, and `strategy` then reports the missing devices.
         with contextlib.suppress(RuntimeError):
             split = [tf.config.LogicalDeviceConfiguration()] * LOGICAL_CPUS
             tf.config.set_logical_device_configuration(
@@ -25,7 +25,7 @@ def tensorflow_for(trial: Trial) -> Any:
 
 
 def strategy_code(kind: str, replicas: int = 1) -> str:
-    """The expression that makes a strategy: default, one-device, mirrored or central-storage."""
+    """Return the code for a default, one-device, mirrored or central-storage strategy."""
     devices = [f"CPU:{index}" for index in range(replicas)]
     return {
         "default": "tf.distribute.get_strategy()",
@@ -36,7 +36,7 @@ def strategy_code(kind: str, replicas: int = 1) -> str:
 
 
 def split_cpu_code(replicas: int) -> str:
-    """What a standalone script must run before it makes a strategy."""
+    """Return the code that a standalone script must run before it makes a strategy."""
     return (
         "cpu = tf.config.list_physical_devices('CPU')[0]\n"
         "tf.config.set_logical_device_configuration("
@@ -45,14 +45,15 @@ def split_cpu_code(replicas: int) -> str:
 
 
 def strategy(trial: Trial, kind: str, replicas: int = 1) -> Any:
-    """A strategy, made once. A case that needs more devices than there are is not a pass."""
+    """Return a cached strategy. If it needs more devices than exist, the law cannot pass."""
     available = len(tensorflow_for(trial).config.list_logical_devices("CPU"))
     if replicas <= available:
         return _made(strategy_code(kind, replicas))
     reason = f"TensorFlow has {available} logical CPU here, and some cases need more"
     if trial.host is not None:
         raise Skip(
-            f"{reason}: its runtime was started while the subject was imported", unavailable=True
+            f"{reason}: importing your code started TensorFlow before the CPU could be split",
+            unavailable=True,
         )
     raise SetAside(reason, skips_law=True, unavailable=True)
 

@@ -165,8 +165,8 @@ def test_the_certificate_has_a_bar_for_each_life_and_keeps_labels_as_text(log, t
     picture = ET.fromstring(page[page.index("<svg") : page.index("</svg>") + 6])
     bars = [(each.get("class"), each[0].text) for each in picture.findall("rect")]
     assert bars[:3] == [
-        ("kept", "life 1: steps 0 to 14"),
-        ("void", "life 1, thrown away: steps 15 to 19"),
-        ("kept", "life 2: steps 15 to 29"),
+        ("kept", "attempt 1: steps 0 to 14"),
+        ("void", "attempt 1, thrown away: steps 15 to 19"),
+        ("kept", "attempt 2: steps 15 to 29"),
     ]
     assert bars[3][1].startswith("<script>, 100%") and "<script>" not in page

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 import feedcheck
 from feedcheck.core import Cases, Contract, Subject, calling, law
 from feedcheck.reference.resume import Packer
-from feedcheck.suites.common.streams import require_same_stream
+from feedcheck.toolkit import require_same_stream
 
 
 class Copier(Subject):
