@@ -229,9 +229,8 @@ def test_help_and_version_need_none_of_the_engine(project, flag):
 def test_a_contract_from_outside_the_package_runs(project, checkout, subject, statuses):
     file = checkout / "examples" / "batching_contract.py"
     assert project.run("certify", f"{file}:contract", f"{file}:{subject}").statuses == statuses
-    assert [project.run("replay", case).code for case in project.cases] == [1] * (
-        subject != "batches"
-    )
+    replayed = [project.run("replay", case).code for case in project.cases]
+    assert replayed == ([] if subject == "batches" else [1])
 
 
 @pytest.mark.needs("grain")

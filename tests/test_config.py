@@ -93,7 +93,8 @@ def test_a_known_failure_hides_no_other_kind(configured):
         class Subject(Skips):
             def set_state(self, state):
                 super().set_state(state)
-                self.position -= state["position"] == 4
+                if state["position"] == 4:
+                    self.position -= 1
         """)
     run = configured.run("certify")
     assert (run.code, run.result["violation"]["kind"]) == (1, "repeated")

@@ -106,7 +106,8 @@ class WrongInOnePlace(Loader):
 
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        self.position += (self.epoch, self.position) == self.place
+        if (self.epoch, self.position) == self.place:
+            self.position += 1
 
 
 CUTTING = [
@@ -277,7 +278,7 @@ def only_alone(records, rank, world_size):
 def late_seed_for_each_rank(records, rank, world_size):
     class Share:
         def set_epoch(self, epoch):
-            self.order = random.Random(rank * (epoch > 4)).sample(records, len(records))
+            self.order = random.Random(rank if epoch > 4 else 0).sample(records, len(records))
 
         def __iter__(self):
             return iter(self.order[rank::world_size])

@@ -23,7 +23,10 @@ from feedcheck.suites import BUNDLED
     [
         pytest.param(
             name,
-            marks=[pytest.mark.needs(*each["needs"]), *[pytest.mark.slow] * (name != "python")],
+            marks=[
+                pytest.mark.needs(*each["needs"]),
+                *([] if name == "python" else [pytest.mark.slow]),
+            ],
         )
         for name, each in starters().items()
     ],

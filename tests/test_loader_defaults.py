@@ -259,7 +259,8 @@ def test_a_timeline_of_token_batches_is_narrow_and_tells_them_apart(same_ends):
 
         def load_state_dict(self, state):
             super().load_state_dict(state)
-            self.position += self.position == 4
+            if self.position == 4:
+                self.position += 1
 
     rows = judged(Tokens, "resume.exact").violation.rows
     assert max(map(len, as_text(rows))) <= 100

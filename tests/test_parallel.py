@@ -16,7 +16,7 @@ class LosesTuples(Loader):
         return {"position": (self.position,)}
 
     def set_state(self, state):
-        self.position = state["position"][0] * isinstance(state["position"], tuple)
+        self.position = state["position"][0] if isinstance(state["position"], tuple) else 0
 """
 
 

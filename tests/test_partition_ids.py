@@ -32,21 +32,22 @@ def endless_own_data(rank, world_size):
 
 def endless_overlap(records, rank, world_size):
     size = -(-len(records) // world_size)
-    return itertools.cycle(records[rank * size : (rank + 1) * size + BROKEN])
+    overlap = 1 if BROKEN else 0
+    return itertools.cycle(records[rank * size : (rank + 1) * size + overlap])
 
 def endless_own_seed(records, rank, world_size):
-    order = random.Random(rank * BROKEN).sample(records, len(records))
+    order = random.Random(rank if BROKEN else 0).sample(records, len(records))
     return itertools.cycle(order[rank::world_size])
 
 def endless_loses_the_tail(records, rank, world_size):
-    usable = len(records) - len(records) % world_size * BROKEN
+    usable = len(records) - len(records) % world_size if BROKEN else len(records)
     return itertools.cycle(records[rank:usable:world_size])
 
 def own_data(rank, world_size):
     return [7, *range(100, 141)][rank::world_size]
 
 def own_data_loses(rank, world_size):
-    return range(41)[rank : 41 - 41 % world_size * BROKEN : world_size]
+    return range(41)[rank : (41 - 41 % world_size if BROKEN else 41) : world_size]
 
 def keys(records, rank, world_size):
     return [{"__key__": b"k%d" % i, "label": 1} for i in range(len(records))][rank::world_size]
@@ -55,20 +56,21 @@ def keys_overlap(records, rank, world_size):
     return keys(records, rank // 2 if BROKEN else rank, world_size)
 
 def keys_lose_one_everywhere(records, rank, world_size):
-    return keys(records[BROKEN:], rank, world_size)
+    return keys(records[1:] if BROKEN else records, rank, world_size)
 
 def pads_with_zero(records, rank, world_size):
     return [*records[rank::world_size], 0, 0]
 
 def pads_with_another(records, rank, world_size):
-    return [*records[rank::world_size], -1, *[-2] * BROKEN]
+    return [*records[rank::world_size], *([-1, -2] if BROKEN else [-1])]
 
 def pads_one_more(records, rank, world_size):
-    return [*records[rank::world_size], *records[:1] * (rank == 1)]
+    own = records[rank::world_size]
+    return [*own, *records[:1]] if rank == 1 else own
 
 def repeats_early(records, rank, world_size):
     own = records[rank::world_size]
-    return [*records[:1] * (rank == 1 and BROKEN), *own]
+    return [*records[:1], *own] if rank == 1 and BROKEN else own
 
 def epoch_on_the_sampler(records, rank, world_size):
     class Loader:
@@ -80,7 +82,7 @@ def epoch_on_the_sampler(records, rank, world_size):
                 cls.epoch = epoch
 
         def __iter__(self):
-            seed = self.sampler.epoch * (rank * BROKEN + 1)
+            seed = self.sampler.epoch * (rank + 1 if BROKEN else 1)
             return iter(random.Random(seed).sample(records, len(records))[rank::world_size])
 
     return Loader()

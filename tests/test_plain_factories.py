@@ -97,7 +97,9 @@ def test_a_live_bug_is_within_the_required_cases(judge, factories, name, law, op
 def test_a_fixed_bug_fails_on_its_bad_release_alone(
     project, factories, name, law, option, package, bad, good
 ):
-    flags = ["--law", law, "--profile", "quick", *["--set", option] * bool(option)]
+    flags = ["--law", law, "--profile", "quick"]
+    if option:
+        flags += ["--set", option]
     for version, code in ((bad, 1), (good, 0)):
         release = ["--with", f"{package}=={version}"]
         run = project.run("certify", law.partition(".")[0], f"{factories}:{name}", *flags, *release)

@@ -200,7 +200,7 @@ def test_a_late_epoch_has_records_left_over():
             def __iter__(self):
                 own = records[rank::world_size]
                 short = len(own) * world_size < len(records)
-                return iter(own + records[:1] * (short and not self.is_late))
+                return iter(own + records[:1] if short and not self.is_late else own)
 
         return Share()
 
@@ -218,7 +218,7 @@ class LateEpochsByHash(Loader):
 
 class TiesByHash(Loader):
     def order(self):
-        return sorted(self.records, key=lambda r: (r - (r % 700 == 0), hash(f"{r}.wav")))
+        return sorted(self.records, key=lambda r: (r - 1 if r % 700 == 0 else r, hash(f"{r}.wav")))
 
 def files_in_a_set(records, rank, world_size):
     files = {f"part-{i}": records[i : i + 4000] for i in range(0, len(records), 4000)}
@@ -263,7 +263,8 @@ def is_rare(record, odds):
 
 
 def repeats_a_rare_first_record(records, rank, world_size):
-    return records[rank::world_size] + records[:1] * (rank == 1 and is_rare(records[0], 200))
+    own = records[rank::world_size]
+    return own + records[:1] if rank == 1 and is_rare(records[0], 200) else own
 
 
 class SkipsOneOfRareRecords(Loader):

@@ -52,7 +52,8 @@ class TupleAtOnePosition(Family):
 
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        self.position += state["marker"] != () and self.position == self.size
+        if state["marker"] != () and self.position == self.size:
+            self.position += 1
 
 
 class SortsShardsAsText(Family):
@@ -115,19 +116,22 @@ class WearsOutByRestarts(Family):
     def load_state_dict(self, state):
         super().load_state_dict(state)
         self.restarts = state["restarts"] + 1
-        self.position += self.restarts == self.size
+        if self.restarts == self.size:
+            self.position += 1
 
 
 class SkipsInOneEpoch(Family):
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        self.position += self.epoch == self.size
+        if self.epoch == self.size:
+            self.position += 1
 
 
 class SkipsWithSoManyRecords(Family):
     def load_state_dict(self, state):
         super().load_state_dict(state)
-        self.position += len(self.records) == self.size
+        if len(self.records) == self.size:
+            self.position += 1
 
 
 @pytest.mark.parametrize(

@@ -256,7 +256,10 @@ def requirement(entry, version):
 
 @pytest.mark.parametrize(
     ("entry", "version"),
-    [on_release(*each, *[pytest.mark.slow] * (each not in OLDER)) for each in LISTED],
+    [
+        on_release(*each) if each in OLDER else on_release(*each, pytest.mark.slow)
+        for each in LISTED
+    ],
 )
 def test_a_regression_shows_on_its_bad_releases_and_not_on_its_good_ones(
     with_shared_cache, entry, version

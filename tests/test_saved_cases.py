@@ -191,7 +191,9 @@ def test_a_saved_case_runs_under_another_spelling_and_with_a_new_parameter(proje
                 super().__init__(records)
 
             def set_state(self, state):
-                self.position = state["position"] + (self.records == [70, 71])
+                self.position = state["position"]
+                if self.records == [70, 71]:
+                    self.position += 1
         """
     project.certify("Skips")
     (file,) = project.cases

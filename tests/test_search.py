@@ -63,7 +63,7 @@ def test_a_fault_of_saving_twice_is_not_held_against_another_law():
 
         def state_dict(self):
             self.saves += 1
-            return {**super().state_dict(), "position": self.position * (self.saves == 1)}
+            return {**super().state_dict(), "position": self.position if self.saves == 1 else 0}
 
     assert result_of(WrongAfterOneSave, "resume.peek").status == "pass"
     assert result_of(WrongAfterOneSave, "resume.machine").status == "fail"
@@ -96,7 +96,8 @@ def test_a_jump_beyond_the_window_is_called_a_loss():
     class JumpsAhead(Loader):
         def load_state_dict(self, state):
             super().load_state_dict(state)
-            self.position += 100 * (self.position == 64)
+            if self.position == 64:
+                self.position += 100
 
     result = result_of(JumpsAhead, "resume.peek")
     assert (result.violation.kind, result.other_failures) == ("lost", [])

@@ -79,7 +79,7 @@ def test_the_search_goes_on_past_a_known_crash(project):
         IMPORTS + "class Subject(Loader):\n"
         "    def set_state(self, state):\n"
         "        if (len(self.records), state['position']) == (5, 0): os._exit(1)\n"
-        "        self.position = state['position'] + (state['position'] == 3)\n"
+        "        self.position = 4 if state['position'] == 3 else state['position']\n"
     )
     project.write("pyproject.toml", KNOWN_CRASH)
     result = project.certify("Subject").result
@@ -135,7 +135,7 @@ def test_a_law_that_the_budget_cuts_off_before_any_case_is_an_error(project):
 def test_a_slow_subject_meets_its_most_different_parameters(project):
     project.loaders(
         IMPORTS + "def Subject(records, shuffle: bool, drop: bool):\n"
-        "    time.sleep(0.3 * (not drop))\n"
+        "    time.sleep(0 if drop else 0.3)\n"
         "    return (Skips if shuffle and drop else Loader)(records)"
     )
     assert project.certify("Subject").result["case"]["params"] == {"shuffle": True, "drop": True}

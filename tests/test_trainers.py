@@ -27,7 +27,8 @@ class OwnNames:
 class OwnNamesSkips(OwnNames):
     def restore_state_rank(self, state):
         super().restore_state_rank(state)
-        self.inner.position += self.inner.position == 2 and BROKEN
+        if self.inner.position == 2 and BROKEN:
+            self.inner.position += 1
 
 def yields_its_state(records, state=None):
     for index in range(state["next"] if state else 0, len(records)):
@@ -39,7 +40,7 @@ def yields_in_a_dict(records, state=0):
 
 def yields_a_late_state(records, state):
     for index in range(state or 0, len(records)):
-        yield records[index], index + (not BROKEN)
+        yield records[index], index if BROKEN else index + 1
 
 class Buffered:
     '''A shuffle buffer of three, which a restart loses. Batches of two.'''
@@ -65,7 +66,7 @@ class Buffered:
         return self.read
 
     def load_state_dict(self, state):
-        self.read = max(state + self.skips * BROKEN, 0)
+        self.read = max(state + self.skips if BROKEN else state, 0)
 
 class LosesMore(Buffered):
     skips = 1
@@ -102,7 +103,8 @@ class DrawsInIter(Loader):
     '''A restart draws from the global generator once more than an uninterrupted run.'''
 
     def __iter__(self):
-        random.random() if BROKEN else None
+        if BROKEN:
+            random.random()
         return super().__iter__()
 
     def element(self, record):

@@ -59,7 +59,10 @@ def test_one_fault_gives_one_failure(judge, name):
         pytest.param(
             entry,
             id=id,
-            marks=[pytest.mark.needs(*entry.needs), *[pytest.mark.slow] * (id != "grain-1433")],
+            marks=[
+                pytest.mark.needs(*entry.needs),
+                *([] if id == "grain-1433" else [pytest.mark.slow]),
+            ],
         )
         for id, entry in catalogue().items()
         if entry.contract in ("resume", "partition") and entry.kind != "hung"
