@@ -1,4 +1,4 @@
-"""A contract from outside the package, and two subjects for it.
+"""An example of a contract that lives outside feedcheck, with one correct and two faulty subjects.
 
 feedcheck certify examples/batching_contract.py:contract examples/batching_contract.py:batches
 """
@@ -33,7 +33,7 @@ def _batches(subject: Subject[None], case: Batching) -> list[list[int]]:
 
 @law("batching.whole", BATCHINGS)
 def whole(subject: Subject[None], case: Batching) -> None:
-    """The batches, joined, are the records."""
+    """The batches, joined in order, are exactly the records."""
     joined = [record for batch in _batches(subject, case) for record in batch]
     require_same_stream(case.records, joined)
 

@@ -2,7 +2,7 @@
 
     feedcheck certify job --set 'result=final.npy' -- python grain_orbax_job.py {folder}
 
-feedcheck cannot see into a JAX step, so the loop says which records each step learns from.
+feedcheck cannot watch a JAX step, so the loop logs the records of each step itself.
 """
 
 import sys

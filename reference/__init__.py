@@ -1,1 +1,1 @@
-"""One correct implementation for each contract, to read and to copy. None imports feedcheck."""
+"""A correct implementation for each contract, written to be read and copied."""

@@ -4,8 +4,8 @@
     ...                                       # train, then save pipe.yielded
     CountingPipe(items).fast_forward(saved)   # its next pass yields the rest
 
-The count goes up after an element has been fetched and before it is handed over: an exception
-then adds nothing, and a consumer that holds an element already sees it counted.
+The count goes up after an element has been fetched and before it is yielded. So an exception is
+never counted, and an element is counted by the time that the consumer has it.
 """
 
 import itertools
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 
 class CountingPipe(Generic[T]):
-    """`items` must give the same elements on each first pass, for fast-forwarding to be right."""
+    """Counts what it yields. Fast-forwarding needs `items` to repeat in the same order."""
 
     def __init__(self, items: Iterable[T]) -> None:
         self.items = items
@@ -26,7 +26,7 @@ class CountingPipe(Generic[T]):
 
     @property
     def _number_of_samples_yielded(self) -> int:
-        """The count, under the name that torch gives it."""
+        """Return the count under the name that torch gives it."""
         return self.yielded
 
     def __iter__(self) -> Iterator[T]:
@@ -56,5 +56,5 @@ class CountingPipe(Generic[T]):
         self._pass += 1
 
     def __getstate__(self) -> dict[str, Any]:
-        """The count is kept. An iterator cannot be: fast-forward the copy by its count."""
+        """Keep the count but not the iterator, which may not pickle. Fast-forward the copy."""
         return {**vars(self), "_skipped_to": None}

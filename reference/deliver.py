@@ -5,7 +5,7 @@ from typing import Any
 
 
 class Adapter:
-    """The batches of a source, as often as the source allows."""
+    """Yields a source's batches, and can be iterated again if the source can."""
 
     def __init__(self, source: Any, batch_size: int = 32) -> None:
         self._source = source
@@ -13,10 +13,10 @@ class Adapter:
 
     @property
     def num_batches(self) -> int | None:
-        """Known only where this class does the indexing.
+        """Return the number of batches if this class does the indexing, or else None.
 
-        Any other length may be a guess: a DataLoader's ignores the short batch of each worker,
-        and a distributed dataset's may count batches instead of steps.
+        Any other length may be wrong. A DataLoader's length ignores the short batch of each worker,
+        and a distributed dataset's length may count batches instead of steps.
         """
         if isinstance(self._source, tuple):
             return -(-len(self._source[0]) // self._batch_size)
@@ -24,7 +24,7 @@ class Adapter:
 
     @property
     def _is_indexed(self) -> bool:
-        """Like Keras's PyDataset, which need not raise IndexError past its end."""
+        """Return whether the source is like Keras's PyDataset, which may not raise IndexError."""
         return hasattr(self._source, "on_epoch_end") and hasattr(self._source, "__getitem__")
 
     def __iter__(self) -> Iterator[Any]:

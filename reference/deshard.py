@@ -1,7 +1,7 @@
-"""Taking the first replica of each leaf of a tree, and an iterator that puts it to use.
+"""Takes the first replica of each leaf of a tree, in JAX, TensorFlow and torch.
 
-What a leaf needs follows from how it is laid out, never from its shape alone: a batch of four on
-a host of four devices is no stack of replicas. The frameworks are imported on first use.
+A leaf's sharding decides what to do, never its shape alone: a batch of four rows on a machine with
+four devices is not a stack of replicas. Each framework is imported on first use.
 """
 
 from collections.abc import Mapping
@@ -9,7 +9,7 @@ from typing import Any
 
 
 def first_replica(tree: Any) -> Any:
-    """Row 0 of each JAX array that has one row on each device. Other leaves come back as is."""
+    """Return the tree with row 0 in place of each JAX array that has one row on each device."""
     import jax
 
     return jax.tree.map(_first_replica_of_leaf, tree)
@@ -20,7 +20,7 @@ def _first_replica_of_leaf(leaf: Any) -> Any:
 
     if not isinstance(leaf, jax.Array) or leaf.ndim == 0:
         return leaf
-    # On one device everything counts as replicated; only the class marks a plain array.
+    # Every array on one device counts as replicated, so only its sharding's class marks it plain.
     if isinstance(leaf.sharding, jax.sharding.SingleDeviceSharding):
         return leaf
     if leaf.sharding.shard_shape(leaf.shape) != (1, *leaf.shape[1:]):
@@ -36,7 +36,7 @@ def _first_replica_of_leaf(leaf: Any) -> Any:
 
 
 def first_tensorflow_replica(tree: Any) -> Any:
-    """The first replica's own value of each per-replica or mirrored value."""
+    """Return the tree with the first replica's value in place of each distributed value."""
     import tensorflow as tf
 
     def first(leaf: Any) -> Any:
@@ -46,7 +46,7 @@ def first_tensorflow_replica(tree: Any) -> Any:
 
 
 def whole_tensors(tree: Any) -> Any:
-    """Each DTensor as a plain tensor. Every rank must make this call, since it may gather."""
+    """Return the tree with each DTensor gathered into a plain tensor. Every rank must call it."""
     from torch.distributed.tensor import DTensor
     from torch.utils._pytree import tree_map_only
 
@@ -54,12 +54,12 @@ def whole_tensors(tree: Any) -> Any:
 
 
 class RandomSamples:
-    """Endless random batches of in-memory data, drawn under pmap on one device or several.
+    """An endless iterator of random batches from in-memory data, drawn under pmap.
 
         batch, step = next(RandomSamples({"x": features, "y": labels}, batch_size=8, seed=0))
 
-    Each device draws its share of a batch and they gather the whole, so every output is a stack
-    of equal replicas. So is the step, which comes back as a scalar.
+    Each device draws its share of a batch, and then gathers the whole batch. So the batch and the
+    step are stacks of equal replicas, of which `first_replica` returns one.
     """
 
     def __init__(self, data: Mapping[str, Any], batch_size: int, seed: int) -> None:

@@ -1,15 +1,15 @@
 """Dataset detectors that never import a framework.
 
-An object of a framework can exist only once that framework has been imported, so a framework
-that is not in `sys.modules` settles the question. Otherwise `isinstance` against the public
-classes does. Matching names instead misses classes that are added later, and accepts strangers.
+An object of a framework can exist only after that framework has been imported. So the answer is
+False if the framework is not in `sys.modules`, and otherwise `isinstance` decides. Matching class
+names would miss classes that are added later, and accept unrelated classes of the same name.
 """
 
 import sys
 
 
 def is_tensorflow_dataset(candidate: object) -> bool:
-    """True for tf.data datasets, and those distributed from a dataset or from a function."""
+    """Return whether the object is a tf.data dataset, plain or distributed in either way."""
     tf = sys.modules.get("tensorflow")
     return tf is not None and isinstance(
         candidate, tf.data.Dataset | tf.distribute.DistributedDataset

@@ -1,4 +1,4 @@
-"""What a distributed iterator yields, as plain lists, and a way to read one that never raises."""
+"""A pure-Python model of a distributed iterator, and a way to read a real one to its end."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -10,29 +10,29 @@ def batched(rows: Sequence[Any], size: int, drop_remainder: bool = False) -> lis
 
 
 def split(batches: Sequence[list[Any]], replicas: int) -> list[list[list[Any]]]:
-    """The steps of a distributed dataset: each global batch, cut into a piece for each replica.
+    """Return the steps of a distributed dataset: each global batch, split among the replicas.
 
-    The cut is not even. Pieces are rounded up, so 4 rows on 3 replicas are 2, 2 and 0.
+    The split is not even. Piece sizes are rounded up, so 4 rows on 3 replicas give 2, 2 and 0.
     """
     return [_filled(batched(batch, -(-len(batch) // replicas)), replicas) for batch in batches]
 
 
 def dealt(batches: Sequence[list[Any]], replicas: int) -> list[list[list[Any]]]:
-    """The steps of a dataset distributed from a function: each replica takes the next batch."""
+    """Return the steps of a dataset distributed from a function: one batch for each replica."""
     return [_filled(step, replicas) for step in batched(batches, replicas)]
 
 
 def _filled(pieces: list[list[Any]], replicas: int) -> list[list[Any]]:
-    """Every replica must take part in every step, so the spare ones get an empty batch."""
+    """Add an empty batch for each replica without data, because all must take every step."""
     return pieces + [[] for _ in range(replicas - len(pieces))]
 
 
 def next_as_optional(iterator: Any) -> Any:
-    """The next step of a TensorFlow distributed iterator, or an empty optional after the last."""
+    """Return a distributed iterator's next step as an optional, which is empty after the end."""
     import tensorflow as tf
 
     try:
         return iterator.get_next_as_optional()
     except tf.errors.OutOfRangeError:
-        # TensorFlow takes a repeated dataset to be endless, also when there is nothing to repeat.
+        # TensorFlow assumes that a repeated dataset is endless, even if the dataset is empty.
         return tf.experimental.Optional.empty(iterator.element_spec)

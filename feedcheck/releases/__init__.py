@@ -1,1 +1,1 @@
-"""Running against other releases of a package, without changing the environment."""
+"""Runs laws against other releases of a package, without changing the user's environment."""

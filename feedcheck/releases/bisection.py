@@ -1,19 +1,19 @@
-"""Finding two neighbouring releases with different verdicts, when some releases give none."""
+"""Finds the release in which a bug appeared or was fixed, even if some releases cannot run."""
 
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-# Releases are positions in a list, oldest first. None is the verdict of one that cannot be tried.
+# A release is an index into a list, oldest first. Its verdict is None if it cannot be tried.
 Verdicts = dict[int, bool | None]
 
 
 def find_change(
     count: int, shows: Callable[[int], bool | None], first: Sequence[int], *, bounded: bool = False
 ) -> tuple[int, int] | None:
-    """Two releases that disagree, with none between them that can be tried.
+    """Return two releases that differ in whether the bug `shows`, with no usable one between.
 
-    The releases in `first` are tried first. Unless those are `bounded`, the search then goes
-    outwards in growing steps, so it can miss a fault that came and went within one step.
+    The releases in `first` are tried first. Unless `bounded` is set, the search then moves outwards
+    in doubling steps, so it can miss a bug that appeared and was fixed within one step.
     """
     verdicts: Verdicts = {}
     outwards = () if bounded else _outwards(count, first[0] if first else count - 1, verdicts)
@@ -32,7 +32,7 @@ def find_change(
 
 
 def _disagreement(verdicts: Verdicts) -> tuple[int, int] | None:
-    """The newest pair."""
+    """Return the newest pair of neighbouring tried releases that have different verdicts."""
     judged = sorted(position for position, verdict in verdicts.items() if verdict is not None)
     pairs = reversed(list(itertools.pairwise(judged)))
     return next((pair for pair in pairs if verdicts[pair[0]] != verdicts[pair[1]]), None)

@@ -1,4 +1,4 @@
-"""A known fault, from the catalogue or a saved case, and whether a run shows that very one."""
+"""Turns a catalogue entry or a saved case into a request that looks for exactly that bug."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -21,7 +21,8 @@ _HANG_SECONDS = 10.0
 @dataclass(frozen=True)
 class Fault:
     request: Request
-    # Releases on which it has been tried, by package. They say where to look, never what is true.
+    # These are the releases of each package that were tried before. A bisection starts at them, but
+    # runs them again.
     tried: dict[str, list[str]]
 
 
@@ -61,13 +62,13 @@ def catalogued(entry: Regression) -> Fault:
 
 
 def beside_it(entry: Regression) -> Request:
-    """The reference, on the case of a fault that no installable release has."""
+    """Return a request that runs the entry's case on our correct reference, for comparison."""
     fixed = catalogued(msgspec.structs.replace(entry, subject=entry.reference)).request
     return replace(fixed, name=f"{entry.id} (the reference)")
 
 
 def find_fault(text: str, read_case: Callable[[Path], SavedCase]) -> Fault:
-    """By the path of a saved case, or the id of a regression."""
+    """Return the bug that `text` names: the path of a saved case, or a catalogue entry's id."""
     path = Path(text)
     if not (path.is_file() or text.endswith(".json") or "/" in text):
         return catalogued(find_regression(text))

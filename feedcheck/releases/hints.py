@@ -1,4 +1,4 @@
-"""Pointing from a user's failure to the catalogued bugs that it looks like. It stays a failure."""
+"""Adds to a failure the catalogued bugs that it resembles. The failure's status does not change."""
 
 import re
 from collections.abc import Sequence
@@ -30,14 +30,15 @@ def add_hints(results: Sequence[Result], requests: Sequence[Request]) -> None:
 
 
 def _looks_like(entry: Regression, result: Result) -> bool:
-    """The library was imported, in a release that has the bug, and the violation is of its kind."""
+    """Return whether an affected release was imported and the failure matches the entry's."""
     version, found = result.versions.get(entry.package), result.violation
     try:
         if not (version and found and entry.affects(version)):
             return False
     except InvalidVersion:
         return False
-    # A user's factory has no generated steps, and a race would explain anything.
+    # Generated steps are not matched, because a user's factory has none. A race is matched only
+    # under its own law, because it could explain any failure.
     known = entry.as_known(with_steps=False) if entry.law == result.law or not entry.race else []
     case = CaseSummary(result.case, [], {"cut": 0, "epoch": 0} | _fields(result.case))
     return bool(matching(known, result.law, found.kind, found.exception, case))
@@ -48,7 +49,7 @@ def _fields(case: object) -> dict[str, object]:
 
 
 def _share_of_words(entry: Regression, text: str) -> float:
-    """How many of the words in its id, and of the API names in its summary, the user's code has."""
+    """Return the share of the entry's id words and API names that appear in the user's code."""
     words = {*entry.id.split("-")[1:], *re.findall(r"\w*[a-z](?:[A-Z]|_[a-z])\w*", entry.summary)}
     words = {word.lower() for word in words if not word.isdigit()}
     return sum(word in text.lower() for word in words) / (len(words) or 1)

@@ -1,4 +1,4 @@
-"""The releases of a package, from the index that the user's installer is set up for."""
+"""Lists the releases of a package, from the index that the user's installer is set up for."""
 
 import os
 import re
@@ -14,19 +14,19 @@ from feedcheck.releases.overlays import has_pip, installer_cause
 
 
 def releases_of(package: str) -> list[Version]:
-    """Those that suit this Python, oldest first, without pre-releases."""
+    """Return the releases that support this Python, oldest first, without pre-releases."""
     try:
         canonicalize_name(package, validate=True)
     except InvalidName:
         raise CannotJudge(f"--package takes a name, such as grain, not {package!r}.") from None
     if has_pip():
         pip = [sys.executable, "-P", "-m", "pip"]
-    elif uv := shutil.which("uv"):  # uv itself cannot list releases
+    elif uv := shutil.which("uv"):  # uv cannot list releases, so it runs pip.
         pip = [uv, "tool", "run", "--python", sys.executable, "pip"]
     else:
         raise CannotJudge("bisect needs pip or uv, and there is neither. Run: python -m ensurepip")
     command = [*pip, "index", "versions", "--no-input", "--disable-pip-version-check", package]
-    # The list is a message, which a quiet pip leaves out.
+    # pip prints the list as a log message, which quiet mode would hide.
     environment = {**os.environ, "PIP_QUIET": "0"}
     if not has_pip() and (index := os.getenv("UV_DEFAULT_INDEX") or os.getenv("UV_INDEX_URL")):
         environment["PIP_INDEX_URL"] = index

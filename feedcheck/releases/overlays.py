@@ -1,4 +1,4 @@
-"""Installing requirements into a folder of their own, which children then search first."""
+"""Installs a requirement into an overlay: a cached folder that child processes search first."""
 
 import fcntl
 import hashlib
@@ -25,7 +25,7 @@ from feedcheck.core.requested_versions import OVERLAYS_VARIABLE
 
 CACHE_VARIABLE = "FEEDCHECK_CACHE"
 _CAUSE_LINES = 4
-# Written by tools and builds, so they are neither copied nor part of a checkout's identity.
+# Tools and builds write these, so they are not copied and do not affect a checkout's hash.
 _NOT_SOURCE = shutil.ignore_patterns(
     "__pycache__", "*.egg-info", ".feedcheck", ".*_cache", ".hypothesis", ".tox", ".venv"
 )
@@ -47,7 +47,7 @@ class Overlay:
 
 
 def environment_for(requirements: Sequence[str], say: Say) -> dict[str, str]:
-    """Install what is not yet cached, and return the variables that put it in front."""
+    """Install whatever is not cached, and return the variables that put it first on the path."""
     sources = [_parse(text) for text in requirements]
     overlays = [_overlay(source, say) for source in sources]
     for source, overlay in zip(sources, overlays, strict=True):
@@ -64,7 +64,7 @@ def environment_for(requirements: Sequence[str], say: Say) -> dict[str, str]:
 
 
 def _require_as_asked(source: Requirement | Path, overlay: Overlay) -> None:
-    """A child checks that it imports from the overlay, so what that holds is what is judged."""
+    """Check that the cached overlay holds the requested release, since that is what will run."""
     if isinstance(source, Path):
         return
     name = canonicalize_name(source.name)
@@ -101,7 +101,7 @@ def _overlay(source: Requirement | Path, say: Say) -> Overlay:
     key = _key(source)
     if key and (cache / key).is_dir():
         return Overlay(cache / key)
-    # One install at a time, so that whatever is found half done under the lock can be removed.
+    # The lock allows one install at a time, so any partial install found here can be removed.
     with open(cache / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if key and (cache / key).is_dir():
@@ -118,7 +118,7 @@ def _overlay(source: Requirement | Path, say: Say) -> Overlay:
                 raise NotInstallable(
                     f"{source} installed nothing. Does its marker exclude this Python?"
                 )
-            # A range or a URL is resolved on every run, and kept under what it gave.
+            # A range or a URL is installed on every run, and cached under the hash of the result.
             key = key or f"{staged.distributions[0].name}-{_digest(staged.folder)}"
             if not (cache / key).is_dir():
                 staged.folder.rename(cache / key)
@@ -138,7 +138,7 @@ def _cache_folder() -> Path:
 
 
 def _key(source: Requirement | Path) -> str | None:
-    """Exact pins are known by name and local paths by content. Nothing else can be."""
+    """Return the cache key of an exact pin or a local path, or None for any other requirement."""
     if isinstance(source, Path):
         return f"local-{_digest(source)}"
     pins = [each.version for each in source.specifier if each.operator == "=="]
@@ -170,7 +170,7 @@ def _source_files(root: Path) -> Iterator[Path]:
 
 
 def _left_out(root: Path, folder: str, names: list[str]) -> set[str]:
-    # setuptools reuses what it finds in build/, which may be older than an edit.
+    # setuptools reuses the files in build/, which may be older than the source.
     return _NOT_SOURCE(folder, names) | ({"build"} if Path(folder) == root else set())
 
 
@@ -179,7 +179,7 @@ def _install(source: Requirement | Path, target: Path, work: Path) -> None:
     if isinstance(source, Path) and source.is_dir():
         if not any((source / name).is_file() for name in ("pyproject.toml", "setup.py")):
             raise CannotJudge(f"--with {source}: the folder has no pyproject.toml or setup.py.")
-        # Built from a copy, since a build writes into its folder.
+        # The package is built from a copy, because a build writes into its source folder.
         copy = shutil.copytree(
             source,
             work / "source" / source.name,
@@ -199,7 +199,7 @@ def _install(source: Requirement | Path, target: Path, work: Path) -> None:
     ) as installer:
         try:
             complaints = installer.communicate()[1]
-        finally:  # with the builds that it has started, if it was interrupted
+        finally:  # After an interrupt, this also ends the builds that the installer started.
             end_processes(installer.pid, str(work))
     if installer.returncode:
         raise NotInstallable(f"{source} could not be installed:\n{installer_cause(complaints)}")
@@ -219,7 +219,7 @@ def _installer() -> list[str]:
 
 
 def installer_cause(stderr: str) -> str:
-    """The few lines of an installer's output that say why it failed."""
+    """Return the few lines of an installer's output that say why it failed."""
     lines = [line.strip() for line in stderr.splitlines() if line.strip()]
     retries = [line for line in lines if "Retrying" in line][-1:]
     errors = [line for line in lines if line.lower().startswith("error")] if has_pip() else []
@@ -230,9 +230,9 @@ def installer_cause(stderr: str) -> str:
 
 
 def _companions(asked: Sequence[metadata.Distribution]) -> Iterator[Requirement]:
-    """Releases of other packages that an old release cannot import without."""
+    """Yield the releases of other packages that the requested releases need in order to import."""
     for each in asked:
-        # Its compiled half, as jaxlib is JAX's, which must be of the same release.
+        # A compiled companion, such as jaxlib for JAX, must be of the matching release.
         halves = [Requirement(text) for text in each.requires or ()]
         for half in (r for r in halves if r.name == f"{each.name}lib" and not r.marker):
             newest = [bound.version for bound in half.specifier if bound.operator in ("<=", "==")]

@@ -100,7 +100,9 @@ def version_of(module: str) -> str | None:
     file = getattr(imported, "__file__", None)
     if file is None:
         return None
-    folder = Path(file).parents[module.count(".") + hasattr(imported, "__path__")]
+    folder = Path(file).parents[module.count(".")]
+    if hasattr(imported, "__path__"):  # A package's file is its __init__.py, one level deeper.
+        folder = folder.parent
     package = _PACKAGES.get(module, module)
     for distribution in metadata.distributions(name=package, path=[str(folder)]):
         return distribution.version

@@ -1,4 +1,4 @@
-"""A pipe's counter equals the number of elements that it has yielded in the current pass."""
+"""The `count` contract: checks the counter of yielded elements that a pipe resumes by."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.count import laws

@@ -13,17 +13,17 @@ Error = Literal["ValueError", "KeyError", "IndexError", "RuntimeError", "OSError
 class Reading(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     items: list[Any]
     params: dict[str, Any]
-    # How many elements are taken first, and how many in a second step.
+    # A law takes `take` elements first, and `then` elements in its second step.
     take: Count = 0
     then: Count = 0
-    # What the items raise in place of the item at position `take`.
+    # The input raises this exception in place of the item at position `take`.
     error: Error | None = None
-    # torch counts in other code while its profiler is on.
+    # torch uses different counting code while its profiler is on.
     profiled: bool = False
 
 
 class Ambiguous:
-    """Like an array of several values, it has no truth value, and nor has a comparison with it."""
+    """Behaves like a numpy array: `bool()` raises, on the object and on any comparison with it."""
 
     def __init__(self) -> None:
         self.shape = (2,)
@@ -41,7 +41,7 @@ class Ambiguous:
 
 
 class Items:
-    """Re-iterable and picklable. With `error`, every pass raises it in place of one item."""
+    """A picklable input for a pipe. With `error`, every pass raises that in place of one item."""
 
     def __init__(self, values: Sequence[Any], error: str | None = None, position: int = 0) -> None:
         self.values = [Ambiguous() if value == "<array>" else value for value in values]
@@ -61,7 +61,7 @@ class Items:
 
 
 class ItemIterator:
-    """Not a generator, so that it pickles, and goes on after it has raised."""
+    """An iterator that can be pickled and continues after an exception, unlike a generator."""
 
     def __init__(self, items: Items) -> None:
         self.items = items

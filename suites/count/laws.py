@@ -1,4 +1,4 @@
-"""The laws of `count`. A pipe may filter or batch, so the truth is what the consumer received."""
+"""The laws of `count`. A pipe may filter or batch, so its output is what must be counted."""
 
 from msgspec.structs import replace
 
@@ -13,7 +13,7 @@ YIELDS = ["count.yields"]
 
 @law("count.yields", passes(), main=True)
 def yields(subject: Counted, case: Reading) -> None:
-    """After each element the count equals the elements received."""
+    """After each element, the counter equals the number of elements yielded so far."""
     pipe = subject.pipe(case).new_pass()
     while pipe.received < LIMIT and pipe.take(1).count:
         pipe.require_count()
@@ -21,12 +21,12 @@ def yields(subject: Counted, case: Reading) -> None:
 
 @law("count.errors", passes(raising=True), needs=YIELDS)
 def errors(subject: Counted, case: Reading) -> None:
-    """An exception adds nothing."""
+    """An exception from the input does not increase the counter."""
     try:
         pipe = subject.pipe(case).new_pass()
     except Violation as violation:
         if violation.kind == "raised":
-            raise SetAside("the pipe reads its items before its first element") from violation
+            raise SetAside("the pipe reads its input before iteration begins") from violation
         raise
     raised = False
     while pipe.received < LIMIT and not isinstance(error := pipe.attempt(), StopIteration):
@@ -34,27 +34,27 @@ def errors(subject: Counted, case: Reading) -> None:
         if error and raised:
             return
         raised = raised or error is not None
-    if not raised:  # the pipe swallowed it, and ended or went on
+    if not raised:  # The pipe swallowed the exception.
         pipe.require_count()
 
 
 @law("count.end", passes(), needs=YIELDS)
 def end(subject: Counted, case: Reading) -> None:
-    """StopIteration adds nothing, however often."""
+    """Calling `next()` after the end does not increase the counter."""
     pipe = subject.pipe(case).new_pass()
     pipe.take()
     if not pipe.ended:
         raise SetAside("the pipe does not end")
     pipe.require_count()
     for _ in range(case.then + 2):
-        if pipe.attempt() is None:  # it has started over by itself
+        if pipe.attempt() is None:  # The pipe has started a new pass by itself.
             return
         pipe.require_count()
 
 
 @law("count.reset", passes(), needs=YIELDS)
 def reset(subject: Counted, case: Reading) -> None:
-    """A new pass counts from zero."""
+    """The counter starts from zero in each new pass."""
     pipe = subject.pipe(case)
     for steps in (case.take, LIMIT, case.then):
         # With a generator as `__iter__`, the reset comes only at the first `next()`.
@@ -67,7 +67,7 @@ def reset(subject: Counted, case: Reading) -> None:
 
 @law("count.independent", passes(), needs=YIELDS)
 def independent(subject: Counted, case: Reading) -> None:
-    """Two pipes share no count."""
+    """Two pipes do not share a counter."""
     first = subject.pipe(case).new_pass()
     started = first.take(max(case.take, 1)).count and not first.ended
     second = subject.pipe(case).new_pass()
@@ -79,18 +79,18 @@ def independent(subject: Counted, case: Reading) -> None:
 
 @law("count.stale", passes(), needs=["count.reset"])
 def stale(subject: Counted, case: Reading) -> None:
-    """An iterator that was invalidated and refuses to go on adds nothing."""
+    """An old iterator that raises, because a newer one exists, does not increase the counter."""
     pipe = subject.pipe(case).new_pass()
     pipe.take(max(case.take, 1))
     refusal = pipe.ask_replaced_iterator(after=case.then + 1)
     if refusal is None or isinstance(refusal, StopIteration):
-        raise SetAside("an old iterator does not raise once there is a new one")
+        raise SetAside("the pipe's old iterator does not raise once there is a newer one")
     pipe.require_count()
 
 
 @law("count.pickle", passes(), needs=YIELDS)
 def pickle(subject: Counted, case: Reading) -> None:
-    """Pickling keeps the count."""
+    """Pickling a pipe keeps its counter."""
     pipe = subject.pipe(case).new_pass()
     pipe.take(max(case.take, 1))
     count = pipe.count
@@ -100,25 +100,29 @@ def pickle(subject: Counted, case: Reading) -> None:
 
 @law("count.fast-forward", passes(), needs=YIELDS)
 def fast_forward(subject: Counted, case: Reading) -> None:
-    """Fast-forwarding a fresh pipe by the count yields exactly the rest; past the end it raises."""
+    """A new pipe fast-forwarded by the count yields exactly the rest, and raises past the end."""
     pipe = subject.pipe(case).seed().new_pass()
     before, rest = pipe.take(case.take, "before"), pipe.take(name="expected")
     fresh = subject.pipe(case).fast_forward(before.count)
     if (first := fresh.take(min(case.then, rest.count), "got")).count:
-        fresh.require_count()  # the next restart will go by it
-    got = [first, fresh.take(rest.count - first.count + pipe.ended, "got")]
+        fresh.require_count()  # The next restart will fast-forward by this count.
+    remaining = rest.count - first.count
+    if pipe.ended:
+        remaining += 1  # This shows an element after the expected end.
+    got = [first, fresh.take(remaining, "got")]
     subject.recorder.require_same([rest], got, [before])
     if pipe.ended:
         subject.pipe(case).require_refusal_to_skip(pipe.received + 1)
-        # The order of the next pass may differ, since shuffles go on from other states.
+        # Only the next pass's length is compared, because the two pipes may shuffle differently.
         fresh.new_pass().require_at_least(pipe.new_pass().take().count)
 
 
 @law("count.items", passes(raising=True), needs=["count.errors"])
 def items(subject: Counted, case: Reading) -> None:
-    """A pipe that hands its items on does not end before they do, unless by raising."""
+    """A pipe that yields its items unchanged does not end before they do, except by raising."""
     if not subject.hands_items_on(case):
         raise SetAside("the pipe transforms its items")
+    size = len(case.items)
+    subject.pipe(replace(case, error=None)).new_pass().require_at_least(size)
     # The item that raises is the only one that a pipe may skip.
-    for each, may_go in ((replace(case, error=None), 0), (case, case.take < len(case.items))):
-        subject.pipe(each).new_pass().require_at_least(len(case.items) - may_go)
+    subject.pipe(case).new_pass().require_at_least(size - 1 if case.take < size else size)

@@ -1,4 +1,4 @@
-"""One counting pipe, driven step by step."""
+"""Drives one pipe step by step, and compares its counter with what it has yielded."""
 
 import operator
 import pickle
@@ -9,13 +9,13 @@ from typing import Any, Self
 from feedcheck.core import CannotJudge, SetAside, calling
 from feedcheck.toolkit import Anomaly, Event, Recorder, counted, unknown
 
-# No pass is read further: a pipe may go round its items for ever.
+# No pass is read further than this, because a pipe may repeat its items forever.
 LIMIT = 2_000
 _FIX = "Name the pipe's counter with --set counter=NAME."
 
 
 def shuffle_generator() -> Any:
-    """The generator of a torch graph's shuffles, in its initial state."""
+    """Return the seeded generator from which a torch DataPipe graph seeds its shuffles."""
     import torch
 
     return torch.Generator().manual_seed(0)
@@ -44,7 +44,7 @@ def fast_forward(pipe: Any, count: int) -> None:
 
 
 def attempt(iterator: Iterator[Any]) -> Exception | None:
-    """Ask for an element. Returns the exception, if that is the answer."""
+    """Call `next()`, and return the exception that it raises, or None if it yields."""
     try:
         next(iterator)
     except Exception as error:
@@ -53,7 +53,7 @@ def attempt(iterator: Iterator[Any]) -> Exception | None:
 
 
 def refuses(pipe: Any, count: int) -> bool:
-    """Whether fast-forwarding raises, at once or at the first element."""
+    """Return whether fast-forwarding by `count` raises, at once or at the first element."""
     try:
         fast_forward(pipe, count)
         next(iter(pipe), None)
@@ -68,15 +68,19 @@ def ends_within(iterator: Iterator[Any], count: int) -> bool:
 
 
 class Pipe:
-    """`code` built it. With `sabotaged`, its count reads as one too many, and an item is lost."""
+    """A pipe under test, which the source text `code` builds.
+
+    With `sabotaged`, the control takes elements from the pipe without the law knowing.
+    """
 
     def __init__(
         self, recorder: Recorder, built: Any, code: str, counter: str, *, sabotaged: bool
     ) -> None:
         self.built = built
         self.iterator: Any = None
-        # The elements of the current pass, those that were fast-forwarded included.
+        # This counts the elements of the current pass, including those that were fast-forwarded.
         self.received = 0
+        self.longest_pass = 0
         self.ended = False
         self._recorder, self._counter, self._sabotaged = recorder, counter, sabotaged
         self._name, self._life = recorder.name("pipe"), len(recorder.history.events)
@@ -84,7 +88,7 @@ class Pipe:
         recorder.note(code, "build", name=self._name, words=self._name, life=self._life)
 
     def seed(self) -> Self:
-        """Put a torch graph's shuffles in the state that its fast-forward helper starts from."""
+        """Seed a torch graph's shuffles as `fast_forward` will seed them."""
         with self._recorder.call("apply_random_seed()", f"seeded({self._name})"):
             seeded(self.built)
         return self
@@ -97,29 +101,33 @@ class Pipe:
         return self
 
     def take(self, count: int = LIMIT, name: str = "") -> Event:
-        """Up to `count` elements. Only those with a `name` are looked at."""
+        """Take up to `count` elements. They are kept for comparison only if `name` is given."""
         recorder, count = self._recorder, 0 if self.ended else count
         fields: dict[str, Any] = {"name": name and recorder.name(name), "life": self._life}
         keep = recorder.freeze if name else None
         taken = recorder.take(self.iterator, count, self._iterator_name, keep, **fields)
         self.received += taken.count
+        self.longest_pass = max(self.longest_pass, self.received)
         self.ended = self.ended or taken.ended
         return taken
 
     def peek(self, count: int) -> list[Any]:
-        """The next elements as they are, since a pipe's elements need not be comparable."""
+        """Return the next elements without freezing them, because they may not be comparable."""
         return self._recorder.take(self.iterator, count, "", lambda element: element).elements
 
     def attempt(self) -> Exception | None:
-        """One `next()` that may raise."""
+        """Call `next()` once, and return the exception that it raises, if any."""
         with self._recorder.call("next()", f"attempt({self._iterator_name})") as event:
             error = attempt(self.iterator)
-        event.words, event.count = type(error).__name__ if error else "take 1", 1
-        self.received += error is None
+        event.count = 1
+        if error:
+            event.words = type(error).__name__
+        else:
+            self.received += 1
         return error
 
     def ask_replaced_iterator(self, after: int) -> Exception | None:
-        """Start a new pass, take some, and then ask the old iterator. Returns what that raised."""
+        """Take `after` elements of a new pass, and return what the old iterator then raises."""
         old, recorder = self.iterator, self._recorder
         recorder.note(self._iterator_name, name="old")
         self.new_pass().take(after)
@@ -134,7 +142,7 @@ class Pipe:
             try:
                 data = pickle.dumps(self.built)
             except Exception as error:
-                raise SetAside(f"the pipe does not pickle ({type(error).__name__})") from error
+                raise SetAside(f"the pipe cannot be pickled ({type(error).__name__})") from error
         recorder.note("", words="pickle and unpickle")
         pipe = Pipe(recorder, None, "pickle.loads(data)", self._counter, sabotaged=self._sabotaged)
         with calling("pickle.loads(pipe)"):
@@ -143,28 +151,29 @@ class Pipe:
 
     def fast_forward(self, count: int) -> Self:
         if not hasattr(self.built, "fast_forward") and not is_torch_pipe(self.built):
-            raise SetAside("the pipe has no fast_forward(n) method, and is no IterDataPipe")
+            raise SetAside("the pipe has no fast_forward(n) method, and is not an IterDataPipe")
         code = f"fast_forward({self._name}, {count})"
         with self._recorder.call("fast-forwarding", code, words=f"fast-forward by {count}"):
             fast_forward(self.built, count)
         return self.new_pass(from_count=count)
 
     def require_at_least(self, count: int) -> None:
-        """This pass must yield so many elements, or else raise."""
-        self.take(self._sabotaged)
+        """Fail if this pass ends before it has yielded `count` elements, unless it raises."""
+        if self._sabotaged:
+            self.take(1)
         code = f"ends_within({self._iterator_name}, {count})"
         with self._recorder.call(
             "next()", code, name="is_early", words="read to the end", count=count
         ):
             is_early = ends_within(self.iterator, count)
-        lost = Anomaly("lost", f"the pass ended quietly before {counted(count, 'item')}")
+        lost = Anomaly("lost", f"the pass ended without an error before {counted(count, 'item')}")
         self._recorder.require(lost if is_early else None, f"assert not is_early, {lost.summary!r}")
 
     def require_refusal_to_skip(self, count: int) -> None:
         code, words = f"refuses({self._name}, {count})", f"fast-forward by {count}"
         with self._recorder.call("fast-forwarding", code, name="refused", words=words):
             refused = refuses(self.built, count)
-        wrong = Anomaly("miscounted", "fast-forwarding past the end did not raise")
+        wrong = Anomaly("miscounted", "fast-forwarding past the end did not raise", cause="end")
         self._recorder.require(None if refused else wrong, f"assert refused, {wrong.summary!r}")
 
     @property
@@ -182,10 +191,18 @@ class Pipe:
         return operator.index(value)
 
     def require_count(self, expected: int | None = None) -> None:
-        """The counter must be `expected`, by default the elements received in this pass."""
+        """Fail unless the counter is `expected`, by default the elements received in this pass."""
         expected = self.received if expected is None else expected
-        counter, count = f"{self._name}.{self._counter}", self.count + self._sabotaged
+        counter = f"{self._name}.{self._counter}"
+        count = self._sabotaged_count() if self._sabotaged else self.count
         summary = f"the count is {count} after {counted(self.received, 'element')}"
-        wrong = Anomaly("miscounted", summary, [f"expected  {expected}", f"got       {count}"])
+        details = [f"expected  {expected}", f"got       {count}"]
+        wrong = Anomaly("miscounted", summary, details, cause="high" if count > expected else "")
         check = f"assert {counter} == {expected}, {counter}"
         self._recorder.require(None if count == expected else wrong, check)
+
+    def _sabotaged_count(self) -> int:
+        """Take an element in secret, so that the counter is ahead. If there is none, add one."""
+        with calling("next()"):
+            has_more = self.iterator is not None and attempt(self.iterator) is None
+        return self.count if has_more else self.count + 1

@@ -1,4 +1,4 @@
-"""Where the cases of the count laws come from."""
+"""Chooses the items and the steps on which the count laws are tried."""
 
 import functools
 import itertools
@@ -16,7 +16,7 @@ from feedcheck.suites.count.subject import Counted
 from feedcheck.toolkit import TooLittle, counted, enough_records, run_of
 
 _ERRORS = typing.get_args(Error)
-# Falsy items and None look like the end of a stream; equal ones, like no progress.
+# A careless pipe mistakes None or a falsy item for the end, or equal items for no progress.
 _AWKWARD: list[Any] = [None, 0, "", [], False, 7, 7, [1, 2], "<array>"]
 _LONG = list(range(1, 301))
 
@@ -52,7 +52,8 @@ def passes(*, raising: bool = False) -> Cases[Counted, Reading]:
 
     def required(subject: Counted) -> Iterator[Reading]:
         error = _ERRORS[0] if raising else None
-        for params, size in subject.sized_combinations(lambda params: _sized(subject, params)):
+        found = subject.sized_combinations(lambda params: _sized(subject, params), in_pairs=True)
+        for params, size in found:
             case = Reading(items=run_of(size), params=params, take=1, then=1, error=error)
             yield from (case, replace(case, take=size // 2 if raising else 3, then=2))
         first = subject.factory.combinations[0]
@@ -62,7 +63,7 @@ def passes(*, raising: bool = False) -> Cases[Counted, Reading]:
 
 
 def _sized(subject: Counted, params: dict[str, Any]) -> int:
-    """A number of items that gives five elements, or else as many as there can be."""
+    """Return how many items the pipe needs to yield five elements, or as many as it ever does."""
     lengths = [0]
 
     def shortfall(size: int) -> str:

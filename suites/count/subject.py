@@ -1,4 +1,4 @@
-"""A factory of counting pipes, as the laws see it."""
+"""Builds pipes from the user's factory for the count laws, and describes their failures."""
 
 import contextlib
 import itertools
@@ -42,19 +42,19 @@ class Counted(FactorySubject[Options]):
         self.factory = Factory(self.target, [self._items_name])
         if self._items_name not in self.factory.names:
             raise CannotJudge("the subject takes no items. It must be callable as make(items).")
-        is_lost = self.trial.law == "count.items"
-        self.control = "an item was thrown away" if is_lost else "the count was made one too high"
+        self.control = "an element was taken from the pipe in secret, or its count was raised"
         self._imported = False
+        self._pipes: list[Pipe] = []
 
     def import_what_the_factory_needs(self) -> None:
-        """Build once, so that a framework which the factory imports lazily is there to be seen."""
+        """Build one pipe, so that a framework which the factory imports lazily gets imported."""
         if not self._imported:
             self._imported = True
             with contextlib.suppress(SetAside):
                 self.factory.build({self._items_name: Items([1])}, self.factory.combinations[0])
 
     def pipe(self, case: Reading) -> Pipe:
-        """A fresh pipe, with its generators in their initial state."""
+        """Build a new pipe, after seeding the global random generators."""
         self.recorder.note("seed_globals(0)")
         seed_globals(0)
         raising = (case.error, min(case.take, len(case.items))) if case.error else ()
@@ -69,10 +69,12 @@ class Counted(FactorySubject[Options]):
             self._items_name: Code(f"Items({', '.join(map(literal, (case.items, *raising)))})")
         }
         code = self.factory.code(given, case.params)
-        return Pipe(self.recorder, built, code, self.options.counter, sabotaged=self.sabotaged)
+        pipe = Pipe(self.recorder, built, code, self.options.counter, sabotaged=self.sabotaged)
+        self._pipes.append(pipe)
+        return pipe
 
     def first_elements(self, case: Reading, count: int) -> list[Any]:
-        """Those of a pipe that is no part of what a failure has to tell."""
+        """Return the first elements of a pipe that is left out of the case's history."""
         recorder, self.recorder = self.recorder, Recorder()
         try:
             pipe = self.pipe(case).new_pass()
@@ -85,9 +87,10 @@ class Counted(FactorySubject[Options]):
         return self.first_elements(plain, len(plain.items) + 1) == plain.items
 
     def recorder_for(self, case: Reading) -> Recorder:
-        return Recorder()  # each step is checked by itself, so a script can end at the fault
+        return Recorder()  # Each step has its own check, so a script may end at the fault.
 
     def run(self, check: Callable[[Any, Any], None], case: Reading) -> None:
+        self._pipes = []
         if case.profiled:
             self.import_what_the_factory_needs()
         torch = sys.modules.get("torch") if case.profiled else None
@@ -107,26 +110,26 @@ class Counted(FactorySubject[Options]):
         if not any(event.do == "check" for event in events):
             return False
         self.note_values(case.params)
-        read = itertools.accumulate(
-            events, lambda n, e: 0 if e.words == "iter()" else n + e.count, initial=0
-        )
-        self.coverage.longest_stream = max(self.coverage.longest_stream, *read)
+        passes = (pipe.longest_pass for pipe in self._pipes)
+        self.coverage.longest_stream = max(self.coverage.longest_stream, *passes)
         return True
 
     def _story(self) -> str:
-        steps: list[str] = []
+        """Return the line of a failure that lists the calls which were made."""
+        # None stands for one element that was taken.
+        steps: list[str | None] = []
         for event in self.recorder.history.events:
-            if event.do == "take":
-                steps += ["take 1"] * event.count
-                if event.ended:
-                    steps.append("StopIteration")
-            elif event.do == "build":
+            if event.do == "build":
                 if steps and event.code.startswith("subject"):
                     steps.append("make another pipe")
             elif event.words:
                 steps.append(event.words)
+            else:
+                steps += [None] * event.count
+                if event.ended:
+                    steps.append("StopIteration")
         told = [
-            f"take {len(list(run))}" if step == "take 1" else ", ".join(run)
+            ", ".join(step for _ in run) if step else f"take {len(list(run))}"
             for step, run in itertools.groupby(steps)
         ]
         return "  " + shortened(", ".join(told), 300)

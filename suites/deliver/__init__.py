@@ -1,4 +1,4 @@
-"""A data adapter, and the trainer behind it, pass on every row of a source once in each epoch."""
+"""The `deliver` contract: checks adapters that feed arrays, datasets and loaders to Keras."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.deliver import laws
@@ -11,5 +11,13 @@ contract = Contract(
     subject=DataAdapter,
     options=Options,
     kinds=["miscounted"],
-    laws=[laws.batches, laws.num_batches, laws.epochs, laws.fit, laws.evaluate, laws.predict],
+    laws=[
+        laws.batches,
+        laws.weights,
+        laws.num_batches,
+        laws.epochs,
+        laws.fit,
+        laws.evaluate,
+        laws.predict,
+    ],
 )

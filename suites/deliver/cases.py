@@ -1,4 +1,4 @@
-"""A source of batches, and a run of Keras over one."""
+"""The cases of `deliver`, each of which describes a source of batches and a Keras model."""
 
 from typing import Annotated, Any, Literal
 
@@ -20,14 +20,14 @@ Maker = Literal[
     "grain_loader",
 ]
 
-# For each function of sources.py: its kind, and the fields of a case that it varies.
+# This maps each function in batch_sources.py to its kind, and to the case fields that it takes.
 MAKERS: dict[Maker, tuple[Kind, tuple[str, ...]]] = {
     "arrays": ("arrays", ()),
     "generator": ("generator", ()),
     "py_dataset": ("py-dataset", ("workers",)),
     "tf_data": ("tf-data", ("drop", "sized")),
     "distributed": ("distributed", ("drop", "sized", "replicas")),
-    # No `drop`: TensorFlow's own loop then drops a last incomplete step, so there is no one truth.
+    # This has no `drop`, because TensorFlow's own loop would then drop an incomplete last step.
     "from_function": ("distributed", ("sized", "replicas")),
     "torch_map": ("torch", ("drop", "workers")),
     "torch_iterable": ("torch", ("drop", "sized", "workers")),
@@ -44,7 +44,9 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
     sized: bool = True
     workers: Annotated[int, Meta(ge=0, le=4)] = 0
     replicas: Annotated[int, Meta(ge=1, le=4)] = 1
-    # For the end-to-end laws: the model.
+    # With this, each batch is (x, y, sample_weight).
+    weighted: bool = False
+    # These two describe the model, for the end-to-end laws.
     built: bool = True
     steps_per_execution: Annotated[int, Meta(ge=1)] = 1
 
@@ -58,25 +60,27 @@ class Source(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True
 
     @property
     def starts_unevenly(self) -> bool:
-        """Whether the replicas get batches of different sizes in the first step."""
+        """Return whether the replicas get batches of different sizes in the first step."""
         if self.maker == "from_function":
             return self.replicas > 1 and self.rows < self.batch * self.replicas
         return self.maker == "distributed" and min(self.rows, self.batch) % self.replicas > 0
 
     def batch_count(self, shares: int | None = None) -> int:
-        """Each worker of an iterable dataset makes batches of its own share of the rows."""
+        """Return the number of batches. Each worker of an iterable dataset batches its own rows."""
         shares = shares or (self.maker == "torch_iterable" and self.workers) or 1
         sizes = (len(range(first, self.rows, shares)) for first in range(shares))
         return sum(size // self.batch if self.drop else -(-size // self.batch) for size in sizes)
 
     def strategy_code(self) -> str:
-        """Without the default collective operations, which allow one replica count in a process."""
+        """Return code for a MirroredStrategy that lets one process use several replica counts."""
         default = tf_distribute.strategy_code("mirrored", self.replicas)
         return f"{default.removesuffix(')')}, tf.distribute.ReductionToOneDevice())"
 
     def code(self) -> str:
-        """An expression over the functions of sources.py, and `strategy`."""
+        """Return the call of a function in batch_sources.py that builds this source."""
         names = ["rows"] if self.maker == "arrays" else ["rows", "batch", *MAKERS[self.maker][1]]
+        if self.weighted:
+            names.append("weighted")
         values: dict[str, Any] = {name: getattr(self, name) for name in names}
         first = ["strategy"] if values.pop("replicas", None) else []
         return f"{self.maker}({', '.join(first + [f'{k}={v}' for k, v in values.items()])})"

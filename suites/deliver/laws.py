@@ -1,10 +1,10 @@
-"""The laws of `deliver`. The oracle is what a twin of the source yields by itself."""
+"""The laws of `deliver`. The expected batches come from a second copy of the source."""
 
 import itertools
 import numbers
 from typing import Any
 
-from feedcheck.core import CannotJudge, SetAside, Skip, law
+from feedcheck.core import CannotJudge, SetAside, Skip, TurnedOff, Violation, law
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import adapter_hosts, trainer_hosts
 from feedcheck.suites.deliver.strategies import sources
@@ -28,15 +28,33 @@ def _require_in_each_epoch(subject: DataAdapter, source: Source, rows: list[Any]
     recorder, found = subject.recorder, subject.run_keras(source)
     expected = recorder.stream("expected", rows)
     for number in range(subject.epochs_for(source)):
-        seen = _rows(found[number : number + 1])[subject.sabotaged :]
+        seen = _rows(found[number : number + 1])
         got = recorder.stream("got", seen, f"by_epoch[{number}]")
-        recorder.require_same([expected], [got], details=[f"in pass {number + 1} over the source"])
+        where, cause = f"in pass {number + 1} over the source", "later-epoch" if number else ""
+        recorder.require_same([expected], [got], details=[where], cause=cause)
 
 
 @law("deliver.batches", sources(), hosts=adapter_hosts, main=True)
 def batches(subject: DataAdapter, source: Source) -> None:
-    """The adapter yields exactly the source's batches, a short last one included."""
+    """The adapter yields exactly the source's batches, including a short last batch."""
     _require_whole(subject, source, subject.adapt(source))
+
+
+@law("deliver.weights", sources(weighted=True), needs=["deliver.batches"], hosts=adapter_hosts)
+def weights(subject: DataAdapter, source: Source) -> None:
+    """Each row keeps its sample weight, unless the adapter rejects weights with an exception."""
+    if not subject.options.sample_weights:
+        raise TurnedOff("sample_weights=false says that the adapter drops sample weights")
+    try:
+        _require_whole(subject, source, subject.adapt(source))
+    except Violation as violation:
+        if violation.kind == "raised" and not subject.has_yielded:
+            raise SetAside("the adapter raises an exception on sample weights") from violation
+        violation.evidence.details.append(
+            "A correct row is shown as its id, and any other row as its numbers. If the adapter "
+            "drops weights on purpose, --set sample_weights=false. Lost weights then go unnoticed."
+        )
+        raise
 
 
 @law("deliver.num-batches", sources(), hosts=adapter_hosts)
@@ -47,14 +65,15 @@ def num_batches(subject: DataAdapter, source: Source) -> None:
     with recorder.call("num_batches", "adapted.num_batches", name="claimed"):
         claimed = getattr(adapted, "num_batches", _ABSENT)
     if claimed is _ABSENT:
-        raise SetAside("what the subject returns has no num_batches")
+        raise SetAside("the adapter has no num_batches attribute")
     if isinstance(claimed, bool) or not isinstance(claimed, numbers.Integral | None):
         raise CannotJudge(f"num_batches is a {type(claimed).__name__}: it must be an int or None.")
     if subject.chooses_batches(source):
         epoch = subject.epoch(source, adapted)
     else:
         epoch = recorder.stream("batches", subject.own_batches(source))
-    claimed = epoch.count - 1 if subject.sabotaged else claimed
+    if subject.sabotaged:
+        claimed = (claimed or epoch.count) + 1
     is_right = claimed is None or int(claimed) == epoch.count
     wrong = Anomaly("miscounted", f"num_batches is {claimed}, but an epoch has {epoch.count}")
     check = f'if claimed not in (None, len({epoch.name})):\n    sys.exit(f"claimed {{claimed}}")'
@@ -68,9 +87,9 @@ def num_batches(subject: DataAdapter, source: Source) -> None:
     hosts=adapter_hosts,
 )
 def epochs(subject: DataAdapter, source: Source) -> None:
-    """A second epoch is whole, and so is a third."""
+    """The second and the third epoch have all the source's batches too."""
     if not subject.options.reiterable:
-        raise Skip("option reiterable is false")
+        raise Skip("reiterable=false says that the adapter can be iterated only once")
     adapted = subject.adapt(source)
     subject.epoch(source, adapted)
     for _ in range(2):

@@ -1,4 +1,4 @@
-"""What an adapter accepts, how far to follow its batches, and the processes that this takes."""
+"""The options of `deliver`, and the processes that its laws need for each Keras backend."""
 
 from typing import Annotated, Literal, get_args
 
@@ -40,6 +40,9 @@ class Options(Struct, frozen=True):
         Annotated[tuple[Backend, ...], Meta(min_length=1)],
         Meta(description="The Keras backends on which the end-to-end laws run."),
     ] = get_args(Backend)
+    sample_weights: Annotated[
+        bool, Meta(description="Whether the adapter must pass on a source's sample weights.")
+    ] = True
 
     @property
     def declared(self) -> list[Kind]:
@@ -55,7 +58,7 @@ def _host(backend: str) -> Host:
 
 
 def adapter_hosts(options: Options) -> list[Host]:
-    """TensorFlow's sources get a process of their own, since DataLoader workers are forked."""
+    """Give TensorFlow sources their own process, because forking after TensorFlow is unsafe."""
     other = next(filter(installed, ("torch", "jax", "tensorflow")), "")
     names = ["tensorflow" if kind in TENSORFLOW_KINDS else other for kind in options.available]
     return [_host(name) if name else Host() for name in dict.fromkeys(names or [""])]

@@ -1,4 +1,4 @@
-"""Where the cases of `deliver` come from: the sources that the subject takes on this host."""
+"""Chooses the sources on which the `deliver` laws are tried in this process."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -10,7 +10,7 @@ from feedcheck.core import Cases, Skip
 from feedcheck.suites.deliver.cases import MAKERS, Source
 from feedcheck.suites.deliver.subject import DataAdapter
 
-# Every kind comes early with a short last batch, since a slow subject gets only the first few.
+# The first cases have one source from each maker, because a slow adapter may get no further.
 _EDGES = [
     Source("generator", 5, 2, built=False),
     Source("arrays", 5, 2),
@@ -52,14 +52,18 @@ def _simpler(source: Source) -> Iterator[Source]:
 
 
 def sources(
-    *, with_model: bool = False, wanted: Callable[[Source], bool] = lambda _: True
+    *,
+    with_model: bool = False,
+    weighted: bool = False,
+    wanted: Callable[[Source], bool] = lambda _: True,
 ) -> Cases[DataAdapter, Source]:
     def fits(subject: DataAdapter, source: Source) -> bool:
         return wanted(source) and source.batch_count() > 0 and subject.takes(source)
 
     def boundary(subject: DataAdapter) -> list[Source]:
         plain = {} if with_model else {name: _CHOICES[name][0] for name in _MODEL_FIELDS}
-        return [replace(edge, **plain) for edge in _EDGES if fits(subject, edge)]
+        edges = _EDGES[: len(MAKERS)] if weighted else _EDGES
+        return [replace(e, weighted=weighted, **plain) for e in edges if fits(subject, e)]
 
     def strategy(subject: DataAdapter) -> st.SearchStrategy[Source]:
         makers = [maker for maker in MAKERS if fits(subject, Source(maker, 1, 1))]
@@ -70,7 +74,9 @@ def sources(
             names = [*MAKERS[maker][1], *(_MODEL_FIELDS if with_model else ())]
             fields = {name: st.sampled_from(_CHOICES[name]) for name in names}
             rows, batch = st.integers(1, 12) | st.integers(1, 40), st.integers(1, 9)
-            return st.builds(Source, st.just(maker), rows, batch, **fields)
+            return st.builds(
+                Source, st.just(maker), rows, batch, weighted=st.just(weighted), **fields
+            )
 
         return st.sampled_from(makers).flatmap(of).filter(lambda source: fits(subject, source))
 

@@ -1,4 +1,4 @@
-"""The adapter under test, the real sources that it is given, and the trainer behind it."""
+"""Gives real sources to the adapter under test, and reads its batches or runs Keras on them."""
 
 import contextlib
 import functools
@@ -8,15 +8,17 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from msgspec.structs import replace
+
 from feedcheck.core import CannotJudge, SetAside, Skip, Violation, calling
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.deliver import reading, sources, training
+from feedcheck.suites.deliver import batch_sources, plain_batches, training
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import NEEDS, TENSORFLOW_KINDS, Options, adapter_hosts
-from feedcheck.suites.deliver.reading import one_epoch, rows_of
+from feedcheck.suites.deliver.plain_batches import one_epoch, rows_of
 from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder, missing, signature_of
 
-# The end-to-end laws, and the function that calls Keras for each.
+# This maps each end-to-end law to the function that calls Keras for it.
 _RUNS = {
     "deliver.fit": training.rows_fitted,
     "deliver.evaluate": training.rows_evaluated,
@@ -24,35 +26,44 @@ _RUNS = {
 }
 
 
-class DataAdapter(RecordedSubject[Options]):
-    control = "a batch or a row was left out"
+_CONTROLS = {
+    "deliver.weights": "the adapter was given a source without its weights",
+    "deliver.num-batches": "num_batches was made one too high",
+}
 
+
+class DataAdapter(RecordedSubject[Options]):
     def prepare(self) -> None:
         self.require_arguments("source")
+        self.control = _CONTROLS.get(self.trial.law, "the source was given one batch too many")
+        # This is true once the adapter has yielded a batch in the current case.
+        self.has_yielded = False
         self._end_to_end = self.trial.law in _RUNS
         self._backend = self._start_keras() if self._end_to_end else self._likely_backend()
         self._available = self.options.available
         self._shares_sources = self.trial.host and len(adapter_hosts(self.options)) > 1
-        self._doubt = None
+        self._missing_source = None
         if absent := [kind for kind in self.options.declared if kind not in self._available]:
-            reason = f"not tried: {', '.join(absent)}. {missing(NEEDS[absent[0]])}"
+            reason = f"these sources were not tried: {', '.join(absent)}. "
+            reason += str(missing(NEEDS[absent[0]]))
             if not self._available:
                 raise Skip(reason, unavailable=True)
             self.note("sources", reason)
-            self._doubt = None if self.options.sources == "installed" else reason
+            self._missing_source = None if self.options.sources == "installed" else reason
         if self.takes(Source("distributed", 1, 1)):
-            tf_distribute.tensorflow_for(self.trial)  # before another source starts its runtime
+            # The logical devices must be set up before any source starts TensorFlow's runtime.
+            tf_distribute.tensorflow_for(self.trial)
 
     def _start_keras(self) -> str:
         if self.options.end_to_end == "off":
-            raise Skip("for Keras alone: option end_to_end is off")
+            raise Skip("Keras is run only with --set end_to_end=result or end_to_end=source")
         if reason := missing(["keras", *filter(None, [self.trial.host])]):
             raise Skip(reason, unavailable=True)
         with calling("importing keras", judged=False):
             import keras
         backend = str(keras.backend.backend())
         if self.trial.host not in (None, backend):
-            raise Skip(f"the subject set Keras's backend to {backend}. Name it in option backends.")
+            raise Skip(f"the subject set Keras's backend to {backend}. Name it in option backends")
         if self.options.end_to_end == "source":
             self.note(
                 "end to end", "Keras was given each source itself, so it used its own adapter"
@@ -64,7 +75,7 @@ class DataAdapter(RecordedSubject[Options]):
         return str(keras.backend.backend()) if keras else self.trial.host
 
     def takes(self, source: Source) -> bool:
-        """Whether this source is tried in this process."""
+        """Return whether this source is tried in this process."""
         # Forked DataLoader workers die at random under the TensorFlow backend.
         if source.kind not in self._available or (source.forks and self._backend == "tensorflow"):
             return False
@@ -80,10 +91,11 @@ class DataAdapter(RecordedSubject[Options]):
         if reason := missing(NEEDS[case.kind]):
             raise Skip(reason, unavailable=True)
         self.recorder.note("\n".join(self.describe(case)))
+        self.has_yielded = False
         with _collecting_afterwards():
             check(self, case)
-        if self._doubt:
-            raise SetAside(self._doubt, skips_law=True, unavailable=True)
+        if self._missing_source:
+            raise SetAside(self._missing_source, skips_law=True, unavailable=True)
 
     @property
     def takes_batch_size(self) -> bool:
@@ -92,44 +104,54 @@ class DataAdapter(RecordedSubject[Options]):
         return False
 
     def chooses_batches(self, source: Source) -> bool:
-        """Arrays have no batches of their own, unless the subject can be told their size."""
+        """Return whether the adapter picks the batch size, as for arrays with no `batch_size`."""
         return source.kind == "arrays" and not self.takes_batch_size
 
     def _strategy(self, source: Source) -> Any:
         if source.kind != "distributed":
             return None
-        tf_distribute.strategy(self.trial, "mirrored", source.replicas)  # or why there is none
+        tf_distribute.strategy(self.trial, "mirrored", source.replicas)  # This checks the devices.
         return _strategy_of(source.strategy_code())
 
     def _build(self, source: Source) -> Any:
         with calling("building the source", judged=False):
-            return eval(source.code(), {**vars(sources), "strategy": self._strategy(source)})
+            return eval(source.code(), {**vars(batch_sources), "strategy": self._strategy(source)})
+
+    def _build_input(self, source: Source) -> Any:
+        """Build the source for the adapter or for Keras. The control builds a wrong one."""
+        if self.sabotaged and source.weighted:
+            source = replace(source, weighted=False)
+        elif self.sabotaged and self.trial.law != "deliver.num-batches":
+            source = replace(source, rows=source.rows + source.batch)
+        return self._build(source)
 
     def own_batches(self, source: Source) -> list[list[Any]]:
-        """The oracle: what a twin of the source yields with no adapter in the way."""
-        is_sliced = source.kind in ("arrays", "py-dataset")
-        twin = sources.generator(source.rows, source.batch) if is_sliced else self._build(source)
+        """Return the expected batches, from a second copy of the source without any adapter."""
+        if source.kind in ("arrays", "py-dataset"):
+            copy = batch_sources.generator(source.rows, source.batch, source.weighted)
+        else:
+            copy = self._build(source)
         with calling("iterating the source itself", judged=False):
-            return [rows_of(batch) for batch in twin]
+            return [rows_of(batch, source.weighted) for batch in copy]
 
     def adapt(self, source: Source) -> Any:
         sized = source.kind == "arrays" and self.takes_batch_size
-        built, adapted = self._build(source), ()
+        built, adapted = self._build_input(source), ()
         code = f"subject(source, batch_size={source.batch})" if sized else "subject(source)"
         try:
             with self.recorder.call("fn(source)", code, name="adapted"):
                 adapted = self.target(built, **({"batch_size": source.batch} if sized else {}))
         except Violation as violation:
             hint = (
-                f"If it does not accept {source.kind}, list what it does in option sources. "
-                "The sources that you leave out are then not tested."
+                f"If the adapter does not accept {source.kind}, list what it accepts in option "
+                "sources. The sources that you leave out are then not tested."
             )
             violation.evidence.details.append(hint)
             raise
         return adapted
 
     def epoch(self, source: Source, adapted: Any, *, by_row: bool = False) -> Event:
-        """One pass, as batches or as rows, cut off once it is clearly too long."""
+        """Read one epoch, as batches or as rows, and stop once it is clearly too long."""
         if not any(hasattr(adapted, n) for n in ("__iter__", "__getitem__", "get_numpy_iterator")):
             raise CannotJudge(
                 f"the subject returned a {type(adapted).__name__}, which is neither an iterable "
@@ -137,10 +159,12 @@ class DataAdapter(RecordedSubject[Options]):
             )
         recorder, is_distributed = self.recorder, source.kind == "distributed"
         limit, life = 2 * source.rows + 1, len(recorder.history.events)
-        batches = itertools.islice(one_epoch(adapted, is_distributed), self.sabotaged, limit)
-        found: Iterator[Any] = map(_readable_rows, batches)
+        batches = itertools.islice(one_epoch(adapted, is_distributed), limit)
+        found: Iterator[Any] = (self._read(batch, source) for batch in batches)
         arguments = "adapted, is_distributed=True" if is_distributed else "adapted"
         code = f"map(rows_of, one_epoch({arguments}))"
+        if source.weighted:
+            code = f"(rows_of(batch, weighted=True) for batch in one_epoch({arguments}))"
         if by_row:
             found, code = (
                 itertools.chain.from_iterable(found),
@@ -150,13 +174,19 @@ class DataAdapter(RecordedSubject[Options]):
         fields = {"name": recorder.name("got"), "life": life}
         return recorder.take(found, limit, code, recorder.freeze, "iterating the batches", **fields)
 
+    def _read(self, batch: Any, source: Source) -> list[Any]:
+        self.has_yielded = True
+        with calling(f"reading a {type(batch).__name__} as a batch of arrays", judged=False):
+            return rows_of(batch, source.weighted)
+
     def epochs_for(self, source: Source) -> int:
         is_spent = self.options.end_to_end == "result" and not self.options.reiterable
         return 1 if source.kind == "generator" or is_spent else 2
 
     def run_keras(self, source: Source) -> list[list[Any]]:
-        """The ids that the method of this law saw, for each epoch."""
-        data = self.adapt(source) if self.options.end_to_end == "result" else self._build(source)
+        """Run this law's Keras method, and return the ids that it saw in each epoch."""
+        build = self.adapt if self.options.end_to_end == "result" else self._build_input
+        data = build(source)
         strategy = self._strategy(source)
         scope = strategy.scope() if strategy else contextlib.nullcontext()
         with calling("making the model", judged=False), scope:
@@ -203,13 +233,8 @@ class DataAdapter(RecordedSubject[Options]):
             setup += ["import os", f"os.environ['KERAS_BACKEND'] = {self.trial.host!r}"]
         if case.kind == "distributed":
             setup += ["import tensorflow as tf", tf_distribute.split_cpu_code(case.replicas)]
-        uses = [module.__name__ for module in (sources, reading, training)]
+        uses = [module.__name__ for module in (batch_sources, plain_batches, training)]
         return {"uses": uses, "setup": "\n\n".join(setup)}
-
-
-def _readable_rows(batch: Any) -> list[Any]:
-    with calling(f"reading a {type(batch).__name__} as a batch of arrays", judged=False):
-        return rows_of(batch)
 
 
 @functools.cache
@@ -221,10 +246,10 @@ def _strategy_of(code: str) -> Any:
 
 @contextlib.contextmanager
 def _collecting_afterwards() -> Iterator[None]:
-    """Keep the garbage collector out of a case.
+    """Turn off the garbage collector during a case, and collect afterwards.
 
-    Freeing an iterator waits for its threads. That never ends in a forked worker, which lacks
-    them, nor while TensorFlow holds a lock that they need.
+    Freeing an iterator waits for its threads. That wait never ends in a forked worker, which lacks
+    those threads, or while TensorFlow holds a lock that they need.
     """
     was_enabled = gc.isenabled()
     gc.disable()

@@ -54,6 +54,29 @@ def test_a_law_that_does_not_apply_is_skipped(law, chosen, words):
     assert words in result.reason
 
 
+def test_an_adapter_that_drops_sample_weights_fails_unless_that_is_declared():
+    def drops_weights(source):
+        return [batch[:2] for batch in Adapter(source)]
+
+    assert "sample_weights=false" in certify(drops_weights, "weights").violation.details[-1]
+    assert certify(drops_weights, "weights", sample_weights=False).status == "skipped"
+    assert certify(Adapter, "weights").status == "pass"
+
+
+def test_an_adapter_may_reject_sample_weights_only_before_its_first_batch():
+    def takes_pairs(source):
+        return ((x, y) for x, y in Adapter(source))
+
+    def raises_later(source):
+        for number, batch in enumerate(Adapter(source, batch_size=2)):
+            if number and len(batch) == 3:
+                raise ValueError("too many values")
+            yield batch
+
+    assert certify(takes_pairs, "weights").status == "skipped"
+    assert certify(raises_later, "weights").violation.kind == "raised"
+
+
 def test_a_refused_source_fails_and_names_the_option():
     def arrays_only(source):
         if not isinstance(source, tuple):

@@ -1,13 +1,13 @@
-"""A Keras model that tells which rows it was given. Also for standalone scripts."""
+"""A Keras model that reports which rows it was given. Standalone scripts copy this code."""
 
 from typing import Any
 
-# Ids from 1 to SLOTS - 1 are counted one by one; anything else falls on the first or last slot.
+# Ids from 1 to SLOTS - 1 each have a counter. Other values are clipped to the first or last one.
 SLOTS = 128
 
 
 def counting_model(built: bool, steps_per_execution: int) -> tuple[Any, Any]:
-    """A model that returns its input, and a function that lists the ids of its current epoch."""
+    """Return an identity model, and a function that lists the ids it has seen in this epoch."""
     import keras
 
     class Identity(keras.Model):  # type: ignore[misc]
@@ -44,7 +44,7 @@ def counting_model(built: bool, steps_per_execution: int) -> tuple[Any, Any]:
 
 
 def rows_fitted(model: Any, seen: Any, data: dict[str, Any], epochs: int) -> list[list[int]]:
-    """The sorted ids of each epoch. Keras shuffles what it can, as it does by default."""
+    """Run `fit`, with its default shuffling, and return the sorted ids of each epoch."""
     import keras
 
     found: list[list[int]] = []
@@ -54,7 +54,7 @@ def rows_fitted(model: Any, seen: Any, data: dict[str, Any], epochs: int) -> lis
 
 
 def rows_evaluated(model: Any, seen: Any, data: dict[str, Any], epochs: int) -> list[list[int]]:
-    """The sorted ids of each call."""
+    """Run `evaluate` once per epoch, and return the sorted ids of each call."""
     found = []
     for _ in range(epochs):
         model.evaluate(**data, verbose=0)
@@ -63,14 +63,14 @@ def rows_evaluated(model: Any, seen: Any, data: dict[str, Any], epochs: int) -> 
 
 
 def rows_predicted(model: Any, seen: Any, data: dict[str, Any], epochs: int) -> list[list[Any]]:
-    """The ids that each call returns, in order."""
+    """Run `predict` once per epoch, and return the ids that each call returned, in order."""
     data = {name: value for name, value in data.items() if name != "y"}
     outputs = [model.predict(**data, verbose=0).ravel().tolist() for _ in range(epochs)]
     return [[int(id) if id % 1 == 0 else id for id in output] for output in outputs]
 
 
 def keras_arguments(data: Any, batch_size: int) -> dict[str, Any]:
-    """Keras batches a pair of arrays itself; anything else comes in batches."""
+    """Return Keras's arguments for this data. Only a pair of arrays needs a batch size."""
     if isinstance(data, tuple):
         return {"x": data[0], "y": data[1], "batch_size": batch_size}
     return {"x": data}

@@ -1,4 +1,4 @@
-"""Taking the first replica of a tree gives its value, whatever the placement of each leaf."""
+"""The `deshard` contract: checks functions that take the first replica of a tree of arrays."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.deshard import laws

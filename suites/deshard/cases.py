@@ -1,4 +1,4 @@
-"""Leaves and trees as data, and as the code that builds them."""
+"""The cases of `deshard`: trees of arrays as JSON data, which can be written as Python code."""
 
 from typing import Annotated, Literal
 
@@ -17,14 +17,14 @@ PYTHON_VALUES = (3, 0.1, "text", True, 0, "", 2**40, "x")
 Size = Annotated[int, Meta(ge=0, le=64)]
 
 
-class Leaf(Struct, frozen=True, tag="leaf", omit_defaults=True, forbid_unknown_fields=True):
+class TreeLeaf(Struct, frozen=True, tag="leaf", omit_defaults=True, forbid_unknown_fields=True):
     """A host array `a` of this shape and dtype, placed on these devices."""
 
     placement: Placement
     shape: tuple[Size, ...] = ()
     dtype: Dtype = "int32"
     devices: tuple[Size, ...] = ()
-    # Picks among equivalent spellings, or among `PYTHON_VALUES`.
+    # This chooses between equivalent ways to build the leaf, or among `PYTHON_VALUES`.
     variant: Size = 0
 
     @property
@@ -45,12 +45,12 @@ class Leaf(Struct, frozen=True, tag="leaf", omit_defaults=True, forbid_unknown_f
 
 class Branch(Struct, frozen=True, tag="branch", forbid_unknown_fields=True):
     container: Literal["dict", "list", "tuple", "namedtuple", "ordered"]
-    children: "tuple[Leaf | Branch | None, ...]"
+    children: "tuple[TreeLeaf | Branch | None, ...]"
 
     @property
     def code(self) -> str:
         parts = [code_of(child) for child in self.children]
-        # Not in alphabetical order, which JAX sorts a plain dict into.
+        # The keys are not in alphabetical order, so that JAX's sorting of a plain dict shows.
         pairs = ", ".join(f"{'xcmab'[i % 5] * (1 + i // 5)!r}: {p}" for i, p in enumerate(parts))
         return {
             "dict": f"{{{pairs}}}",
@@ -61,13 +61,13 @@ class Branch(Struct, frozen=True, tag="branch", forbid_unknown_fields=True):
         }[self.container]
 
 
-Tree = Leaf | Branch | None
+Tree = TreeLeaf | Branch | None
 
 
 class LeafCase(Struct, frozen=True, forbid_unknown_fields=True):
-    # The number of devices on the host.
+    # This is the number of devices in the process.
     devices: int
-    tree: Leaf
+    tree: TreeLeaf
 
 
 class TreeCase(Struct, frozen=True, forbid_unknown_fields=True):

@@ -1,4 +1,4 @@
-"""Each way in which JAX can place an array."""
+"""Builds JAX arrays with each kind of placement on devices."""
 
 import functools
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 def plain(a: Any, devices: Sequence[int], variant: int = 0) -> Any:
     if variant:
-        return jax.numpy.asarray(a)  # not committed to any device
+        return jax.numpy.asarray(a)  # This array is not committed to any device.
     return jax.device_put(a, jax.local_devices(backend="cpu")[devices[0]])
 
 
@@ -20,9 +20,10 @@ def pmap(a: Any, devices: Sequence[int]) -> Any:
 
 
 def stacked(a: Any, devices: Sequence[int], variant: int = 0) -> Any:
-    """Row `i` on the `i`-th of the devices."""
-    name = "data" if variant else "x"
-    return place(a, devices, (name,), [name] + [None] * (a.ndim - 1) * variant)
+    """Place row `i` on the `i`-th device. The variant names every axis in its PartitionSpec."""
+    if variant:
+        return place(a, devices, ("data",), ["data"] + [None] * (a.ndim - 1))
+    return place(a, devices, ("x",), ["x"])
 
 
 def stacked_on_grid(a: Any, devices: Sequence[int]) -> Any:
@@ -30,7 +31,7 @@ def stacked_on_grid(a: Any, devices: Sequence[int]) -> Any:
 
 
 def replicated(a: Any, devices: Sequence[int], variant: int = 0) -> Any:
-    return place(a, devices, ("x",), [None] * a.ndim * variant)
+    return place(a, devices, ("x",), [None] * a.ndim if variant else [])
 
 
 def pmap_replicated(a: Any, devices: Sequence[int]) -> Any:
@@ -38,7 +39,7 @@ def pmap_replicated(a: Any, devices: Sequence[int]) -> Any:
 
 
 def split(a: Any, devices: Sequence[int]) -> Any:
-    """Sharded on the last axis."""
+    """Shard the array on its last axis."""
     return place(a, devices, ("x",), [None] * (a.ndim - 1) + ["x"])
 
 

@@ -1,6 +1,6 @@
-"""The leaves of each law, and trees of them.
+"""Chooses the leaves and the trees on which the `deshard` laws are tried.
 
-A new shape, dtype or device costs JAX a compilation, so leaves are drawn from small pools.
+JAX compiles again for each new shape, dtype or device, so leaves are drawn from small pools.
 """
 
 import itertools
@@ -15,15 +15,15 @@ from feedcheck.suites.deshard.cases import (
     PYTHON_VALUES,
     Branch,
     Dtype,
-    Leaf,
     LeafCase,
     Placement,
     TreeCase,
+    TreeLeaf,
 )
 from feedcheck.suites.deshard.subject import Desharder
 
 Shape = tuple[int, ...]
-Pool = Callable[[Desharder], list[Leaf]]
+Pool = Callable[[Desharder], list[TreeLeaf]]
 
 _LONG_SEARCH_SECONDS = 60
 _ROW_SHAPES: list[Shape] = [(3,), (), (1,), (2, 3), (1, 2), (2, 1), (1, 1), (4,), (2,), (2, 1, 2)]
@@ -59,7 +59,7 @@ _REPLICATIONS: dict[str, list[tuple[Placement, int]]] = {
 
 
 def _device_lists(subject: Desharder, sizes: Sequence[int]) -> list[Shape]:
-    """All devices, in order and not, and subsets with and without the first."""
+    """Return the subsets of the devices with these sizes, each in several orders."""
     count = min(subject.devices, 4)
     if subject.options.framework == "torch":
         return [tuple(range(size)) for size in sizes if size <= count]
@@ -69,7 +69,7 @@ def _device_lists(subject: Desharder, sizes: Sequence[int]) -> list[Shape]:
         for chosen in itertools.combinations(range(count), size)
         for order in dict.fromkeys([chosen, chosen[::-1], chosen[1:] + chosen[:1]])
     ]
-    # An array has to have a part in every process.
+    # An array that spans processes must have a shard in every process.
     return [each for each in lists if len(each) == count] if subject.spans_processes else lists
 
 
@@ -79,20 +79,20 @@ def _leaves(
     devices: Sequence[Shape],
     shapes: Callable[[Shape], Sequence[Shape]],
     library: str | None = None,
-) -> list[Leaf]:
+) -> list[TreeLeaf]:
     dtypes = _DTYPES[library or subject.options.framework]
-    if subject.spans_processes:  # pmap works within a process, and keys cannot be assembled
+    if subject.spans_processes:  # Neither pmap outputs nor PRNG keys can be built across processes.
         placements = [each for each in placements if not each[0].startswith("pmap")]
         dtypes = [each for each in dtypes if each != "key"]
     return [
-        Leaf(placement, shape, dtype, on, variant)
+        TreeLeaf(placement, shape, dtype, on, variant)
         for (placement, variant), on, dtype in itertools.product(placements, devices, dtypes)
         for shape in shapes(on)
         if placement != "stacked_on_grid" or len(on) == 4
     ]
 
 
-def _stacked_over(subject: Desharder, sizes: Sequence[int]) -> list[Leaf]:
+def _stacked_over(subject: Desharder, sizes: Sequence[int]) -> list[TreeLeaf]:
     def shapes(on: Shape) -> list[Shape]:
         # A DTensor may have any number of rows on a rank, none included.
         lengths = [len(on), 3, 1, 4] if subject.options.framework == "torch" else [len(on)]
@@ -102,15 +102,15 @@ def _stacked_over(subject: Desharder, sizes: Sequence[int]) -> list[Leaf]:
     return _leaves(subject, placements, _device_lists(subject, sizes), shapes)
 
 
-def stacked(subject: Desharder) -> list[Leaf]:
+def stacked(subject: Desharder) -> list[TreeLeaf]:
     return _stacked_over(subject, [2, 3, 4])
 
 
-def single_replica(subject: Desharder) -> list[Leaf]:
+def single_replica(subject: Desharder) -> list[TreeLeaf]:
     return _stacked_over(subject, [1])
 
 
-def _unplaced(subject: Desharder, shapes: Sequence[Shape]) -> list[Leaf]:
+def _unplaced(subject: Desharder, shapes: Sequence[Shape]) -> list[TreeLeaf]:
     torch = subject.options.framework == "torch"
     placements: list[tuple[Placement, int]] = (
         [("plain", 0)] if torch else [("plain", 0), ("plain", 1)]
@@ -122,7 +122,7 @@ def _unplaced(subject: Desharder, shapes: Sequence[Shape]) -> list[Leaf]:
     ]
 
 
-def scalar(subject: Desharder) -> list[Leaf]:
+def scalar(subject: Desharder) -> list[TreeLeaf]:
     placements, devices = (
         _REPLICATIONS[subject.options.framework],
         _device_lists(subject, [1, 2, 4]),
@@ -134,15 +134,15 @@ def scalar(subject: Desharder) -> list[Leaf]:
     ]
 
 
-def python_leaf(subject: Desharder) -> list[Leaf]:
-    return [Leaf("python", variant=index) for index in range(len(PYTHON_VALUES))]
+def python_leaf(subject: Desharder) -> list[TreeLeaf]:
+    return [TreeLeaf("python", variant=index) for index in range(len(PYTHON_VALUES))]
 
 
-def single_device(subject: Desharder) -> list[Leaf]:
+def single_device(subject: Desharder) -> list[TreeLeaf]:
     return _unplaced(subject, [*_WHOLE_SHAPES, (2, 0)])
 
 
-def replicated(subject: Desharder) -> list[Leaf]:
+def replicated(subject: Desharder) -> list[TreeLeaf]:
     def shapes(on: Shape) -> list[Shape]:
         # On one device, JAX cannot tell a leading 1 from a stack of one row.
         ambiguous = len(on) == 1 and subject.options.framework == "jax"
@@ -152,7 +152,7 @@ def replicated(subject: Desharder) -> list[Leaf]:
     return _leaves(subject, placements, _device_lists(subject, [1, 2, 3, 4]), shapes)
 
 
-def no_fragment(subject: Desharder) -> list[Leaf]:
+def no_fragment(subject: Desharder) -> list[TreeLeaf]:
     def shapes(on: Shape) -> list[Shape]:
         widths = [len(on), 2 * len(on)]
         if subject.options.framework == "torch":
@@ -164,13 +164,14 @@ def no_fragment(subject: Desharder) -> list[Leaf]:
     return _leaves(subject, [("split", 0)], _device_lists(subject, [2, 3, 4]), shapes)
 
 
-def _boundary_leaves(pool: Sequence[Leaf]) -> Iterator[Leaf]:
-    """Every placement with each shape, each dtype and each list of devices, once."""
+def _boundary_leaves(pool: Sequence[TreeLeaf]) -> Iterator[TreeLeaf]:
+    """Yield enough leaves to pair every placement with each shape, dtype and list of devices."""
     seen: set[tuple[Any, ...]] = set()
     for leaf in pool:
+        row_shape = leaf.shape[1:] if leaf.devices else leaf.shape
         features = {
             (leaf.placement, leaf.variant),
-            (leaf.placement, leaf.shape[len(leaf.devices) > 0 :], leaf.shape[:1] == (1,)),
+            (leaf.placement, row_shape, leaf.shape[:1] == (1,)),
             (leaf.placement, leaf.dtype),
             (leaf.placement, leaf.devices),
             (leaf.shape, len(leaf.devices)) if "pmap" not in leaf.placement else (),
@@ -181,8 +182,8 @@ def _boundary_leaves(pool: Sequence[Leaf]) -> Iterator[Leaf]:
             yield leaf
 
 
-def _some(subject: Desharder, pool: Sequence[Leaf], count: int) -> Sequence[Leaf]:
-    """The leaves that this seed draws from, in order. A long search draws from them all."""
+def _some(subject: Desharder, pool: Sequence[TreeLeaf], count: int) -> Sequence[TreeLeaf]:
+    """Return `count` leaves of the pool, chosen by the seed, or all of them in a long search."""
     if len(pool) <= count or subject.trial.seconds > _LONG_SEARCH_SECONDS:
         return pool
     chosen = random.Random(subject.trial.seed).sample(range(len(pool)), count)
@@ -190,7 +191,7 @@ def _some(subject: Desharder, pool: Sequence[Leaf], count: int) -> Sequence[Leaf
 
 
 def leaves_of(pool: Pool) -> Cases[Desharder, LeafCase]:
-    def available(subject: Desharder) -> list[Leaf]:
+    def available(subject: Desharder) -> list[TreeLeaf]:
         if leaves := pool(subject):
             return leaves
         if subject.spans_processes:
@@ -213,8 +214,8 @@ def leaves_of(pool: Pool) -> Cases[Desharder, LeafCase]:
     )
 
 
-def _mixed(subject: Desharder) -> list[list[Leaf]]:
-    """A few leaves of each kind. Other laws try them all, so these need no pmap."""
+def _mixed(subject: Desharder) -> list[list[TreeLeaf]]:
+    """Return a few leaves of each kind, for trees. Slow pmap leaves are left to other laws."""
     pools = (stacked, single_replica, scalar, python_leaf, single_device, replicated)
     kinds = [
         [leaf for leaf in _boundary_leaves(pool(subject)) if "pmap" not in leaf.placement]

@@ -1,23 +1,25 @@
-"""A function that takes the first replica, as the laws see it."""
+"""Calls the user's function on placed arrays, in processes with 1, 2 or 4 devices."""
 
+import contextlib
 import importlib
-import itertools
 import os
 import re
 from collections.abc import Callable, Sequence
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Host, SetAside, Skip, Subject, Violation, calling
 from feedcheck.suites.common import tf_distribute
-from feedcheck.suites.deshard.cases import Leaf, LeafCase, Tree, TreeCase, code_of
-from feedcheck.suites.deshard.script import standalone_script
+from feedcheck.suites.deshard.cases import LeafCase, Tree, TreeCase, TreeLeaf, code_of
+from feedcheck.suites.deshard.standalone import standalone_script
 from feedcheck.toolkit import (
     JAX_DEVICES_PER_RANK,
     Trial,
     counted,
     load,
+    may_raise,
     ranks_for,
     require_address,
     runtime_host,
@@ -35,7 +37,7 @@ class Options(Struct, frozen=True):
     ] = "keep"
     framework: Annotated[
         Literal["jax", "tensorflow", "torch"],
-        Meta(description="Whose distributed values the subject takes."),
+        Meta(description="The framework whose distributed values the function takes."),
     ] = "jax"
     leaves: Annotated[
         Literal["any", "arrays"],
@@ -48,7 +50,7 @@ class Options(Struct, frozen=True):
 
     @property
     def ranks_run(self) -> str:
-        """The runtime that cases run in."""
+        """Return the distributed runtime in which the cases run, or "none"."""
         if self.runtime not in ("none", self.framework):
             raise CannotJudge(f"runtime={self.runtime} needs --set framework={self.runtime}.")
         return "torch" if self.framework == "torch" else self.runtime
@@ -74,13 +76,12 @@ def hosts(options: Options, fewest: int = 1) -> Sequence[Host]:
 
 
 class Desharder(Subject[Options]):
-    control = "its result was replaced"
+    control = "the function was given a leaf with other values"
 
     def prepare(self) -> None:
         self.require_arguments("tree")
         self.spans_processes = self.options.ranks_run != "none"
         self.devices = self._count_devices()
-        self._other_values = (f"other value {number}" for number in itertools.count())
 
     def _count_devices(self) -> int:
         if self.spans_processes:
@@ -107,7 +108,7 @@ class Desharder(Subject[Options]):
             check(self, case)
 
     def on_every_rank(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
-        """`function(subject, *arguments)`, here or in each process of the runtime."""
+        """Call `function(subject, *arguments)` in each rank, or here if there are no ranks."""
         if not self.spans_processes:
             return [function(self, *arguments)]
         call = (require_address(self.trial), self.options, self.sabotaged, function, *arguments)
@@ -117,26 +118,38 @@ class Desharder(Subject[Options]):
     def build(self, tree: Tree) -> Any:
         return self._evaluate(code_of(tree))
 
-    def host_array(self, leaf: Leaf) -> Any:
+    def build_input(self, tree: Tree) -> Any:
+        """Build the tree to give the subject. The control builds it from other values."""
+        if not self.sabotaged:
+            return self.build(tree)
+        from feedcheck.suites.deshard.host_values import other_rows
+
+        if isinstance(tree, TreeLeaf) and tree.placement == "python":
+            tree = replace(tree, variant=tree.variant + 1)
+        return self._evaluate(code_of(tree), rows=other_rows)
+
+    def host_array(self, leaf: TreeLeaf) -> Any:
         return self._evaluate(leaf.host_code)
 
     def first_replica(self, tree: Any) -> Any:
-        if self.sabotaged:
-            return next(self._other_values)
         with calling("the subject"):
             return self.target(tree)
 
     def as_host(self, value: Any) -> tuple[str, tuple[int, ...], Any]:
-        """A leaf's dtype, shape and values."""
+        """Return a leaf's dtype, shape and values."""
         from feedcheck.suites.deshard.host_values import as_host
 
         with calling("reading the result"):
             return as_host(value)
 
-    def require_gives(self, leaf: Leaf, *acceptable: Any) -> None:
-        got = self.as_host(self.first_replica(self.build(leaf)))
+    def require_gives(self, leaf: TreeLeaf, *acceptable: Any) -> None:
+        result = self.build_input(leaf)
+        # A law may allow an exception, so under the control the input then stands for the result.
+        with may_raise() if self.sabotaged else contextlib.nullcontext():
+            result = self.first_replica(result)
+        got = self.as_host(result)
         wanted = [self.as_host(each) for each in acceptable]
-        if leaf.placement == "python":  # it has no dtype, only a kind
+        if leaf.placement == "python":  # A Python value has a type but no dtype.
             got = (wanted[0][0] if type(got[2]) is type(wanted[0][2]) else got[0], *got[1:])
         if not any(_same(each, got) for each in wanted):
             raise changed(wanted, got)
@@ -152,16 +165,16 @@ class Desharder(Subject[Options]):
     def script(self, law: str, case: LeafCase | TreeCase) -> str:
         return standalone_script(self, law, case)
 
-    def _evaluate(self, code: str) -> Any:
+    def _evaluate(self, code: str, **overrides: Any) -> Any:
         names: dict[str, Any] = {}
         for module in ("host", self.options.framework):
             names |= vars(importlib.import_module(f"feedcheck.suites.deshard.{module}_values"))
         with calling(f"building {shortened(code, 200)}", judged=False):
-            return eval(code, names)
+            return eval(code, names | overrides)
 
 
 def _same(expected: tuple[Any, ...], got: tuple[Any, ...]) -> bool:
-    # An object array may hold values whose `==` does not give a bool, so dtypes go first.
+    # Dtypes are compared first, because `==` on the values of an object array may not be a bool.
     return expected[:2] == got[:2] and expected[2] == got[2]
 
 
@@ -173,7 +186,8 @@ def changed(wanted: Sequence[tuple[Any, ...]], got: tuple[Any, ...], where: str 
     lines = [
         f"{'or' if index else 'expected':<8}  {shown(*each)}" for index, each in enumerate(wanted)
     ]
-    return Violation("changed", f"wrong {aspect}{where}", [*lines, f"got       {shown(*got)}"])
+    lines.append(f"got       {shown(*got)}")
+    return Violation("changed", f"wrong {aspect}{where}", lines, cause=aspect)
 
 
 def _in_rank(
@@ -185,7 +199,7 @@ def _in_rank(
 
 
 def _check(subject: Desharder, law: str, case: LeafCase | TreeCase) -> None:
-    """By the law's id, since its function cannot be pickled."""
+    """Run a law in a rank. The law is named by its id, because its function cannot be pickled."""
     from feedcheck.suites.deshard import contract
 
     contract.law(law).check(subject, case)

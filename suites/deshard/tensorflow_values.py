@@ -1,4 +1,4 @@
-"""Each way in which tf.distribute can place a value."""
+"""Builds TensorFlow values with each kind of placement that tf.distribute has."""
 
 import functools
 from collections.abc import Sequence
@@ -13,7 +13,7 @@ def plain(a: Any, devices: Sequence[int], variant: int = 0) -> Any:
 
 
 def stacked(a: Any, devices: Sequence[int], variant: int = 0) -> Any:
-    """Replica `i` holds row `i`: from a value function, or as the result of a step."""
+    """Give row `i` to replica `i`, from a value function or as the result of `strategy.run`."""
     strategy = mirrored(tuple(devices))
     values = strategy.experimental_distribute_values_from_function(
         lambda context: tf.constant(a[context.replica_id_in_sync_group])
@@ -22,7 +22,7 @@ def stacked(a: Any, devices: Sequence[int], variant: int = 0) -> Any:
 
 
 def batch(a: Any, devices: Sequence[int]) -> Any:
-    """Replica `i` gets row `i` as its batch from a distributed dataset."""
+    """Give row `i` to replica `i` as its batch from a distributed dataset."""
     dataset = mirrored(tuple(devices)).distribute_datasets_from_function(
         lambda _: tf.data.Dataset.from_tensor_slices(a)
     )

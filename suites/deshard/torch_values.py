@@ -1,4 +1,4 @@
-"""Each way in which torch can place a tensor. Every rank runs the same calls."""
+"""Builds plain tensors and DTensors with each placement. Every rank makes the same calls."""
 
 import functools
 from collections.abc import Sequence
@@ -27,6 +27,6 @@ def split(a: Any, devices: Sequence[int]) -> Any:
 
 @functools.cache
 def mesh(size: int) -> Any:
-    """This rank's mesh, when the job is divided into meshes of `size` ranks."""
+    """Split the ranks into meshes of `size`, and return the mesh that this rank is in."""
     shape = (torch.distributed.get_world_size() // size, size)
     return init_device_mesh("cpu", shape, mesh_dim_names=("copy", "x"))["x"]

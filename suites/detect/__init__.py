@@ -1,4 +1,4 @@
-"""A detector recognises every dataset of its framework, and nothing else."""
+"""The `detect` contract: checks functions that tell whether an object is a dataset."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.detect import laws

@@ -1,4 +1,4 @@
-"""Real Grain objects. The datasets are MapDataset, IterDataset and DataLoader."""
+"""Builds real Grain objects. MapDataset, IterDataset and DataLoader count as datasets."""
 
 from typing import Any
 

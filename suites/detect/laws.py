@@ -1,4 +1,4 @@
-"""The laws of `detect`. The truth is `isinstance` against the family's public classes."""
+"""The laws of `detect`. The right answer is `isinstance` on the framework's public classes."""
 
 from typing import Any
 
@@ -9,16 +9,16 @@ from feedcheck.suites.detect.subject import Built, Detector, objects
 
 def _require(subject: Detector, case: Built, *, recognised: bool) -> None:
     candidate = subject.build(case)
-    if subject.recognises(candidate) != recognised:
+    if subject.recognises(subject.shown(candidate, is_dataset=recognised)) != recognised:
         kind, summary = (
             ("unrecognised", "not recognised")
             if recognised
-            else ("mistaken", "taken for a dataset")
+            else ("mistaken", "mistaken for a dataset")
         )
         raise Violation(
             kind,
             summary,
-            [f"ds is a {_class_name(candidate)}, and the answer was {not recognised}"],
+            [f"ds is a {_class_name(candidate)}, and the detector returned {not recognised}"],
         )
 
 
@@ -76,6 +76,6 @@ def untouched(subject: Detector, case: Built) -> None:
         if violation.kind != "raised":
             raise
         if not touches:
-            raise SetAside("the detector raised, which another law judges") from violation
+            raise SetAside("the detector raised, which another law reports") from violation
     if touches:
         raise Violation("touched", f"called {touches[0]}", [f"on a {_class_name(candidate)}"])

@@ -1,4 +1,4 @@
-"""Objects that belong to no framework, and the means to make look-alikes and to watch objects."""
+"""Builds plain Python objects and look-alike classes, and watches whether an object is read."""
 
 import io
 from collections.abc import Generator, Iterator, Sequence
@@ -10,7 +10,7 @@ __all__ = ["GRAMMARS", "io", "look_alikes", "watch"]
 
 
 def instance_of(name: str, module: str | None, *bases: type) -> Any:
-    """An iterable of a class that someone else has defined, with this name, in that module."""
+    """Return an iterable whose class has this name and claims to be from this module."""
     return type(name, bases, {"__module__": module, "__iter__": lambda _: iter(())})()
 
 
@@ -25,7 +25,7 @@ def look_alikes(names: Sequence[str], modules: Sequence[str]) -> Grammar:
 
 
 class AnyAttribute:
-    """Has whatever it is asked for, as a mock or a proxy does."""
+    """Has every attribute that it is asked for, as a mock or a proxy does."""
 
     def __getattr__(self, name: str) -> Any:
         return self
@@ -37,7 +37,7 @@ class NoAttribute:
 
 
 class Quacks:
-    """Has the methods of a dataset, and is none."""
+    """Has the methods of a dataset, but is not one."""
 
     element_spec = dataset = batch_size = sampler = None
 
@@ -62,7 +62,7 @@ class Reader:
 
 
 class Touches(list[str]):
-    """The calls that a watched object has had. A generator is asked instead, when this is read."""
+    """The methods called on a watched object. A generator's state is read by `bool()` instead."""
 
     generator: Any = None
 
@@ -73,7 +73,7 @@ class Touches(list[str]):
 
 
 def watch(candidate: Any) -> Touches:
-    """From now on, note each call that iterates or indexes `candidate`."""
+    """Return a list that from now on records each call that iterates or indexes `candidate`."""
     touches = Touches()
     kind: Any = type(candidate)
     if isinstance(candidate, Generator):

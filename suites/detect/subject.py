@@ -1,4 +1,4 @@
-"""A detector, as the laws see it, and the objects that it is shown."""
+"""Calls the user's detector, and chooses the objects that it is shown."""
 
 import functools
 import importlib
@@ -15,13 +15,13 @@ Family = Literal["tensorflow", "torch", "grain"]
 
 
 class Options(Struct, frozen=True):
-    family: Annotated[Family, Meta(description="Whose datasets the subject recognises.")] = (
-        "tensorflow"
-    )
+    family: Annotated[
+        Family, Meta(description="The framework whose datasets the detector recognises.")
+    ] = "tensorflow"
 
 
 class Built(Struct, frozen=True, forbid_unknown_fields=True):
-    """An object: a chain of one of the grammars in the module `<source>_objects`."""
+    """An object to build: a chain of steps from a grammar in the module `<source>_objects`."""
 
     source: Literal["tensorflow", "torch", "grain", "python"]
     grammar: str
@@ -32,7 +32,9 @@ class Detector(Subject[Options]):
     def prepare(self) -> None:
         self.require_arguments("obj")
         self._consumes = self.trial.law == "detect.untouched"
-        self.control = "it iterated the object" if self._consumes else "its answer was inverted"
+        self.control = "the detector was shown the wrong object"
+        if self._consumes:
+            self.control = "the detector was made to iterate the object"
         self.grammars(self.options.family)
 
     def grammars(self, source: str) -> dict[str, Grammar]:
@@ -57,26 +59,37 @@ class Detector(Subject[Options]):
         if "two-devices" in grammar.flags(case.chain):
             try:
                 tf_distribute.strategy(self.trial, "mirrored", 2)
-            except SetAside as aside:  # one replica gives objects of the same classes
+            except (
+                SetAside
+            ) as aside:  # The law can still pass, as one replica has the same classes.
                 raise SetAside(str(aside)) from None
         with calling("building the object", judged=False):
             return grammar.build(case.chain)
+
+    def shown(self, candidate: Any, *, is_dataset: bool) -> Any:
+        """Return the object to show the detector. The control swaps datasets and other objects."""
+        if not self.sabotaged:
+            return candidate
+        if is_dataset:
+            return object()
+        family = self.options.family
+        return self.build(Built(family, "local", self.grammars(family)["local"].edges[0]))
 
     def recognises(self, candidate: Any) -> bool:
         with calling("the detector"):
             if self.sabotaged and self._consumes:
                 iter(candidate)
             answer = self.target(candidate)
-        # numpy's bool is no subclass of Python's.
+        # numpy's bool is not a subclass of Python's bool.
         if type(answer).__name__ in ("bool", "bool_") or (type(answer) is int and answer in (0, 1)):
-            return bool(answer) != self.sabotaged
+            return bool(answer)
         raise CannotJudge(
             f"the detector returned {shortened(repr(answer), 60)}, a {type(answer).__name__}. "
             "It must return True or False."
         )
 
     def facts(self, case: Built) -> dict[str, Any]:
-        """For a look-alike, the module that its class claims."""
+        """Return the module that a look-alike's class claims, for known failures to match."""
         return {"module": str(case.chain[0].get("step")).partition(" in ")[2] if case.chain else ""}
 
     def describe(self, case: Built) -> list[str]:
@@ -100,7 +113,7 @@ class Detector(Subject[Options]):
 def objects(
     *own: str, python: str | None = None, foreign: str | None = None
 ) -> Cases[Detector, Built]:
-    """Cases from grammars: the family's `own`, plain Python's, and the other families'."""
+    """Return cases from the named grammars of this framework, of plain Python and of the others."""
 
     @functools.lru_cache(maxsize=1)
     def sources(subject: Detector) -> list[tuple[Any, str, Grammar]]:

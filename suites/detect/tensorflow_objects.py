@@ -1,4 +1,4 @@
-"""Real tf.data and tf.distribute objects. The datasets are tf.data.Dataset, DistributedDataset."""
+"""Builds real TensorFlow objects. tf.data.Dataset and DistributedDataset count as datasets."""
 
 from typing import Any
 
@@ -10,7 +10,7 @@ from feedcheck.toolkit import Grammar, Step
 
 
 def own_dataset(inner: Any, name: str, module: str, base: Any = tf.data.Dataset) -> Any:
-    """`inner`, as an instance of a class that a user has defined."""
+    """Return the dataset `inner` as an instance of a user-defined subclass."""
     members = {
         "__module__": module,
         "_inputs": lambda _: [inner],
@@ -20,7 +20,7 @@ def own_dataset(inner: Any, name: str, module: str, base: Any = tf.data.Dataset)
 
 
 def untuned(dataset: Any) -> Any:
-    """Freeing an unfinished distributed iterator can wait minutes for its autotuning thread."""
+    """Turn off autotuning, with which freeing a distributed iterator can block for minutes."""
     options = tf.data.Options()
     options.autotune.enabled = False
     return dataset.with_options(options)

@@ -1,4 +1,4 @@
-"""Real torch objects. What a trainer iterates, and so what must be recognised, is a DataLoader."""
+"""Builds real torch objects. Only a DataLoader counts, because that is what a trainer iterates."""
 
 from typing import Any
 

@@ -1,4 +1,4 @@
-"""A batched dataset and the way it is distributed: as data, as code, and as the model has it."""
+"""The cases of `exhaust`: a batched, distributed dataset, with its code and expected steps."""
 
 from collections.abc import Callable
 from typing import Annotated, Any, Literal, NamedTuple
@@ -7,14 +7,14 @@ from msgspec import Meta, Struct
 
 from feedcheck.reference import exhaust as model
 
-# How far a dataset that repeats for ever is followed.
+# A dataset that repeats forever is read for this many steps.
 ENDLESS_STEPS = 6
-# Freeing an unfinished distributed iterator can wait minutes for the tuner's thread to wake.
+# With autotuning, freeing an unfinished distributed iterator can block for minutes.
 PRELUDE = "no_autotune = tf.data.Options()\nno_autotune.autotune.enabled = False"
 
 
 class Element(NamedTuple):
-    """The code that makes a batch from a batch `x` of ids, and the row that one id becomes."""
+    """One kind of element: the code that maps a batch `x` of ids to it, and the row for one id."""
 
     code: str
     row: Callable[[int], Any]
@@ -41,9 +41,9 @@ class Feed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
     strategy: Literal["mirrored", "one-device", "central-storage"] = "mirrored"
     from_function: bool = False
     drop_remainder: bool = False
-    # Any filter hides the dataset's length from TensorFlow, which then takes another path.
+    # Any filter hides the dataset's length, and TensorFlow then uses different code.
     keep: Literal["", "all", "odd", "none"] = ""
-    # None repeats for ever.
+    # None means that the dataset repeats forever.
     passes: Annotated[int, Meta(ge=0, le=10)] | None = 1
     element: Literal["ids", "dict", "strings", "ragged", "sparse"] = "ids"
 
@@ -57,17 +57,17 @@ class Feed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
 
     @property
     def limit(self) -> int:
-        """How many steps to read: enough to see a stream that goes on past its end."""
+        """Return how many steps to read, which is enough to see a stream go past its end."""
         return ENDLESS_STEPS if self.endless else len(self.steps()) + 3
 
     @property
     def cuts_empty_sparse(self) -> bool:
-        """Whether a sparse global batch is cut so that a replica gets nothing."""
+        """Return whether a sparse global batch is split so that some replica gets no rows."""
         is_cut = self.element == "sparse" and not self.from_function
         return is_cut and not all(all(step) for step in self.steps())
 
     def steps(self) -> list[list[list[Any]]]:
-        """By the model: for each step, for each replica, its rows."""
+        """Return the expected rows of each replica in each step, from the reference model."""
         enough = ENDLESS_STEPS * self.batch * self.replicas
         rows = [ELEMENTS[self.element].row(id) for id in self.ids]
         rows *= enough if self.passes is None else self.passes
@@ -76,7 +76,7 @@ class Feed(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
         return steps[:ENDLESS_STEPS] if self.endless else steps
 
     def code(self) -> str:
-        """Statements that make `distributed`, given `tf`, `strategy` and the PRELUDE."""
+        """Return code that defines `distributed`, given `tf`, `strategy` and the PRELUDE."""
         chain = f"tf.data.Dataset.range(1, {self.rows + 1})"
         if self.keep:
             chain += f".filter(lambda x: {_FILTERS[self.keep]})"

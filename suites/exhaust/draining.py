@@ -1,7 +1,4 @@
-"""Reading one distributed iterator into plain lists.
-
-Nothing here makes a strategy or uses feedcheck, so it serves any strategy and standalone scripts.
-"""
+"""Reads a distributed iterator into plain lists. Standalone scripts copy these functions."""
 
 import itertools
 from collections.abc import Callable, Iterator
@@ -9,13 +6,13 @@ from typing import Any
 
 
 def values(ask: Callable[[Any], Any], iterator: Any) -> Iterator[Any]:
-    """The values of the optionals that `ask` gives, up to the first without one."""
+    """Call `ask(iterator)` and yield the optional's value, until an optional has no value."""
     while (optional := ask(iterator)).has_value():
         yield optional.get_value()
 
 
 def rows_of(batch: Any) -> list[Any]:
-    """A row is a tuple with a part for each field, or that part alone if there is one field."""
+    """Return a batch's rows. Each is a tuple of its fields, or a bare value for one field."""
     import tensorflow as tf
 
     columns = []
@@ -37,42 +34,42 @@ def joined(pieces: list[list[Any]]) -> list[Any]:
 
 
 def spare_fault(strategy: Any, value: Any, due: list[list[Any]]) -> tuple[str, ...]:
-    """What is wrong with a step in which a replica is spare: a kind, a summary and details."""
+    """Check a step where some replica has no data. Return a kind, a summary and details, or ()."""
     if value is None:
-        return "lost", "lost a step in which a replica is spare"
+        return "lost", "lost a step in which some replica has no data"
     batches = strategy.experimental_local_results(value)
     if (fed := sum(batch is not None for batch in batches)) != len(due) or fed != len(batches):
         return "lost", f"a step feeds {fed} of {len(due)} replicas"
-    # Another cut of a global batch is legitimate, so only the rows are counted.
+    # A global batch may be split in any way, so only the total number of rows is checked.
     if len(joined(got := pieces_of(strategy, value))) > len(joined(due)):
-        return "extra", "a spare replica got rows", f"expected  {due}", f"got       {got}"
+        return "extra", "a replica with no data got rows", f"expected  {due}", f"got       {got}"
     if len({*map(form_of, batches)}) > 1:
         forms = [f"replica {index}  {form_of(batch)}" for index, batch in enumerate(batches)]
-        return "changed", "the batches of a step differ in form", *forms
+        return "changed", "the replicas' batches differ in fields, dtype or rank", *forms
     return ()
 
 
 def own_rows(strategy: Any, ids_by_worker: list[range], batch: int) -> Any:
-    """A distributed dataset in which each worker has its own ids."""
+    """Return a distributed dataset in which each worker has its own ids."""
     import tensorflow as tf
 
     def dataset(context: Any) -> Any:
         ids, options = ids_by_worker[context.input_pipeline_id], tf.data.Options()
-        options.autotune.enabled = False  # or freeing the iterator can take minutes
+        options.autotune.enabled = False  # Otherwise freeing the iterator can take minutes.
         return tf.data.Dataset.range(ids.start, ids.stop).batch(batch).with_options(options)
 
     return strategy.distribute_datasets_from_function(dataset)
 
 
 def form_of(batch: Any) -> str:
-    """The fields of a batch, each with its dtype and rank: what a step function relies on."""
+    """Describe a batch's fields with their dtypes and ranks, which a step function relies on."""
     import tensorflow as tf
 
     return str(tf.nest.map_structure(lambda leaf: f"{leaf.dtype.name}/{len(leaf.shape)}d", batch))
 
 
 def in_tf_function(ask: Callable[[Any], Any]) -> Callable[[Any], Any]:
-    """`ask` in a graph, which also opens the optional, as a training step does."""
+    """Wrap `ask` in a tf.function that also unpacks the optional, as a training step does."""
     import tensorflow as tf
 
     def step(iterator: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Where the cases of `exhaust` come from. Each law takes the feeds that it speaks of."""
+"""Chooses the datasets on which the `exhaust` laws are tried. Each law filters them."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,9 +8,9 @@ from msgspec.structs import replace
 
 from feedcheck.core import Cases
 from feedcheck.suites.exhaust.cases import ELEMENTS, Feed
-from feedcheck.suites.exhaust.subject import Reader
+from feedcheck.suites.exhaust.subject import StepReader
 
-# Each is tried both ways: distributed whole, and from a function.
+# Each dataset is tried both distributed whole and distributed from a function.
 _EDGES = [
     Feed(3, 2, replicas=2),
     Feed(1, 1),
@@ -58,8 +58,10 @@ def _simpler(feed: Feed) -> Iterator[Feed]:
             yield from (replace(feed, **{name: less}) for less in (number // 2, number - 1))
 
 
-def feeds(wanted: Callable[[Feed], object], *, empty_sparse: bool = False) -> Cases[Reader, Feed]:
-    def fits(subject: Reader, feed: Feed) -> bool:
+def feeds(
+    wanted: Callable[[Feed], object], *, empty_sparse: bool = False
+) -> Cases[StepReader, Feed]:
+    def fits(subject: StepReader, feed: Feed) -> bool:
         # TensorFlow's iterator itself raises on these, which no subject can fix.
         if feed.cuts_empty_sparse and not (empty_sparse and subject.options.empty_sparse):
             return False

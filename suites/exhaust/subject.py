@@ -1,12 +1,12 @@
-"""The function under test, and the real distributed iterators that it is called on."""
+"""Calls the user's function on real TensorFlow distributed iterators."""
 
 import functools
 import gc
-import itertools
 from collections.abc import Callable, Iterator
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, calling
 from feedcheck.suites.common import tf_distribute
@@ -28,13 +28,19 @@ class Options(Struct, frozen=True):
     ] = "none"
 
 
-class Reader(RecordedSubject[Options]):
-    control = "a step was added or taken away"
+_CONTROLS = {
+    "exhaust.empty": "the function was given an iterator that has data",
+    "exhaust.permanent": "the function was given a new iterator after the end",
+}
 
+
+class StepReader(RecordedSubject[Options]):
     def prepare(self) -> None:
         self.require_arguments("iterator")
+        self.control = _CONTROLS.get(self.trial.law, "a step was taken from the iterator in secret")
         self._tf = tf_distribute.tensorflow_for(self.trial)
-        # A law may take several passes over one feed, and tracing its functions is slow.
+        self._feed = Feed(1, 1)
+        # The dataset is cached because a law may iterate it several times, and tracing is slow.
         self._distributed = functools.lru_cache(maxsize=1)(self._distribute)
         self.strategy: Any = None
         self.distributed: Any = None
@@ -52,11 +58,12 @@ class Reader(RecordedSubject[Options]):
         return Recorder(Equality(ids), rehearsal=self.rehearsal)
 
     def run(self, check: Callable[[Any, Any], None], case: Any) -> None:
-        """Freeing an earlier iterator can hang, which must not be put down to the subject."""
+        """Run a case with the garbage collector off, since freeing an old iterator can hang."""
         collecting = gc.isenabled()
         gc.disable()
         try:
             if isinstance(case, Feed):
+                self._feed = case
                 self.strategy, self.distributed = self._distributed(case)
                 self.recorder.note("\n".join(self.describe(case)))
             check(self, case)
@@ -65,10 +72,21 @@ class Reader(RecordedSubject[Options]):
             if collecting:
                 gc.enable()
 
-    def start(self) -> "Reader":
+    def start(self) -> "StepReader":
         self.recorder.note("iterator = iter(distributed)")
         self.iterator = iter(self.distributed)
         return self
+
+    def spoil_iterator(self) -> None:
+        """Apply the control, by changing the iterator that the subject is about to read."""
+        with calling("changing the iterator for the control", judged=False):
+            if self.trial.law == "exhaust.empty":
+                feed = replace(self._feed, rows=self._feed.batch, keep="", passes=1)
+                self.iterator = iter(self._distribute(feed)[1])
+            elif self.trial.law == "exhaust.permanent":
+                self.iterator = iter(self.distributed)
+            else:
+                self.iterator.get_next_as_optional()
 
     def values(self, *, traced: bool = False) -> Iterator[Any]:
         ask = draining.in_tf_function(self.target) if traced else self.target
@@ -77,18 +95,19 @@ class Reader(RecordedSubject[Options]):
     def steps(
         self, label: str, limit: int, *, traced: bool = False, joined: bool = False, **who: Any
     ) -> Event:
-        """For each step the rows of each replica, or with `joined` those of all together."""
+        """Record up to `limit` steps: the rows of each replica, or with `joined` of all."""
 
         def rows(value: Any) -> list[Any]:
             with calling("reading the optional's value as a batch for each replica", judged=False):
                 pieces = draining.pieces_of(self.strategy, value)
             return draining.joined(pieces) if joined else pieces
 
-        step = f"{'joined(' * joined}pieces_of(strategy, value){')' * joined}"
+        step = "joined(pieces_of(strategy, value))" if joined else "pieces_of(strategy, value)"
         ask = "in_tf_function(subject)" if traced else "subject"
         code = f"({step} for value in values({ask}, iterator))"
-        extra = [[0]] if self.sabotaged and label == "got" else []
-        found = itertools.chain(extra, map(rows, self.values(traced=traced)))
+        if self.sabotaged and label == "got":
+            self.spoil_iterator()
+        found = map(rows, self.values(traced=traced))
         recorder, who["life"] = self.recorder, len(self.recorder.history.events)
         recorder.note("", "build", words=label, **who)
         name = recorder.name(label if who.get("rank") is None else f"{label}_on_{who['rank']}")

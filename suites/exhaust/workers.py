@@ -1,4 +1,4 @@
-"""Exhaustion across two MultiWorkerMirroredStrategy workers, whose data may end apart."""
+"""The law for two MultiWorkerMirroredStrategy workers that have different amounts of data."""
 
 from collections.abc import Sequence
 from typing import Annotated
@@ -9,7 +9,7 @@ from msgspec import Meta, Struct
 from feedcheck.core import Cases, Host, Skip, calling, law
 from feedcheck.reference import exhaust as model
 from feedcheck.suites.exhaust.draining import own_rows
-from feedcheck.suites.exhaust.subject import Options, Reader
+from feedcheck.suites.exhaust.subject import Options, StepReader
 from feedcheck.toolkit import Event, note_runtime, rank_environment, ranks_for, runtime_host
 
 Rows = Annotated[int, Meta(ge=0, le=99)]
@@ -23,7 +23,7 @@ class Shards(Struct, frozen=True, forbid_unknown_fields=True):
         return range(100 * worker + 1, 100 * worker + 1 + self.rows_by_worker[worker])
 
 
-_SHARDS: Cases[Reader, Shards] = Cases(
+_SHARDS: Cases[StepReader, Shards] = Cases(
     lambda _: st.builds(Shards, st.tuples(st.integers(0, 9), st.integers(0, 9)), st.integers(1, 3)),
     lambda _: [Shards(rows, 2) for rows in [(1, 3), (3, 1), (2, 2), (0, 1), (0, 0)]],
     whole_boundary=True,
@@ -35,8 +35,8 @@ def _hosts(options: Options) -> Sequence[Host]:
 
 
 @law("exhaust.workers", _SHARDS, hosts=_hosts)
-def workers(subject: Reader, case: Shards) -> None:
-    """Two workers end together: the one whose data ends first gets empty batches until then."""
+def workers(subject: StepReader, case: Shards) -> None:
+    """Two workers end together, and the one that runs out of data first gets empty batches."""
     if subject.options.runtime == "none":
         raise Skip("this law needs two worker processes: --set runtime=tensorflow")
     batches = [model.batched(list(case.ids(worker)), case.batch, False) for worker in range(2)]
@@ -50,7 +50,7 @@ def workers(subject: Reader, case: Shards) -> None:
         recorder.require_same([expected], [got])
 
 
-def _drain(subject: Reader, case: Shards, steps: int, rank: int) -> Event:
+def _drain(subject: StepReader, case: Shards, steps: int, rank: int) -> Event:
     import tensorflow as tf
 
     recorder, ids = subject.recorder, [case.ids(worker) for worker in range(2)]
@@ -60,9 +60,9 @@ def _drain(subject: Reader, case: Shards, steps: int, rank: int) -> Event:
     with calling("distributing the dataset", judged=False):
         subject.distributed = own_rows(subject.strategy, ids, case.batch)
     got = subject.start().steps("got", steps + 2, joined=True, rank=rank)
-    # A worker that stopped early has shown its fault, and need not leave the other waiting.
+    # A worker that stopped early takes the remaining steps, so that the other does not hang.
     rest = f"for _ in range({steps} - len({got.name})):\n    iterator.get_next_as_optional()"
     with recorder.call("taking the remaining steps", rest):
-        for _ in range(steps - got.count + subject.sabotaged):
+        for _ in range(steps - got.count):
             subject.iterator.get_next_as_optional()
     return got

@@ -4,12 +4,12 @@ import itertools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
-from feedcheck.suites.pack.packed_rows import EXTENTS, FIRST_TOKEN, Documents, Fault, Row
+from feedcheck.suites.pack.packed_rows import EXTENTS, FIRST_TOKEN, Documents, Row, RowFault
 
 _LARGEST_OVERLAP = 128
 
 
-def cause_of(fault: Fault, rows: list[Row], documents: Documents, length: int) -> str:
+def cause_of(fault: RowFault, rows: list[Row], documents: Documents, length: int) -> str:
     """Return the name of the table in advice.toml that fits the fault, or "" for the default."""
     if fault.cause:
         return fault.cause
@@ -32,8 +32,8 @@ def cause_of(fault: Fault, rows: list[Row], documents: Documents, length: int) -
 
 
 def hints_for(
-    fault: Fault,
-    rerun: Callable[..., Fault | None],
+    fault: RowFault,
+    rerun: Callable[..., RowFault | None],
     given: Mapping[str, Any],
     rows: list[Row],
     length: int,
@@ -52,7 +52,7 @@ def hints_for(
 
 
 def _alternatives(
-    fault: Fault, given: Mapping[str, Any], rows: list[Row], length: int
+    fault: RowFault, given: Mapping[str, Any], rows: list[Row], length: int
 ) -> Iterator[tuple[str, Any, str]]:
     """Yield a rule's argument, another value for it, and the hint to show if that value passes."""
     yield (

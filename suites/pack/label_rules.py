@@ -3,7 +3,7 @@
 import itertools
 from collections.abc import Collection, Sequence
 
-from feedcheck.suites.pack.packed_rows import FIRST_TOKEN, Documents, Fault, Row, pieces_in
+from feedcheck.suites.pack.packed_rows import FIRST_TOKEN, Documents, Row, RowFault, pieces_in
 
 # A document shorter than this may rightly lose all its labels to the masks at its two ends.
 SEVERAL = 3
@@ -11,7 +11,7 @@ SEVERAL = 3
 
 def check_labels(
     rows: Sequence[Row], documents: Documents, *, shift: int, ignored: int, special: Collection[int]
-) -> Fault | None:
+) -> RowFault | None:
     following = {a: b for document in documents for a, b in itertools.pairwise(document)}
     firsts, known = {document[0] for document in documents}, {*itertools.chain(*documents)}
     only_targets = firsts.difference(*(row["input_ids"] for row in rows))
@@ -47,11 +47,13 @@ def check_labels(
             else:
                 continue
             cause = "padding" if is_special and not is_text[column] else ""
-            return Fault("wrong-field", summary, index, "labels", column, cause)
+            return RowFault("wrong-field", summary, index, "labels", column, cause)
     return None
 
 
-def check_learnt(rows: Sequence[Row], documents: Documents, *, longest_prompt: int) -> Fault | None:
+def check_learnt(
+    rows: Sequence[Row], documents: Documents, *, longest_prompt: int
+) -> RowFault | None:
     """Find a document that has no label at all, unless it is short enough to be a masked prompt.
 
     A document is too long for that if it exceeds `longest_prompt`, or if a document that is no
@@ -71,11 +73,11 @@ def check_learnt(rows: Sequence[Row], documents: Documents, *, longest_prompt: i
         if document not in labelled and is_whole and size >= max(enough, SEVERAL):
             index, columns = own[0]
             summary = f"a document of {size} tokens has no label, so it adds nothing to the loss"
-            return Fault("wrong-field", summary, index, "labels", columns[1], "all-masked")
+            return RowFault("wrong-field", summary, index, "labels", columns[1], "all-masked")
     return None
 
 
-def check_boundaries(rows: Sequence[Row], documents: Documents, *, shift: int) -> Fault | None:
+def check_boundaries(rows: Sequence[Row], documents: Documents, *, shift: int) -> RowFault | None:
     """Find a document whose start is labelled after another one. A masked EOS is not enough."""
     pieces = list(pieces_in(rows, documents))
     # Special tokens before the very first document cannot be an EOS, so they mark a start.
@@ -88,7 +90,7 @@ def check_boundaries(rows: Sequence[Row], documents: Documents, *, shift: int) -
         start = start_of(rows[index], range(before.stop, after.start + 1), openers)
         if all(labels[n - shift] == tokens[n] for n in range(start, after.start + 1)):
             summary = f"token {tokens[start]} begins a document, and its label is not masked"
-            return Fault("wrong-field", summary, index, "labels", start - shift, "boundary")
+            return RowFault("wrong-field", summary, index, "labels", start - shift, "boundary")
     return None
 
 

@@ -15,7 +15,7 @@ EXTENTS = (*OFFSETS, "seq_lengths")
 OPTIONAL = ("seq_idx", "attention_mask", *EXTENTS)
 
 
-class Fault(NamedTuple):
+class RowFault(NamedTuple):
     kind: str
     summary: str
     # These give the place of the fault. `row` is None if it has no single place.

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from feedcheck.suites.pack.packed_rows import EXTENTS, Documents, Fault, Row
+from feedcheck.suites.pack.packed_rows import EXTENTS, Documents, Row, RowFault
 from feedcheck.toolkit import Cell
 from feedcheck.toolkit import Row as Line
 
@@ -11,7 +11,7 @@ _COLUMNS = 12
 
 
 def picture_of(
-    fault: Fault, rows: Sequence[Row], documents: Documents, names: Mapping[str, str]
+    fault: RowFault, rows: Sequence[Row], documents: Documents, names: Mapping[str, str]
 ) -> list[Line]:
     """Return lines that show the faulty row's documents and fields, or else the first rows."""
     if fault.row is None:

@@ -4,14 +4,16 @@ import bisect
 import itertools
 from collections.abc import Sequence
 
-from feedcheck.suites.pack.packed_rows import EXTENTS, Documents, Fault, Row, pieces_in
+from feedcheck.suites.pack.packed_rows import EXTENTS, Documents, Row, RowFault, pieces_in
 
 SEGMENT_FIELDS = ("segment_ids", "seq_idx", "attention_mask", *EXTENTS)
 # An EOS and a BOS may share an id, so only this many equal ids in a row are surely padding.
 PADDING_RUN = 3
 
 
-def check_segments(rows: Sequence[Row], documents: Documents, *, from_zero: bool) -> Fault | None:
+def check_segments(
+    rows: Sequence[Row], documents: Documents, *, from_zero: bool
+) -> RowFault | None:
     """Find a field that marks pieces wrongly. With `from_zero`, segment 0 is not padding."""
     pieces: dict[int, list[range]] = {}
     for index, columns, _ in pieces_in(rows, documents):
@@ -29,7 +31,7 @@ def check_segments(rows: Sequence[Row], documents: Documents, *, from_zero: bool
                 may_be_zero = field == "seq_idx" or (field == "segment_ids" and from_zero)
                 problem = problem_in_ids(row[field], own, may_be_zero)
             if problem:
-                return Fault("wrong-field", problem[0], index, field, problem[1])
+                return RowFault("wrong-field", problem[0], index, field, problem[1])
     return None
 
 

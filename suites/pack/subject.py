@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core.exceptions import FactoryRefused
 from feedcheck.suites.pack import controls, conventions, label_rules, segment_rules, token_rules
 from feedcheck.suites.pack.cases import Options, Packing
 from feedcheck.suites.pack.conventions import Conventions
@@ -18,8 +19,8 @@ from feedcheck.suites.pack.packed_rows import (
     EXTENTS,
     OPTIONAL,
     Documents,
-    Fault,
     Row,
+    RowFault,
     as_list,
     by_name,
     documents_of,
@@ -33,7 +34,6 @@ from feedcheck.toolkit import (
     FactorySubject,
     NothingCompared,
     Pipeline,
-    Refused,
     shortened,
 )
 
@@ -101,7 +101,7 @@ class Packer(FactorySubject[Options]):
         return self._measured(conventions.longest_prompt, case)
 
     def require(
-        self, case: Packing, rule: Callable[..., Fault | None], rows: list[Row], **given: Any
+        self, case: Packing, rule: Callable[..., RowFault | None], rows: list[Row], **given: Any
     ) -> None:
         arguments = ", ".join(f"{name}={value!r}" for name, value in given.items())
         call = f"{rule.__name__}(rows, documents, {arguments})"
@@ -255,7 +255,7 @@ def _refusing(rows: Iterator[Any]) -> Iterator[Any]:
     except StopIteration:
         return
     except ValueError as error:
-        raise Refused(f"the factory refused: {type(error).__name__}: {error}") from error
+        raise FactoryRefused(f"the factory refused: {type(error).__name__}: {error}") from error
     yield first
     yield from rows
 

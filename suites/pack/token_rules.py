@@ -4,7 +4,14 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from feedcheck.suites.pack.packed_rows import EXTENTS, FIRST_TOKEN, Documents, Fault, Row, pieces_in
+from feedcheck.suites.pack.packed_rows import (
+    EXTENTS,
+    FIRST_TOKEN,
+    Documents,
+    Row,
+    RowFault,
+    pieces_in,
+)
 
 
 def check_tokens(
@@ -17,16 +24,16 @@ def check_tokens(
     overlap: int,
     shift: int,
     special: Collection[int],
-) -> Fault | None:
+) -> RowFault | None:
     """Find a lost, repeated or unknown token. A document of up to `fits` tokens fits in a row."""
     known, seen = {*itertools.chain(*documents)}, Counter[int]()
     for index, row in enumerate(without_overlap(rows, overlap)):
         for column, token in enumerate(row["input_ids"]):
             seen[token] += 1
             if token >= FIRST_TOKEN and token not in known and token not in special:
-                return Fault("extra", f"token {token} is in no document", index, column=column)
+                return RowFault("extra", f"token {token} is in no document", index, column=column)
             if token in known and seen[token] > 1:
-                return Fault("repeated", f"token {token} is repeated", index, column=column)
+                return RowFault("repeated", f"token {token} is repeated", index, column=column)
     if shift:
         # The last target of a row need not be an input anywhere.
         seen.update(label for row in rows for label in row.get("labels", ()))
@@ -44,7 +51,7 @@ def check_tokens(
         lost += gone
     if len(lost) > may_lose:
         shown = ", ".join(map(str, lost[:6] if len(lost) <= 6 else [*lost[:6], "..."]))
-        return Fault("lost", f"lost {len(lost):,} of the tokens: {shown}")
+        return RowFault("lost", f"lost {len(lost):,} of the tokens: {shown}")
     return None
 
 
@@ -67,7 +74,7 @@ def without_overlap(rows: Sequence[Row], overlap: int) -> Sequence[Row]:
 
 def check_order(
     rows: Sequence[Row], documents: Documents, *, across_rows: bool, overlap: int
-) -> Fault | None:
+) -> RowFault | None:
     last: dict[tuple[int, int], int] = {}
     for index, columns, document in pieces_in(rows, documents):
         for column in columns:
@@ -78,24 +85,24 @@ def check_order(
                 if token < last.get(key, token):
                     summary = f"token {token} comes after {last[key]}"
                     cause = "" if key[1] == index else "pieces"
-                    return Fault("reordered", summary, index, column=column, cause=cause)
+                    return RowFault("reordered", summary, index, column=column, cause=cause)
                 last[key] = token
     return None
 
 
-def check_length(rows: Sequence[Row], documents: Documents, *, length: int) -> Fault | None:
+def check_length(rows: Sequence[Row], documents: Documents, *, length: int) -> RowFault | None:
     for index, row in enumerate(rows):
         if (size := len(row["input_ids"])) > length:
-            return Fault("wrong-length", f"a row has {size} tokens", index, column=length)
+            return RowFault("wrong-length", f"a row has {size} tokens", index, column=length)
         for field, values in row.items():
             if len(values) != size and field not in EXTENTS:
                 summary = f"{field} has {len(values)} values for {size} tokens"
                 column = min(size, len(values))
-                return Fault("wrong-length", summary, index, field, column, "field")
+                return RowFault("wrong-length", summary, index, field, column, "field")
     return None
 
 
-def check_positions(rows: Sequence[Row], documents: Documents, *, go_on: bool) -> Fault | None:
+def check_positions(rows: Sequence[Row], documents: Documents, *, go_on: bool) -> RowFault | None:
     """Find a wrong position. With `go_on`, positions continue across a document's pieces."""
     starts: dict[int, tuple[int, int]] = {}
     pieces = [*pieces_in(rows, documents)]
@@ -115,5 +122,5 @@ def check_positions(rows: Sequence[Row], documents: Documents, *, go_on: bool) -
             if positions[column] != wanted:
                 summary = f"token {tokens[column]} has position {positions[column]}, not {wanted}"
                 cause = "document" if go_on else ""
-                return Fault("wrong-field", summary, index, "position_ids", column, cause)
+                return RowFault("wrong-field", summary, index, "position_ids", column, cause)
     return None

@@ -1,4 +1,4 @@
-"""The APIs of TensorFlow that a training job's input relies on keep their guarantees."""
+"""The `tensorflow` contract: checks the TensorFlow APIs that a training job relies on."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.tensorflow import abi, data, devices, layers, operators, sampling, storage

@@ -1,4 +1,4 @@
-"""TensorFlow's binary interface with numpy."""
+"""The law that TensorFlow works with the installed numpy."""
 
 import functools
 from importlib import metadata
@@ -18,7 +18,7 @@ Dtype = Literal[
     "qint8", "qint16", "qint32", "quint8", "quint16",
     "experimental.float8_e4m3fn", "experimental.float8_e5m2",
 ]  # fmt: skip
-# As floats of every width: NaNs with payloads, negative zeros and subnormals.
+# Read as floats of any width, these bytes include NaN payloads, negative zeros and subnormals.
 _AWKWARD = "ff" * 16 + "00" * 7 + "80" + "01" + "00" * 7 + "0100807f" * 4
 _DISTRIBUTIONS = (
     "tensorflow",
@@ -32,13 +32,13 @@ _DISTRIBUTIONS = (
 class Block(Struct, frozen=True):
     dtype: Dtype
     hex: str
-    # Reversed, the array has a negative stride.
+    # A reversed array has a negative stride.
     reverse: bool = False
 
 
 @functools.cache
 def _declared_ranges(file: str) -> list[Requirement]:
-    """What the distribution beside the imported package requires of numpy."""
+    """Return the numpy requirements of the TensorFlow distribution that `file` belongs to."""
     beside = [str(Path(file).parents[1])] if file else []
     found = (
         each for name in _DISTRIBUTIONS for each in metadata.distributions(name=name, path=beside)
@@ -79,7 +79,8 @@ def numpy_abi(subject: Library, case: Block) -> None:
     ranges = _declared_ranges(getattr(tf, "__file__", None) or "")
     for declared in ranges:
         if not declared.specifier.contains(np.__version__, prereleases=True):
-            raise Violation("changed", f"numpy {np.__version__} is outside the declared {declared}")
+            summary = f"numpy {np.__version__} is outside the declared {declared}"
+            raise Violation("changed", summary, cause="range")
     if case.dtype == "string":
         array = np.array([data[start : start + 5] for start in range(0, len(data), 5)], object)
     elif case.dtype == "bool":
@@ -91,7 +92,7 @@ def numpy_abi(subject: Library, case: Block) -> None:
         tensor = tf.identity(tf.constant(array, dtype))
         back = tensor.numpy()
     require_equal("the tensor's dtype", dtype, tensor.dtype)
-    # A quantized type is a record of one integer, and comes back as that integer.
+    # numpy holds a quantized value as a record of one integer, which comes back as that integer.
     require_equal(
         "the array's dtype",
         array.dtype[0] if array.dtype.names else array.dtype,
@@ -100,4 +101,4 @@ def numpy_abi(subject: Library, case: Block) -> None:
     contents = [a.tolist() if a.dtype == object else a.tobytes().hex() for a in (array, back)]
     require_equal("the array's content", *contents)
     if not ranges:
-        raise SetAside("no distribution beside the subject declares a numpy range", skips_law=True)
+        raise SetAside("the subject's supported numpy versions are unknown", skips_law=True)

@@ -1,4 +1,4 @@
-"""Optionals and iterators, which carry a batch into a `tf.function`."""
+"""The laws about optionals and iterators, which carry a batch into a `tf.function`."""
 
 import itertools
 from typing import Annotated, Any, Literal
@@ -27,7 +27,7 @@ class Value(Struct, frozen=True):
 
 
 class Reads(Struct, frozen=True):
-    """Each step takes the next element of one of two iterators, inside or outside a function."""
+    """Reads from two iterators. Each step names an iterator, and is traced or eager."""
 
     lengths: tuple[Annotated[int, Meta(ge=0)], Annotated[int, Meta(ge=0)]]
     steps: list[tuple[Literal[0, 1], Literal["traced", "eager"]]]

@@ -1,4 +1,4 @@
-"""What TensorFlow says about devices. Nothing here contacts one that is not in this machine."""
+"""The laws about TensorFlow's device APIs. They never contact another machine."""
 
 import inspect
 import sys
@@ -71,11 +71,11 @@ def tpu_connect(subject: Library, _: Literal["the signature"]) -> None:
     None by default.
     """
     subject.note("scope", "only the signature is checked: no TPU is contacted")
-    # Neither the class nor the method may be called: both ask a cloud metadata address.
+    # Neither the class nor the method may be called, because both contact a cloud metadata server.
     connect = subject.api("distribute.cluster_resolver.TPUClusterResolver.connect")
     with calling("reading the signature of connect", judged=False):
         parameters = list(inspect.signature(connect).parameters.values())
-    # Later parameters are free, so long as a call can leave them out.
+    # Further parameters are allowed if they are optional.
     demanded = [p for p in parameters[3:] if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
     demanded += [p for p in parameters[3:] if p.default is p.empty and p.kind is p.KEYWORD_ONLY]
     got = [str(each.replace(annotation=each.empty)) for each in parameters[:3] + demanded]

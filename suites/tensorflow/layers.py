@@ -1,4 +1,4 @@
-"""`tf.keras.layers.ConvLSTM2D`."""
+"""The law about the states that `tf.keras.layers.ConvLSTM2D` returns."""
 
 import inspect
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`tf.__operators__`: the functions behind a tensor's `+`, `==`, `!=` and `[]`."""
+"""The law about `tf.__operators__`, the functions behind a tensor's `+`, `==`, `!=` and `[]`."""
 
 import functools
 import operator
@@ -16,7 +16,7 @@ _SIGNS: dict[Name, str] = {"add": "+", "eq": "==", "ne": "!=", "getitem": "[]"}
 
 class Operands(Struct, frozen=True):
     name: Name
-    # The left operand is a column and the right a row. For getitem, the index is used instead.
+    # The left operand is a column, and the right one is a row. getitem uses `index` instead.
     left: Annotated[list[int], Meta(min_length=1)]
     right: list[int]
     index: int | tuple[int | None, int | None, int | None] = 0
@@ -24,7 +24,7 @@ class Operands(Struct, frozen=True):
 
 
 class _Probe:
-    """An operand that no operation accepts, and that only the dispatcher of `function` takes."""
+    """An operand that only the test dispatcher registered on `function` accepts."""
 
     def __init__(self, function: Any) -> None:
         self.function = function
@@ -32,7 +32,7 @@ class _Probe:
 
 @functools.cache
 def _register(dispatcher_kind: Any, function: Any) -> None:
-    """Once: a registration is global and for ever, so it must leave all but probes alone."""
+    """Register a dispatcher that handles only probes, because a registration cannot be undone."""
 
     class Dispatcher(dispatcher_kind):  # type: ignore[misc]
         def handle(self, args: Any, kwargs: Any) -> Any:
@@ -85,4 +85,4 @@ def operators(subject: Library, case: Operands) -> None:
     probe = _Probe(function)
     with calling(f"{sign} on an operand that only the dispatcher of {name} takes"):
         if written(operands[0], probe) is not probe:
-            raise Violation("changed", f"{sign} passes by the dispatcher of {name}")
+            raise Violation("changed", f"{sign} bypasses the dispatcher of {name}")

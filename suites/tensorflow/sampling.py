@@ -1,4 +1,4 @@
-"""`tf.random.stateless_parameterized_truncated_normal`."""
+"""The law about `tf.random.stateless_parameterized_truncated_normal`."""
 
 import math
 from typing import Annotated, Any, Literal
@@ -11,16 +11,17 @@ from feedcheck.suites.tensorflow.subject import Library, cases, hosts, plain, re
 
 _API = "random.stateless_parameterized_truncated_normal"
 _SAMPLES = 10_000
-# By the Dvoretzky-Kiefer-Wolfowitz inequality, a true sample strays further once in 10**12.
+# By the Dvoretzky-Kiefer-Wolfowitz inequality, a correct sampler exceeds this distance less than
+# once in 10**12 tries.
 _GREATEST_DISTANCE = math.sqrt(math.log(2e12) / (2 * _SAMPLES))
 
 
 class Draw(Struct, frozen=True):
-    """`means` is a column and `stddevs` a row, so they broadcast. One of each is a scalar."""
+    """The arguments of one call. `means` is a column and `stddevs` is a row, so they broadcast."""
 
     means: Annotated[list[float], Meta(min_length=1)]
     stddevs: Annotated[list[Annotated[float, Meta(gt=0)]], Meta(min_length=1)]
-    # The bounds, in standard deviations from the mean.
+    # The lower bound and the width of the range are in standard deviations.
     low: float
     width: Annotated[float, Meta(gt=0)]
     samples: list[Annotated[int, Meta(ge=1)]] = []
@@ -49,10 +50,10 @@ def _sample(subject: Library, case: Draw, samples: list[int], seed: tuple[int, i
 
 
 def _distance(values: Any, mean: float, stddev: float, low: float, high: float) -> float:
-    """Kolmogorov and Smirnov's, from the truncated normal distribution."""
+    """Return the Kolmogorov-Smirnov distance of `values` from the truncated normal distribution."""
     import numpy as np
 
-    # erfc keeps its digits only in the upper tail, so the lower one is mirrored.
+    # erfc is precise only in the upper tail, so the lower tail is mirrored.
     scale = math.copysign(stddev * math.sqrt(2), low + high - 2 * mean)
     first, last, *tails = (math.erfc((x - mean) / scale) for x in [low, high, *values.tolist()])
     quantiles = np.sort((np.array(tails) - first) / (last - first))
@@ -106,5 +107,5 @@ def truncated_normal(subject: Library, case: Draw) -> None:
             gap = f"the distribution function is off by {distance:.3f}"
             limit = f"chance explains {_GREATEST_DISTANCE:.3f} in {_SAMPLES:,} samples"
             raise Violation(
-                "changed", "values follow another distribution", [asked, f"{gap}; {limit}"]
+                "changed", "the values have the wrong distribution", [asked, f"{gap}; {limit}"]
             )

@@ -1,4 +1,4 @@
-"""What TensorFlow reads back from files: saved models, and the debugger's dumps."""
+"""The laws about what TensorFlow reads from files: saved models and the debugger's dumps."""
 
 import tempfile
 from pathlib import Path
@@ -17,7 +17,7 @@ from feedcheck.suites.tensorflow.subject import (
     require_refusal,
 )
 
-# Only devices of this process.
+# These name only devices of this process.
 Device = Literal["/job:localhost", "CPU:0", "/job:localhost/replica:0/task:0/device:CPU:0"]
 _DEVICES: list[Device] = ["/job:localhost", "CPU:0", "/job:localhost/replica:0/task:0/device:CPU:0"]
 Malformed = Literal["not a device", "/cpu:0:0", "/device:CPU:first"]
@@ -31,13 +31,13 @@ class Load(Struct, frozen=True):
 
 
 class Dump(Struct, frozen=True):
-    """For each file set in one folder: its run, and how many traces it holds."""
+    """The debugger's file sets in one folder, each with its run id and its number of traces."""
 
     file_sets: Annotated[list[tuple[str, Annotated[int, Meta(ge=0)]]], Meta(min_length=1)]
 
 
 def _restore_devices(tf: Any, folder: str, options: Any) -> list[Any]:
-    """Loaded into a graph, which is not run, the operations show where they are placed."""
+    """Return the devices of the restore ops, by loading the model into a graph that is not run."""
     with tf.Graph().as_default() as graph:
         tf.saved_model.load(folder, options=options)
     restores = [op for op in graph.get_operations() if op.type == "RestoreV2"]
@@ -73,7 +73,7 @@ def load_options(subject: Library, case: Load) -> None:
             require_equal("what was loaded", [*map(plain, saved.kept)], [*map(plain, loaded.kept)])
             asked = tf.DeviceSpec.from_string(case.device)
             devices = _restore_devices(tf, folder, options)
-        # A placement may be more exact than was asked, but must not lack or contradict any of it.
+        # A placement may be more specific than the request, but must agree with all of it.
         shown = {
             case.device if each.make_merged_spec(asked) == each else each.to_string()
             for each in devices
@@ -89,12 +89,12 @@ def load_options(subject: Library, case: Load) -> None:
 
 
 def _write(subject: Library, folder: str, case: Dump) -> list[str]:
-    """Write each file set as a host of its own would, and return the names of all traces."""
+    """Write each file set as a separate host would, and return the names of all traces."""
     writer_kind = subject.api("python.debug.lib.debug_events_writer.DebugEventsWriter")
     trace_kind = subject.api("core.protobuf.debug_event_pb2.GraphExecutionTrace")
     names = []
     for number, (run, traces) in enumerate(case.file_sets):
-        # TensorFlow keeps one writer for each folder, so each set is written apart and moved.
+        # TensorFlow keeps one writer per folder, so each set is written elsewhere and then moved.
         with tempfile.TemporaryDirectory() as apart, calling("DebugEventsWriter"):
             writer = writer_kind(apart, tfdbg_run_id=run)
             for index in range(traces):

@@ -1,4 +1,4 @@
-"""The module-like object under test, and what all laws of `tensorflow` ask of it."""
+"""Looks up APIs in the module under test, and holds the checks that all its laws share."""
 
 import importlib
 import importlib.util
@@ -26,7 +26,7 @@ def only(*all_cases: C) -> "Cases[Library, C]":
 
 
 class Library(Subject[Any]):
-    control = "its API was taken away"
+    control = "the API was hidden from the module"
 
     def prepare(self) -> None:
         for name in ("constant", "function"):
@@ -37,7 +37,7 @@ class Library(Subject[Any]):
                 )
 
     def api(self, path: str) -> Any:
-        """What the subject has at a dotted path: an attribute, or else one of its own modules."""
+        """Return the subject's attribute or submodule at a dotted path, or fail if it has none."""
         found = None if self.sabotaged else self.target
         with calling(f"looking up tf.{path}"):
             for name in path.split("."):
@@ -59,8 +59,8 @@ def require_equal(what: str, expected: Any, got: Any) -> None:
 
 
 def require_refusal(call: str, error: type[Exception], attempt: Callable[[], Any]) -> None:
-    """`attempt` must raise `error`. Any other exception is a violation of its own."""
-    with calling(f"{call}, where {error.__name__} is due"):
+    """Fail unless `attempt` raises `error`. Any other exception is also a failure."""
+    with calling(f"{call}, which should raise {error.__name__}"):
         try:
             attempt()
         except error:
@@ -69,8 +69,8 @@ def require_refusal(call: str, error: type[Exception], attempt: Callable[[], Any
 
 
 def plain(tensor: Any) -> tuple[str, list[int], Any]:
-    """A dense tensor's dtype, shape and values."""
+    """Return a dense tensor's dtype, shape and values."""
     if not all(hasattr(tensor, name) for name in ("dtype", "shape", "numpy")):
-        raise CannotJudge(f"the subject returned a {type(tensor).__name__} where a tensor is due.")
+        raise CannotJudge(f"the subject returned a {type(tensor).__name__}, not a tensor.")
     values = tensor.numpy()
     return tensor.dtype.name, list(tensor.shape), getattr(values, "tolist", lambda: values)()

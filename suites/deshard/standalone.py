@@ -1,4 +1,4 @@
-"""A saved deshard case as a program of its own."""
+"""Writes a saved `deshard` case as a standalone script."""
 
 import textwrap
 from typing import TYPE_CHECKING
