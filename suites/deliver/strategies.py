@@ -83,4 +83,7 @@ def sources(
     def smaller(subject: DataAdapter, source: Source) -> Iterator[Source]:
         return (each for each in _simpler(source) if each != source and fits(subject, each))
 
-    return Cases(strategy, boundary, smaller=smaller)
+    def premises(subject: DataAdapter, source: Source) -> list[Source]:
+        return [replace(source, weighted=False)]
+
+    return Cases(strategy, boundary, smaller=smaller, premises=premises)
