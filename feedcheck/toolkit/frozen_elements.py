@@ -220,7 +220,7 @@ class Freezer:
         self.weight += 100 + 40 * len(values)
         if not ignore:
             return Node(name, None, self._parts(range(len(values)), values))
-        # A path may pass over the positions of a batch without naming them.
+        # An ignored path that names no position applies to every item of the batch.
         through = tuple(path for path in ignore if path and not path[0].isdigit())
         frozen = (
             Leaf("ignored", "_")

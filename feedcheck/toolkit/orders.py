@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 _FEWEST_RECORDS = 12
 _FEWEST_RUNS = 7
 _RUNS_EXAMINED, _LONGEST_PERIOD = 2_048, 64
-# An order is regular if one simple rule explains this share of it.
+# An order is not a shuffle if one simple rule explains this share of its indices.
 _EXPLAINED = 0.8
 
 

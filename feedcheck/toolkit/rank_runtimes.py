@@ -136,7 +136,7 @@ def join_tensorflow(rank: int, ports: Sequence[int], store: str) -> None:
     import tensorflow as tf
 
     resolver = tf.distribute.cluster_resolver.TFConfigClusterResolver()
-    # From now on, `tf.distribute.get_strategy()` finds it.
+    # From now on, `tf.distribute.get_strategy()` returns this strategy.
     tf.distribute.experimental_set_strategy(tf.distribute.MultiWorkerMirroredStrategy(resolver))
 
 

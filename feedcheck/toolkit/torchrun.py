@@ -126,7 +126,7 @@ def _follow(store: Any, environment: Mapping[str, str]) -> None:
             if own is None or generation != current:
                 if own:
                     own.close()
-                if is_near := data.is_dir():  # rank 0 is on this machine
+                if is_near := data.is_dir():  # Rank 0 is on this machine.
                     os.environ[data_folders.ROOT_VARIABLE] = str(data)
                 variables = {**environment, **other_hash_seed(rank)}
                 own, current = ChildGroup([variables], temporary if is_near else None), generation

@@ -13,7 +13,7 @@ from feedcheck.core import CannotJudge
 from feedcheck.suites.audit.loading import File
 from feedcheck.training_log import rules
 
-# Two clocks are expected to differ by less than this.
+# The clocks of two nodes are expected to differ by less than this.
 _SKEW_SECONDS = 900.0
 _ONE_EACH = "Give each job a folder of its own"
 

@@ -1,4 +1,4 @@
-"""What is particular to `count`."""
+"""Tests of behaviour that only the `count` contract has."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What is particular to `deliver`: its options, its messages and its standalone scripts."""
+"""Tests of the options, the messages and the standalone scripts of `deliver`."""
 
 import inspect
 
@@ -116,7 +116,7 @@ def test_a_script_fails_until_the_subject_is_fixed(judge, script_endings):
     reference, scripts = inspect.getsource(inspect.getmodule(Adapter)), {}
     for mutant in fixtures("mutants", "deliver"):
         name, options = mutant.subject.rpartition(":")[2], mutant.options
-        # Keras takes a source as it is, and its own rules do not admit the reference.
+        # Keras does not accept the reference adapter, so the fix gives it the source unchanged.
         to_keras = "end_to_end" in options
         fix = "subject = lambda x, **_: x" if to_keras else f"{reference}\nsubject = Adapter"
         for law, found in judge(

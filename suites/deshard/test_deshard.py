@@ -1,4 +1,4 @@
-"""What is particular to `deshard`."""
+"""Tests of behaviour that only the `deshard` contract has."""
 
 import pytest
 

@@ -1,4 +1,4 @@
-"""What is particular to `detect`."""
+"""Tests of behaviour that only the `detect` contract has."""
 
 import pytest
 

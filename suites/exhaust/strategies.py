@@ -62,7 +62,7 @@ def feeds(
     wanted: Callable[[Feed], object], *, empty_sparse: bool = False
 ) -> Cases[StepReader, Feed]:
     def fits(subject: StepReader, feed: Feed) -> bool:
-        # TensorFlow's iterator itself raises on these, which no subject can fix.
+        # TensorFlow's iterator itself raises on such a batch, which no subject can fix.
         if feed.cuts_empty_sparse and not (empty_sparse and subject.options.empty_sparse):
             return False
         return bool(wanted(feed))

@@ -1,4 +1,4 @@
-"""What is particular to `exhaust`: its model, its messages and its standalone scripts."""
+"""Tests of the model, the messages and the standalone scripts of `exhaust`."""
 
 import inspect
 

@@ -24,8 +24,8 @@ _SHARE = 0.02
 # documents and the row length of a case that is that large in this dimension.
 _DIMENSIONS: dict[str, Callable[[int, int], tuple[list[int], int]]] = {
     "pieces in a row": lambda n, usual: ([3] * (2 * n + 1), max(5 * n, usual)),
-    "row length": lambda n, usual: ([n + 1, 2, n, n // 2 + 1, 3], max(n, usual)),
-    "document length": lambda n, usual: ([2, n, 3, n], usual),
+    "tokens in a row": lambda n, usual: ([n + 1, 2, n, n // 2 + 1, 3], max(n, usual)),
+    "tokens in a document": lambda n, usual: ([2, n, 3, n], usual),
     "documents": lambda n, usual: ([2 + index % 3 for index in range(n)], usual),
 }
 

@@ -1,4 +1,4 @@
-"""What is particular to `tensorflow`: its messages, and the branches that need another machine."""
+"""Tests of the messages of `tensorflow`, and of its laws that need other hardware."""
 
 import types
 
@@ -14,7 +14,7 @@ def certify(subject, law):
 
 
 def library(**parts):
-    """The least that is taken for a subject."""
+    """Return the smallest object that the contract accepts as TensorFlow."""
     return types.SimpleNamespace(constant=None, function=None, **parts)
 
 
