@@ -14,6 +14,7 @@ nav:
       - contracts/resume.md
       - contracts/partition.md
       - contracts/job.md
+      - contracts/reduce.md
       - contracts/pack.md
       - contracts/deshard.md
       - contracts/detect.md

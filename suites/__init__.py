@@ -12,6 +12,7 @@ CONTRACTS = (
     "epoch",
     "pack",
     "job",
+    "reduce",
 )
 # The subject of `audit` is a log and not code, so it has no fixtures and is in no survey.
 BUNDLED = (*CONTRACTS, "audit")

@@ -88,6 +88,11 @@ class Listener:
     follows_past_backward = True
     # Whether to call len() on an iterable dataset, which may have to read all of its files.
     asks_stream_lengths = False
+    # Whether `gradient` is called. That takes a wrapper around the closure of a step.
+    reads_gradient = False
+
+    def fetched(self, fetch: Fetch) -> None:
+        """A DataLoader has yielded a batch, for training or for anything else."""
 
     def batch(self, batch: Batch) -> None:
         """A backward pass has ended. With a closure, that is after `before_update`."""
@@ -97,6 +102,9 @@ class Listener:
 
     def before_update(self, model: Model) -> None:
         """An optimizer is about to step."""
+
+    def gradient(self, model: Model) -> None:
+        """The parameters hold the gradient that the optimizer is about to apply."""
 
     def after_update(self, model: Model) -> None:
         """The optimizer has stepped, with the batches since the last update."""

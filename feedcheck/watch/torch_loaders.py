@@ -192,7 +192,9 @@ def _fetched(iterator: Any, batch: Any) -> None:
     task = iterator._rcvd_idx - 1 if hasattr(iterator, "_rcvd_idx") else None
     # The Fetch holds aliases, so that it does not keep alive the tensors that refer to it.
     arrays = {name: each.detach() for name, each in arrays_in(batch, torch.Tensor).items()}
-    mark(batch, (_passes[iterator].fetch(task, arrays),))
+    fetch = _passes[iterator].fetch(task, arrays)
+    mark(batch, (fetch,))
+    listeners[0].fetched(fetch)
     if listeners[0].follows_transforms:
         start_following()
 

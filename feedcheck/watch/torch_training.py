@@ -23,7 +23,7 @@ class _Training:
 
     def __init__(self) -> None:
         # Keras's torch backend runs backward passes too, but has optimizers of its own.
-        self.has_optimizer = False
+        self.has_optimizer = listeners[0].reads_gradient
         self.backward_depth = 0
         self._has_begun = False
         # An optimizer may step by calling another, and then only the outer one counts.
@@ -50,19 +50,30 @@ class _Training:
                 self._pending = held, weakref.ref(held.grad), held.grad._version
             listeners[0].batch(batch)
 
-    def before_step(self, optimizer: Any, arguments: Any, named: Any) -> None:
+    def before_step(self, optimizer: Any, arguments: Any, named: Any) -> Any:
+        """Return other arguments for the step, or None to leave them as they are."""
         # torch.distributed.checkpoint steps with zero gradients, to make a state to load into.
         has_closure = any(map(callable, [*arguments[1:], *named.values()]))
         gradients = (each.grad for each in _parameters(optimizer) if each.grad is not None)
         if not (self._has_begun or has_closure) and all(map(_is_zero, gradients)):
-            return
+            return None
         self._has_begun = True
         # A step that raised has left its optimizer here.
         if any(optimizer is each for each in self._stepping):
             del self._stepping[self._stepping.index(optimizer) :]
         self._stepping.append(optimizer)
-        if len(self._stepping) == 1:
-            listeners[0].before_update(self._model_of(optimizer))
+        if len(self._stepping) > 1:
+            return None
+        model = self._model_of(optimizer)
+        listeners[0].before_update(model)
+        if not listeners[0].reads_gradient:
+            return None
+        tell = _hook(lambda: listeners[0].gradient(model))
+        if not has_closure:
+            return tell()
+        # Lightning runs its backward pass in the closure, so the gradient exists only after it.
+        wrapped = (arguments[0], *(_then(each, tell) for each in arguments[1:]))
+        return wrapped, {name: _then(each, tell) for name, each in named.items()}
 
     def after_step(self, optimizer: Any, *_: Any) -> None:
         if self._stepping and self._stepping.pop() is optimizer and not self._stepping:
@@ -82,6 +93,18 @@ class _Training:
             )
             self._touched |= own
         return self._models[optimizer]
+
+
+def _then(closure: Any, tell: Callable[[], object]) -> Any:
+    if not callable(closure):
+        return closure
+
+    def watched() -> Any:
+        loss = closure()
+        tell()
+        return loss
+
+    return watched
 
 
 def _was_cleared(parameter: Any, gradient: Callable[[], Any], version: int) -> bool:
@@ -114,7 +137,7 @@ def _state(optimizer: Any) -> list[Any]:
     return [value for each in named for _, value in each if isinstance(value, kinds)]
 
 
-def _hook(method: Callable[..., None]) -> Callable[..., None]:
+def _hook(method: Callable[..., Any]) -> Callable[..., Any]:
     """Our own operations on tensors are neither followed nor compiled."""
 
     @contextlib.contextmanager
@@ -126,7 +149,7 @@ def _hook(method: Callable[..., None]) -> Callable[..., None]:
             if listeners and listeners[0].follows_past_backward:
                 torch_loaders.resume_following(mode)
 
-    hook: Callable[..., None] = torch._disable_dynamo(guarded(unfollowed()(method)))
+    hook: Callable[..., Any] = torch._disable_dynamo(guarded(unfollowed()(method)))
     return hook
 
 

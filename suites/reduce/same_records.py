@@ -1,0 +1,64 @@
+"""Whether two updates drew on the same records. These are pure functions of what runs reported."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Literal
+
+from feedcheck.suites.reduce.reports import RunReport
+
+# How a run's records compare with the expected ones. With "repeats", it had some of them again.
+Relation = Literal["same", "repeats", "fewer", "other", "unseen"]
+TokenRows = list[list[int]]
+_BEST_FIRST: tuple[Relation, ...] = ("same", "repeats", "fewer", "other", "unseen")
+_PADDINGS_TRIED = 32
+
+
+def relation_between(expected: Sequence[RunReport], run: RunReport) -> Relation:
+    """Compare the model's inputs, and the DataLoader's batches. The closer match counts."""
+    relations = []
+    for view in ("given", "fetched"):
+        wanted = [row for each in expected for row in rows_in(each, view, only_applied=True)]
+        # If a loop clears its gradient too early, the cleared batches were meant for the update.
+        for only_applied in (True, False):
+            relations.append(relation(wanted, rows_in(run, view, only_applied=only_applied)))
+    return min(relations, key=_BEST_FIRST.index)
+
+
+def rows_in(run: RunReport, view: str, *, only_applied: bool = False) -> TokenRows:
+    """Return the rows of all ranks, in the view "given" or "fetched"."""
+    rows = []
+    for rank in run.ranks:
+        for backward in rank.batches[rank.cleared if only_applied else 0 :]:
+            rows += [row for tensor in getattr(backward, view) for row in tensor.rows]
+    return rows
+
+
+def relation(expected: TokenRows, rows: TokenRows) -> Relation:
+    """Rows may be padded to other lengths, or packed together, so their tokens are counted."""
+    if not (expected and rows):
+        return "unseen"
+    # A token that pads shows at the ends of rows more often than others do.
+    ends = Counter(row[at] for row in (*expected, *rows) if len(row) > 1 for at in (0, -1))
+    paddings = [None, 0, *(token for token, _ in ends.most_common(_PADDINGS_TRIED))]
+    found = [_relation(_stripped(expected, each), _stripped(rows, each)) for each in paddings]
+    return min(found, key=_BEST_FIRST.index)
+
+
+def _relation(expected: list[tuple[int, ...]], rows: list[tuple[int, ...]]) -> Relation:
+    wanted, seen = (Counter(token for row in each for token in row) for each in (expected, rows))
+    if wanted == seen:
+        return "same"
+    # Packed rows cannot be matched one by one, so it must do that they have no other token.
+    is_packed = {*expected}.isdisjoint(rows) and wanted.keys() == seen.keys()
+    if wanted <= seen and (is_packed or {*expected} == {*rows}):
+        return "repeats"
+    return "fewer" if seen <= wanted else "other"
+
+
+def _stripped(rows: TokenRows, padding: int | None) -> list[tuple[int, ...]]:
+    """A row that has nothing but the padding token is a record, and is kept whole."""
+    stripped = []
+    for row in rows:
+        kept = [place for place, token in enumerate(row) if token != padding]
+        stripped.append((*row[kept[0] : kept[-1] + 1],) if kept else (*row,))
+    return stripped
