@@ -42,7 +42,7 @@ FAIL resume.exact  loaders.py:Skips                                             
     )
 
 
-def test_a_law_that_is_named_runs_although_its_premise_fails(project):
+def test_a_law_that_is_named_runs_although_its_prerequisite_fails(project):
     run = project.certify("Skips", "--law", "resume.json")
     assert run.statuses == {"exact": "fail", "json": "fail"}
 
@@ -229,8 +229,34 @@ def test_help_and_version_need_none_of_the_engine(project, flag):
 def test_a_contract_from_outside_the_package_runs(project, checkout, subject, statuses):
     file = checkout / "examples" / "batching_contract.py"
     assert project.run("certify", f"{file}:contract", f"{file}:{subject}").statuses == statuses
-    replayed = [project.run("replay", case).code for case in project.cases]
-    assert replayed == ([] if subject == "batches" else [1])
+    replays = [project.run("replay", case).code for case in project.cases]
+    assert replays == ([] if subject == "batches" else [1])
+
+
+def test_any_contract_with_a_command_subject_takes_a_command(project):
+    code = """
+        from hypothesis import strategies as st
+        from msgspec import Struct
+        from feedcheck.core import Cases, Contract, Violation, law
+
+        class Options(Struct, frozen=True):
+            command: tuple[str, ...] = ()
+
+        @law("own.words", Cases(lambda _: st.just(0)))
+        def words(subject, case):
+            raise Violation("changed", "+".join(subject.options.command))
+
+        contract = Contract("own", "", [words], options=Options, command_subject="builtins:len")
+    """
+    project.write("own.py", code)
+    done = project.feedcheck("certify", "own.py:contract", "--", "python", "-u", "train.py")
+    assert done.returncode == 1 and "python+-u+train.py" in done.stdout
+    for before, words in (
+        (["resume"], "resume cannot test a command"),
+        (["-v"], "name the contract"),
+    ):
+        done = project.feedcheck("certify", *before, "--", "python", "train.py")
+        assert done.returncode == 2 and words in done.stderr
 
 
 @pytest.mark.needs("grain")

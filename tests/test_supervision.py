@@ -198,7 +198,7 @@ def test_an_interrupted_run_is_not_green(project):
     assert "Interrupted: 1 not judged, 1 passed" in output
 
 
-def test_a_known_crash_of_a_premise_excuses_only_the_cases_that_it_dies_on(project):
+def test_a_known_crash_of_a_prerequisite_excuses_only_the_cases_that_it_dies_on(project):
     project.loaders(
         IMPORTS + "class Subject(Loader):\n"
         "    peeked = False\n"
