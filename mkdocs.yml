@@ -6,7 +6,7 @@ strict: true
 validation: { omitted_files: warn, unrecognized_links: warn, anchors: warn }
 nav:
   - index.md
-  - Tutorial: [tutorial.md]
+  - Tutorials: [job-tutorial.md, tutorial.md]
   - Guides: [adapters.md, files.md, ranks.md, trainers.md, pretraining.md, ci.md, regressions.md, troubleshooting.md]
   - Reference:
       - reference.md

@@ -1,5 +1,6 @@
-"""A plain torch loop that may be killed at any moment, on any number of ranks."""
+"""A plain torch loop that can be killed at any moment, and restarted on any number of ranks."""
 
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,8 +26,8 @@ def train(records: Sequence[int], folder: Path, save_every: Literal[1, 2] = 1) -
         optimizer.load_state_dict(checkpoint["optimizer"])
         step = checkpoint["step"]
 
-    # The step alone says what comes next, whatever the number of ranks.
-    steps_in_an_epoch = -(-len(records) // RECORDS_IN_A_STEP)
+    # The next batch depends only on the step, and not on the number of ranks.
+    steps_in_an_epoch = math.ceil(len(records) / RECORDS_IN_A_STEP)
     while step < EPOCHS * steps_in_an_epoch:
         epoch, position = divmod(step, steps_in_an_epoch)
         order = torch.randperm(len(records), generator=torch.Generator().manual_seed(epoch))
@@ -41,6 +42,6 @@ def train(records: Sequence[int], folder: Path, save_every: Literal[1, 2] = 1) -
         step += 1
         if step % save_every == 0 and rank == 0:
             state = {"model": model.state_dict(), "optimizer": optimizer.state_dict(), "step": step}
-            # Under another name first, so that a kill never leaves half a checkpoint.
+            # The file is renamed once it is complete, so a kill never leaves half a checkpoint.
             torch.save(state, path.with_suffix(".partial"))
             os.replace(path.with_suffix(".partial"), path)

@@ -363,6 +363,5 @@ def test_a_fault_that_is_planted_behind_an_adapter_is_not_absorbed(
 @pytest.mark.parametrize("contract", CONTRACTS)
 def test_every_law_has_a_mutant(contract):
     caught = {law for fixture in fixtures("mutants", contract) for law in fixture.caught_by}
-    # A job that is not repeatable has no fault. suites/job/test_job.py has one that is told so.
-    laws = {law.id for law in find_contract(contract).laws} - {"job.repeatable"}
+    laws = {law.id for law in find_contract(contract).laws}
     assert caught == laws, f"list a mutant for each in FIXTURES of fixtures/mutants/{contract}.py"

@@ -84,7 +84,8 @@ def marks(name):
     [
         pytest.param(name, marks=marks(name))
         for name, page in PAGES.items()
-        if COMMAND.search(page.read_text())
+        # test_job_tutorial.py follows that page step by step.
+        if COMMAND.search(page.read_text()) and name != "docs/job-tutorial.md"
     ],
 )
 def test_the_examples_run(project, name):

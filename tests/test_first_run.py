@@ -83,7 +83,7 @@ def test_every_law_that_can_fail_has_advice_and_every_error_its_section(checkout
         by_law = dict(contract_advice(name))
         if "troubleshooting" in by_law:
             sections.add(by_law.pop("troubleshooting"))
-        assert by_law.keys() == {law.id for law in find_contract(name).laws} - {"job.repeatable"}
+        assert by_law.keys() == {law.id for law in find_contract(name).laws}
         for law, tables in by_law.items():
             assert "any" in tables, law
             assert all(table.keys() == {"cause", "fix"} for table in tables.values()), law

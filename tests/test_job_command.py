@@ -1,4 +1,4 @@
-"""Jobs as people bring them: commands, odd functions, several ranks, and bad ones."""
+"""Jobs as users bring them: commands, unusual functions, several ranks, and broken ones."""
 
 import subprocess
 import sys
@@ -8,6 +8,8 @@ import psutil
 import pytest
 
 import feedcheck
+from feedcheck.core import CannotJudge
+from feedcheck.reports import terminal
 
 SCRIPT = """
 import json, os, pathlib, random, subprocess, sys, time
@@ -51,8 +53,20 @@ def certify(project):
     return certify
 
 
+@pytest.fixture
+def judged(project, monkeypatch):
+    """Give a function that judges the script's required cases, without starting the command."""
+    project.write("train.py", SCRIPT)
+    monkeypatch.chdir(project.folder)
+
+    def judged(*words, **asked):
+        report = feedcheck.certify("job", [*COMMAND, *words], profile="required", jobs=1, **asked)
+        return report, terminal.render(report)
+
+    return judged
+
+
 def test_a_command_fails_with_its_timeline_and_is_replayed(project, certify):
-    assert certify().statuses["once"] == "pass"
     run = certify("repeats")
     assert (run.code, run.statuses["once"], run.statuses["order"]) == (1, "fail", "skipped")
     timeline = """
@@ -65,11 +79,11 @@ def test_a_command_fails_with_its_timeline_and_is_replayed(project, certify):
     assert timeline in run.output and "Usual fix: " in run.output
     (case,) = project.cases
     assert project.run("replay", case).code == 1
-    assert certify().code == 0
+    fixed = certify()
+    assert (fixed.code, fixed.statuses["once"]) == (0, "pass")
 
 
-def test_a_command_in_the_config_and_in_python(project, monkeypatch):
-    project.write("train.py", SCRIPT)
+def test_a_command_in_the_config_and_in_python(project, judged):
     config = f"""
         [[tool.feedcheck.subjects]]
         contract = "job"
@@ -79,8 +93,7 @@ def test_a_command_in_the_config_and_in_python(project, monkeypatch):
     """
     project.write("pyproject.toml", config)
     assert project.run("certify", "--profile", "quick").statuses == {"once": "known"}
-    monkeypatch.chdir(project.folder)
-    assert feedcheck.certify("job", COMMAND, laws=["job.once"], profile="quick").passed
+    assert judged(laws=["job.once"])[0].passed
     test = f"""
         import feedcheck, train
 
@@ -106,29 +119,35 @@ def test_a_command_in_the_config_and_in_python(project, monkeypatch):
 @pytest.mark.parametrize(
     ("fault", "cause", "printed"),
     [
-        ("mute", "add feedcheck.log(ids, step) to its training step", "| done"),
-        ("raises", "fails when nobody kills it: KeyError", "| KeyError: 'no such column'"),
-        ("falls", "the step falls from 0 to -1", ""),
-        ("no folder", "writes nothing to its folder", "| done"),
-        ("alike", "cannot be told apart", ""),
+        ("mute", "call feedcheck.log(ids, step) in the training step", "| done"),
+        (
+            "raises",
+            "raised KeyError before feedcheck had killed it",
+            "| KeyError: 'no such column'",
+        ),
+        ("falls", "the logged step went back from 0 to -1", ""),
+        ("no folder", "wrote nothing to the folder", "| done"),
+        ("alike", "all on the same records", ""),
     ],
 )
-def test_a_job_that_cannot_be_followed_is_an_error(certify, fault, cause, printed):
-    run = certify(fault)
-    assert run.code == 2 and "pass" not in run.statuses.values()
-    assert cause in run.output and printed in run.output and "troubleshooting.md#" in run.output
+def test_a_job_that_cannot_be_followed_is_an_error(judged, fault, cause, printed):
+    report, output = judged(fault)
+    assert report.exit_code == 2 and "pass" not in {each.status for each in report.results}
+    assert cause in output and printed in output and "troubleshooting.md#" in output
 
 
-def test_a_job_that_never_saves_is_an_error(certify):
-    run = certify("only logs")
-    assert (run.code, run.statuses["once"]) == (2, "error") and "never saves" in run.output
+def test_a_job_that_never_saves_is_an_error(judged):
+    report, output = judged("only logs")
+    (once,) = (each for each in report.results if each.law == "job.once")
+    assert (report.exit_code, once.status) == (2, "error") and "never saves" in output
 
 
-def test_a_silent_job_is_timed_out_and_leaves_no_process(certify):
+def test_a_silent_job_is_timed_out_and_leaves_no_process(judged):
     token = uuid.uuid4().hex
-    run = certify("hangs", token, flags=["--timeout", 2, "--law", "job.restart"])
-    assert run.code == 2 and "went silent" in run.output and "| waiting for a lock" in run.output
-    assert "rank 0 stands at:" in run.output and 'train.py", line 13 in train' in run.output
+    report, output = judged("hangs", token, timeout=2, laws=["job.restart"])
+    assert report.exit_code == 2 and "no batch and no save" in output
+    assert "| waiting for a lock" in output
+    assert "rank 0 is stuck at:" in output and 'train.py", line 13 in train' in output
     assert not [p for p in psutil.process_iter(["cmdline"]) if token in (p.info["cmdline"] or ())]
 
 
@@ -138,10 +157,7 @@ def test_a_silent_job_is_timed_out_and_leaves_no_process(certify):
         (["job", "--"], "the command is empty"),
         (["job", "loaders.py:Loader", "--", "true"], "but not both"),
         (["job", "--", "python train.py"], "a word of its own"),
-        (["job", "loaders.py:Loader"], "a job takes `folder`"),
-        (["job", "--set", "result=/tmp/model", "--", "true"], "a glob within the job's folder"),
-        (["job", "--set", "on_restart=it's", "--", "true"], "cannot be split into words"),
-        (["job", "--set", "also=rescale", "--", "true"], "--set ranks=2"),
+        (["job", "loaders.py:Loader"], "needs a parameter named `folder`"),
     ],
 )
 def test_wrong_usage(project, words, message):
@@ -149,7 +165,20 @@ def test_wrong_usage(project, words, message):
     assert done.returncode == 2 and message in done.stdout + done.stderr
 
 
-def test_a_seed_that_is_set_at_import_holds_in_each_fork(project):
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"result": "/tmp/model"}, "a glob within the job's folder"),
+        ({"on_restart": "it's"}, "cannot be split into words"),
+        ({"also": ["rescale"]}, "--set ranks=2"),
+    ],
+)
+def test_a_wrong_option_is_refused_before_the_job_runs(judged, options, message):
+    with pytest.raises(CannotJudge, match=message):
+        judged(options=options)
+
+
+def test_a_seed_that_is_set_at_import_holds_in_each_fork(project, judge):
     code = """
         import random
         from feedcheck.fixtures.correct.job import PlainJob
@@ -160,9 +189,9 @@ def test_a_seed_that_is_set_at_import_holds_in_each_fork(project):
                 self.records = random.sample(self.records, len(self.records))
                 super().fit()
     """
-    project.write("job.py", code)
-    run = project.run("certify", "job", "job.py:Job", "--law", "job.order", "--profile", "quick")
-    assert (run.result["status"], run.result["notes"]) == ("pass", [])
+    subject = f"{project.write('job.py', code)}:Job"
+    (result,) = judge("job", subject, laws=["job.order"], profile="required").values()
+    assert (result.status, result.notes) == ("pass", [])
 
 
 RANKS = """
@@ -195,25 +224,24 @@ if __name__ == "__main__":
 """
 
 
+@pytest.mark.slow
 @pytest.mark.needs("torch")
-@pytest.mark.parametrize(
-    ("name", "code"), [pytest.param("train", 0, marks=pytest.mark.slow), ("faulty", 1)]
-)
+@pytest.mark.parametrize(("name", "code"), [("train", 0), ("faulty", 1)])
 def test_two_ranks_are_killed_and_audit_agrees(project, tmp_path, name, code):
     project.write("ranks.py", RANKS)
     flags = ["--set", "ranks=2", "--law", "job.once", "--profile", "quick"]
     assert project.run("certify", "job", f"ranks.py:{name}", *flags).code == code
-    for life, dies_in in enumerate(["1", "-1"]):
+    for attempt, dies_in in enumerate(["1", "-1"]):
         variables = {"FEEDCHECK_LOG": "log", "DIES_IN": dies_in, "GLOO_SOCKET_IFNAME": "lo"}
         ranks = [
             subprocess.Popen(
-                [sys.executable, "ranks.py", tmp_path, name, tmp_path / f"store-{life}"],
+                [sys.executable, "ranks.py", tmp_path, name, tmp_path / f"store-{attempt}"],
                 cwd=project.folder,
                 env=project.environment | variables | {"RANK": rank, "WORLD_SIZE": "2"},
             )
             for rank in "01"
         ]
-        assert [each.wait(300) != 0 for each in ranks] == [life == 0] * 2
+        assert [each.wait(300) != 0 for each in ranks] == [attempt == 0] * 2
     assert project.run("audit", "log").code == code
 
 
@@ -252,5 +280,5 @@ def test_an_unedited_script_is_watched_through_its_launcher(project, launcher):
         capture_output=True,
         text=True,
     )
-    assert "optimizer's state is not that of the weights" in done.stdout, done
+    assert "optimizer's state was not restored" in done.stdout, done
     assert "update of rank 0" in done.stdout and "1 failed, 1 passed" in done.stdout

@@ -1,4 +1,4 @@
-"""What real scripts do beside training: helpers, files of their own, launchers, long runs."""
+"""What real scripts do besides training: helper processes, other files, launchers, long runs."""
 
 import json
 import sys
@@ -7,6 +7,9 @@ import venv
 
 import psutil
 import pytest
+
+import feedcheck
+from feedcheck.reports import terminal
 
 HABITS = """
 import json, os, pathlib, signal, subprocess, sys, time
@@ -41,29 +44,37 @@ for step in range(first, 10**9 if habit == "long" else 6):
 
 
 @pytest.fixture
-def habit(project):
+def habit(project, monkeypatch):
+    """Give a function that judges the required cases of a command, by default the script above."""
     project.write("habits.py", HABITS)
+    monkeypatch.chdir(project.folder)
 
-    def habit(*words, flags=(), before=(sys.executable, "habits.py")):
-        flags = ["--profile", "quick", "--json", project.folder.parent / "report.json", *flags]
-        return project.run("certify", "job", *flags, "--", *before, "{folder}", *words)
+    def habit(*words, before=(sys.executable, "habits.py"), law=None, jobs=1, **options):
+        asked = {"laws": [f"job.{law}"] if law else [], "options": options, "jobs": jobs}
+        command = [*before, "{folder}", *words]
+        return feedcheck.certify("job", command, profile="required", keep_cases=False, **asked)
 
     return habit
 
 
+def passed(report):
+    assert report.exit_code == 0, terminal.render(report)
+    return {each.law.removeprefix("job.") for each in report.results if each.status == "pass"}
+
+
 def test_a_script_that_needs_other_words_to_resume(habit):
-    run = habit("words", flags=["--law", "job.progress"])
-    assert run.code == 1 and "--set on_restart=" in run.output and "rank0-5.json" in run.output
-    run = habit("words", flags=["--set", "on_restart=--resume {checkpoint}"])
-    assert (run.code, run.statuses["torn"]) == (0, "pass"), run
-    flags = ["--set", "on_restart=--resume {checkpoint}", "--set", "checkpoints=partial*"]
-    assert habit("words", flags=[*flags, "--law", "job.progress"]).code == 1
+    report = habit("words", law="progress")
+    output = terminal.render(report)
+    assert report.exit_code == 1 and "--set 'on_restart=" in output and "rank0-5.json" in output
+    flag = "--resume {checkpoint}"
+    assert "torn" in passed(habit("words", on_restart=flag))
+    (result,) = habit("words", law="progress", on_restart=flag, checkpoints="partial*").results
+    assert (result.status, result.violation.cause) == ("fail", "wrong-resume-flag")
 
 
 def test_a_file_outside_the_folder_is_never_damaged(project, habit):
     history = project.write("history.json", '["mine"]')
-    run = habit("history", flags=["--jobs", 4])
-    assert (run.code, run.statuses["torn"]) == (0, "pass"), run
+    assert "torn" in passed(habit("history", jobs=4))
     assert json.loads(history.read_text())[:2] == ["mine", 0]
 
 
@@ -71,73 +82,51 @@ def test_a_long_tmpdir_and_an_interpreter_that_lacks_feedcheck(project, habit, t
     (long := tmp_path / ("long" * 25)).mkdir()
     project.environment["TMPDIR"] = str(long)
     venv.create(tmp_path / "bare")
-    run = habit(
-        "correct", flags=["--law", "job.once"], before=[tmp_path / "bare/bin/python", "habits.py"]
-    )
+    command = [tmp_path / "bare/bin/python", "habits.py", "{folder}", "correct"]
+    flags = ["--law", "job.once", "--profile", "quick", "--json", tmp_path / "report.json"]
+    run = project.run("certify", "job", *flags, "--", *command)
     assert run.code == 0, run
     assert not [*long.iterdir()]
 
 
 def test_a_process_with_a_clean_environment_does_not_outlive_the_run(habit):
     token = uuid.uuid4().hex
-    assert habit("sidecar", token, flags=["--law", "job.once"]).code == 0
+    assert passed(habit("sidecar", token, law="once"))
     assert not [p for p in psutil.process_iter(["cmdline"]) if token in (p.info["cmdline"] or ())]
 
 
 def test_sigterm_reaches_the_whole_process_group(project, habit):
-    assert habit("worker", flags=["--law", "job.preempt"]).code == 0
+    assert passed(habit("worker", law="preempt"))
     assert {*(project.folder / "ends").read_text().split()} == {"-15"}
 
 
 def test_a_job_that_would_train_for_hours_is_stopped_and_judged(habit):
-    run = habit("long", flags=["--law", "job.once"])
-    assert run.code == 0 and "followed for 150 steps and 3 saves" in run.output
-    run = habit("long", "skips a batch", flags=["--law", "job.once"])
-    assert run.result["violation"]["summary"] == "lost 1 record"
+    report = habit("long", law="once")
+    assert passed(report) and "after 150 steps and 3 saves" in report.results[0].notes[0]
+    (result,) = habit("long", "skips a batch", law="once").results
+    assert result.violation.summary == "lost 1 record"
 
 
 def test_ranks_are_started_once_whoever_starts_them(project, habit):
-    assert habit("correct", flags=["--set", "ranks=2", "--law", "job.torn"]).code == 0
-    flags = ["--set", "ranks=2", "--law", "job.once"]
-    assert habit("forgets", "--strategy", "deepspeed", flags=flags).code == 1
+    assert passed(habit("correct", law="torn", ranks=2))
+    asked = {"law": "once", "ranks": 2}
+    assert habit("forgets", "--strategy", "deepspeed", **asked).exit_code == 1
     slurm = "env -u RANK -u WORLD_SIZE SLURM_NTASKS=2 SLURM_PROCID=$n"
     each = f'{slurm} "{sys.executable}" habits.py "$@" &'
     project.write("both.sh", f"for n in 0 1; do {each} done; wait")
-    assert habit("forgets", flags=flags, before=["sh", "both.sh"]).code == 1
-    # Started once for each rank, one copy of this finds the work done, and so never clashes.
+    assert habit("forgets", before=["sh", "both.sh"], **asked).exit_code == 1
+    # If this script is started for each rank, the late copy finds the work done and does not clash.
     project.write("late.sh", '[ "$RANK" = 1 ] && sleep 1; exec sh both.sh "$@"')
-    assert habit("forgets", flags=flags, before=["sh", "late.sh"]).code == 1
+    assert habit("forgets", before=["sh", "late.sh"], **asked).exit_code == 1
     project.write("srun", f'#!/bin/sh\nexec "{sys.executable}" habits.py "$@"').chmod(0o755)
-    run = habit("forgets", flags=flags, before=["./srun"])
-    assert run.code == 2 and "trained on 1 rank, and option ranks is 2" in run.output
-
-
-UNSEEN = """
-import pathlib, sys, torch
-model = torch.nn.Linear(1, 1)
-optimizer = torch.optim.SGD(model.parameters(), lr=float(sys.argv[2]))
-for step in range(4):
-    rows = torch.full((1, 1), float(step))
-    (model(rows) if sys.argv[3] == "module" else rows @ model.weight + model.bias).sum().backward()
-    optimizer.step()
-    pathlib.Path(sys.argv[1], "step").write_text(str(step))
-"""
-
-
-@pytest.mark.needs("torch")
-@pytest.mark.parametrize(
-    ("words", "cause"), [(["0", "module"], "cannot be told apart"), (["1", "raw"], "saw no data")]
-)
-def test_a_torch_script_in_which_too_little_is_seen_is_an_error(project, habit, words, cause):
-    project.write("unseen.py", UNSEEN)
-    run = habit(*words, flags=["--jobs", 1], before=[sys.executable, "unseen.py"])
-    assert run.code == 2 and cause in run.output and "feedcheck.log(ids, step)" in run.output
+    (result,) = habit("forgets", before=["./srun"], **asked).results
+    assert result.status == "error"
+    assert "trained on 1 rank, but option ranks is 2" in result.reason
 
 
 @pytest.mark.slow
 @pytest.mark.needs("grain", "jax", "orbax.checkpoint")
 def test_the_example_on_grain_and_orbax_conforms(habit, checkout):
     script = checkout / "examples/grain_orbax_job.py"
-    run = habit(flags=["--set", "result=final.npy"], before=[sys.executable, script])
-    assert run.code == 0, run
-    assert {run.statuses[law] for law in ("once", "weights", "state", "torn")} == {"pass"}
+    report = habit(before=[sys.executable, script], result="final.npy")
+    assert {"once", "weights", "state", "torn"} <= passed(report)

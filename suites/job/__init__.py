@@ -1,4 +1,4 @@
-"""A training job that is killed and started again learns from the same data."""
+"""The `job` contract: a training job that is killed and restarted trains on the same data."""
 
 from feedcheck.core import Contract
 from feedcheck.suites.job import epoch_laws, laws
@@ -7,7 +7,7 @@ from feedcheck.suites.job.subject import TrainingJob
 
 contract = Contract(
     name="job",
-    summary="A training job that is killed and started again learns from the same data.",
+    summary="A training job that is killed and restarted trains on the same data.",
     subject=TrainingJob,
     options=Options,
     kinds=["redone"],

@@ -15,76 +15,82 @@ How = Literal["kill", "torn", "preempt", "interrupt", "exception"]
 
 
 class Kills(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """A job, and where it is killed."""
+    """One case: a job's arguments, and the batches in which the job is killed."""
 
-    # None when the job has data of its own.
+    # This is None for a job that loads its own data.
     records: list[int] | None
     params: dict[str, Any]
-    # For each run but the last: the batch in which it is killed, counted from 1.
+    # Each run but the last is killed in this one of its own batches, counted from 1.
     calls: list[Positive] = []
     how: How = "kill"
-    # A torn save is the one after that batch. It ends just before this one of its file operations.
-    # With `size`, it ends later: in the next file that is written, which is cut to that size.
+    # A "torn" kill comes in the save after that batch, just before this file operation of the save.
+    # With `size`, it comes while the next file is being written, when the file has that size.
     operation: NonNegative = 0
     size: NonNegative | None = None
-    # Native code may write several files after one operation. This many of them are whole.
+    # Native code may write several files after one operation. This many of them are complete.
     files_done: NonNegative = 0
-    # The rank that dies alone at that operation, while the others go on.
+    # Only this rank dies at that operation, and the other ranks go on.
     alone: NonNegative | None = None
-    # Whether the job is really killed and its restart is a new interpreter, where a copy of the
-    # folder and a fork would have stood in for those.
+    # A cold case kills a real run and restarts it in a new interpreter. Other cases restart a fork
+    # from a copy of the folder.
     cold: bool = False
-    # The number of ranks after the restart, if that changes.
+    # The restart has this many ranks. With 0, it has as many as the first run.
     ranks: Annotated[int, Meta(ge=0, le=64)] = 0
+    # A long job is not stopped before it has made this many batches.
+    follow: NonNegative = 0
 
     def uninterrupted(self) -> "Kills":
-        return Kills(records=self.records, params=self.params)
+        """Return the same job with no kill."""
+        return Kills(records=self.records, params=self.params, follow=self.follow)
 
     @property
     def needs_real_kill(self) -> bool:
-        """A copy of the folder cannot show what a signal handler or a surviving rank does."""
+        """Whether a copy of the folder is not enough, as when a signal handler has to run."""
         return self.cold or self.alone is not None or self.how not in ("kill", "torn")
 
 
 class Options(Struct, frozen=True):
     on_restart: Annotated[
         str | tuple[str, ...],
-        Meta(description="Words that are added to the command once the folder has a checkpoint."),
+        Meta(
+            description="Arguments that make the command resume, added once there is a checkpoint."
+        ),
     ] = ""
     checkpoints: Annotated[
-        str, Meta(description="A glob within the folder. {checkpoint} is its newest match.")
+        str, Meta(description="A glob for checkpoints. {checkpoint} stands for its newest match.")
     ] = ""
     result: Annotated[
         str,
-        Meta(description="For a job that cannot be watched: a glob of its final model's files."),
+        Meta(description="A glob for the final model's files, if the job uses no torch or Keras."),
     ] = ""
     epochs: Annotated[
-        int, Meta(ge=0, description="How many epochs the job trains, if that cannot be seen.")
+        int, Meta(ge=0, description="How many epochs the job trains, if feedcheck cannot tell.")
     ] = 0
     checkpoint_every: Annotated[
         int, Meta(ge=0, description="The most steps that a restart may have to do again.")
     ] = 0
     remainder: Annotated[
         Remainder,
-        Meta(description="Whether less than a step of each epoch may be dropped, or repeated."),
+        Meta(description="Whether an epoch's short last step may be dropped or padded."),
     ] = "auto"
     shuffle: Annotated[
         Literal["auto", "fixed"],
-        Meta(description="Whether the data is shuffled only once, on purpose."),
+        Meta(description="With fixed, every epoch may have the same shuffled order."),
     ] = "auto"
     sampling: Annotated[
         Literal["once", "replacement"],
-        Meta(description="Whether records may repeat and be left out of an epoch."),
+        Meta(description="With replacement, an epoch may repeat and leave out records."),
     ] = "once"
     order: Annotated[
         Literal["exact", "any"],
-        Meta(description="Whether records may come in another order after a restart."),
+        Meta(description="With any, a restart may shuffle the records differently."),
     ] = "exact"
     tolerance: Annotated[
-        float, Meta(ge=0, le=1, description="The relative tolerance for floats in the state.")
+        float,
+        Meta(ge=0, le=1, description="The relative tolerance for floats in the logged state."),
     ] = 1e-6
     ranks: Annotated[
-        int, Meta(ge=1, le=32, description="The number of ranks, on torch.distributed.")
+        int, Meta(ge=1, le=32, description="The number of torch.distributed ranks.")
     ] = 1
     replicas: Annotated[
         int, Meta(ge=1, le=32, description="How many ranks read the same batch.")
@@ -95,27 +101,31 @@ class Options(Struct, frozen=True):
         Meta(description="The opt-in laws that are turned on."),
     ] = ()
     command: Annotated[
-        tuple[str, ...], Meta(description="The words after --, for a job that is a command.")
+        tuple[str, ...], Meta(description="The command that follows --, if the job is a command.")
     ] = ()
 
     def __post_init__(self) -> None:
         if "rescale" in self.also and self.ranks < 2:
-            raise CannotJudge("job.rescale needs several ranks to start from. Add --set ranks=2.")
+            raise CannotJudge("job.rescale needs a job with several ranks. Add --set ranks=2.")
         if self.on_restart and not self.command:
             raise CannotJudge(
-                "option on_restart adds words to a command. A function looks in `folder` itself."
+                "option on_restart adds arguments to a command, and this job is a function. "
+                "Leave the option out, and have the function look for a checkpoint in `folder`."
             )
         for name, glob in (("checkpoints", self.checkpoints), ("result", self.result)):
             if glob.startswith(("/", "{folder}")) or ".." in glob.split("/"):
                 raise CannotJudge(
-                    f"option {name} is a glob within the job's folder, such as '*.pt', and "
-                    f"{glob!r} is not."
+                    f"option {name} must be a glob within the job's folder, such as '*.pt'. "
+                    f"Leave the folder's own path out of {glob!r}."
                 )
         try:
             self.restart_words()
         except ValueError as error:
-            raise CannotJudge(f"option on_restart cannot be split into words: {error}.") from None
+            raise CannotJudge(
+                f"option on_restart cannot be split into words as a shell would: {error}."
+            ) from None
 
     def restart_words(self) -> list[str]:
-        is_text = isinstance(self.on_restart, str)
-        return shlex.split(str(self.on_restart)) if is_text else [*self.on_restart]
+        if isinstance(self.on_restart, str):
+            return shlex.split(self.on_restart)
+        return [*self.on_restart]

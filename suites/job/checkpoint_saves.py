@@ -1,4 +1,4 @@
-"""When a job saves, and what: worked out from the states that its folder went through."""
+"""Finding out when a job saves and what it saves, from the copies of its folder."""
 
 import functools
 import glob
@@ -14,20 +14,21 @@ from feedcheck.suites.job.folder_states import Files, FolderState
 from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.toolkit import shortened
 
-# What a restart can tell of a state of the folder.
+# Two states of the folder with the same names, digests and sizes give the same restart.
 Content = frozenset[tuple[str, str, int]]
 
 
 class Saves:
-    """A save is a change to the folder, other than to a log: a file that is only appended to.
+    """The saves of one uninterrupted run.
 
-    `read` are files that a restart has read. They are no logs however they are written, and
-    changes that leave them alone, such as new metrics, are no saves.
+    A save is any change to the folder, except to a log, which is a file that is only appended to.
+    `read` lists the files that a restart has read. Such a file is never a log, and a change that
+    touches none of them, such as a new metrics file, is not a save.
     """
 
     def __init__(self, run: ObservedRun, read: Collection[str] = ()) -> None:
         unit = "log" if run.logged else "batch"
-        # For each batch, from 1: the folder_states from that batch until the next. 0 is the start.
+        # Item n has the states from batch n up to the next batch. Item 0 is before the first batch.
         self._after: list[list[FolderState]] = [[]]
         for state in run.folder_states:
             if state.mark == unit:
@@ -39,19 +40,21 @@ class Saves:
         self._changes = [n for n in range(1, last) if self._contents[n] != self._contents[n + 1]]
         writing = [calls for path in {*map(_like, read)} if (calls := self._calls_that_write(path))]
         self.are_read = bool(writing)
-        # The batches that a save and then another batch followed.
+        # The job saved after each of these batches, and then trained on.
         self.calls = min(sorted(writing), key=len, default=self._changes)
-        # The same, and the last batch if the folder changed after it.
+        # This list also has the last batch, if the job saved after it.
         self.all_calls = [*self.calls]
         if last and self.content(self._after[last][-1].files) != self._contents[last]:
             self.all_calls.append(last)
 
     def in_batch(self, call: int) -> Files:
+        """Return the files that the folder had during this batch, counted from 1."""
         return self._after[call][0].files if call else {}
 
     def content(self, files: Files) -> Content:
+        """Return what a restart could depend on in these files, which leaves out the logs."""
         kept = ((name, each) for name, each in files.items() if name not in self.logs)
-        # A folder that holds only logs is no more a save than they are.
+        # Making a folder for the logs is not a save either.
         return frozenset(
             (name, each.content, each.size)
             for name, each in kept
@@ -59,24 +62,27 @@ class Saves:
         )
 
     def files_at(self, case: Kills) -> Files | None:
-        """The folder as the case's first kill leaves it, or None if there is no such state."""
-        call = case.calls[0]
-        if call >= len(self._after):
+        """Return the files that the case's first kill leaves, or None if the kill never comes."""
+        if case.calls[0] >= len(self._after):
             return None
         if case.how != "torn":
-            return self.in_batch(call)
-        for operation, files_done, state in self._places(call):
+            return self.in_batch(case.calls[0])
+        if not (state := self._torn_state(case)):
+            return None
+        if case.size is None:
+            return state.files
+        entry = state.files[state.writing]
+        return state.files | {state.writing: replace(entry, size=min(case.size, entry.size - 1))}
+
+    def _torn_state(self, case: Kills) -> FolderState | None:
+        for operation, files_done, state in self._places(case.calls[0]):
             is_reached = (operation, files_done) >= (case.operation, case.files_done)
-            if is_reached and case.size is None and not state.writing:
-                return state.files
-            if is_reached and case.size is not None and state.writing:
-                entry = state.files[state.writing]
-                cut = replace(entry, size=min(case.size, entry.size - 1))
-                return state.files | {state.writing: cut}
+            if is_reached and bool(state.writing) == (case.size is not None):
+                return state
         return None
 
     def tears(self, case: Kills) -> Iterator[Kills]:
-        """Each different state in the middle of the save that follows the case's batch."""
+        """Yield a case for each different state inside the save after the case's batch."""
         call = case.calls[0]
         end = (
             self.in_batch(call + 1) if call + 1 < len(self._after) else self._after[call][-1].files
@@ -92,19 +98,35 @@ class Saves:
                     yield torn
 
     def describe_tear(self, case: Kills) -> str:
-        """What the save had done to the folder when it was killed."""
+        """Return a sentence on what the save had done to the folder when the job was killed."""
         before, files = self.in_batch(case.calls[0]), self.files_at(case) or {}
-        changed = sorted({name for name, *_ in self.content(files) - self.content(before)})
-        parts = [
-            f"made {name}/"
-            if files[name].kind == "folder"
-            else f"written {name} ({files[name].size:,} bytes)"
-            for name in changed
-        ]
+        state, parts = self._torn_state(case), []
+        for name in sorted({name for name, *_ in self.content(files) - self.content(before)}):
+            if files[name].kind == "folder":
+                parts.append(f"made {name}/")
+            elif state and name == state.writing:
+                whole = state.files[name].size
+                parts.append(f"written {files[name].size:,} of the {whole:,} bytes of {name}")
+            else:
+                parts.append(f"written {name}")
         parts += [f"removed {name}" for name in sorted(before.keys() - files.keys())]
-        return f"By then the save had {shortened(', '.join(parts), 300) or 'done nothing'}."
+        done = shortened(", ".join(parts), 300) or "done nothing"
+        return f"When the job was killed, the save had {done}."
+
+    def cause_of_tear(self, case: Kills) -> str:
+        """Return the name of the advice that fits the state in which the kill left the save."""
+        before, files = self.in_batch(case.calls[0]), self.files_at(case) or {}
+        changed = {name for name, *_ in self.content(files) - self.content(before)}
+        replaced = {name for name in changed if name in before}
+        state = self._torn_state(case)
+        if state and state.writing in replaced:
+            return "written-in-place"
+        if before.keys() - files.keys() and not replaced:
+            return "removed-first"
+        return "files-one-by-one" if replaced else "unfinished-checkpoint"
 
     def _places(self, call: int) -> Iterator[tuple[int, int, FolderState]]:
+        """Yield each state of the save after this batch, with its operation and its files done."""
         operation = files_done = 0
         for state in self._after[call][1:]:
             if state.mark == "operation":
@@ -114,7 +136,7 @@ class Saves:
             yield operation, files_done, state
 
     def changed_by(self, call: int) -> Files:
-        """The files that the save after this batch wrote."""
+        """Return the files that the save after this batch wrote."""
         changed = {name for name, *_ in self._contents[call + 1] - self._contents[call]}
         files = self.in_batch(call + 1)
         return {name: files[name] for name in changed if files[name].kind != "folder"}
@@ -124,11 +146,11 @@ class Saves:
 
     @functools.cached_property
     def checkpoint_globs(self) -> list[str]:
-        """Names like those that finished saves left. Small files beside them are bookkeeping."""
+        """Globs for the checkpoints that finished saves left, without small files beside them."""
         alike: dict[frozenset[str], list[int]] = defaultdict(list)
         for call in self._changes:
             alike[frozenset(map(_like, self.changed_by(call)))].append(call)
-        # A few saves of each sort stand for all, since a folder may hold thousands of files.
+        # Three saves of each sort are enough, and a folder may hold thousands of files.
         calls = sorted(call for each in alike.values() for call in each[:3])
         sizes: dict[str, int] = defaultdict(int)
         for call in calls:
@@ -139,7 +161,7 @@ class Saves:
         return sorted(name for name, size in sizes.items() if 2 * size >= max(sizes.values()))
 
     def _checkpoint_of(self, name: str, calls: list[int]) -> str:
-        """The outermost folder that every save which touches it writes as a whole, or the file."""
+        """Return the outermost folder around this file that saves write whole, or the file."""
         for parent in [*map(str, PurePath(name).parents)][-2::-1]:
             touched = [
                 (inside, _within(self.in_batch(call + 1), parent).keys() - self.logs)
@@ -157,6 +179,7 @@ class Saves:
         return name
 
     def _logs(self) -> set[str]:
+        """Return the files that the job appends to in later batches, and never rewrites."""
         grown: dict[str, set[int]] = defaultdict(set)
         rewritten = set()
         for call, folder_states in enumerate(self._after):
@@ -179,12 +202,15 @@ def _within(files: Files, folder: str) -> Files:
 
 
 def _like(name: str) -> str:
-    """A glob for this name with other numbers in it."""
+    """Return a glob that matches this name with any numbers in place of its own."""
     return re.sub(r"\d+(\.\d+)?", "[0-9]*", glob.escape(name))
 
 
 def newest(folder: Path, globs: Collection[str], *, are_learnt: bool) -> Path | None:
-    """The checkpoint to resume from. In learnt globs, a number stands only for numbers."""
+    """Return the newest match of these globs in the folder, which is the checkpoint to resume from.
+
+    Globs that feedcheck made itself `are_learnt`. Their wildcards match only digits.
+    """
     found = []
     for pattern in globs:
         for path in folder.glob(pattern):

@@ -1,4 +1,4 @@
-"""Comparing what two runs have learnt from. These functions are pure."""
+"""Comparing the batches that two runs trained on. These functions are pure."""
 
 import enum
 import itertools
@@ -11,13 +11,14 @@ from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedR
 from feedcheck.suites.job.record_names import named
 from feedcheck.toolkit import Anomaly, Id, counted
 
-# Weighted draws are far from uniform, so this is generous.
+# A repeat of this many bits of random draws is not chance, even under a weighted sampler.
 _BITS_BEYOND_CHANCE = 128
+# Two shuffles do not share this many records in a row by chance.
 _RECORDS_BEYOND_CHANCE = 12
 
 
 def widest_step(batches: Batches) -> int:
-    """The most records in one step, on all ranks together."""
+    """Return the largest number of records in one step, on all ranks together."""
     sizes: Counter[int] = Counter()
     for batch in (batch for own in batches.values() for batch in own):
         sizes[batch.step] += len(batch.ids)
@@ -29,21 +30,26 @@ def has_epochs(batches: Sequence[ObservedBatch]) -> bool:
 
 
 def epoch_starts(batches: Sequence[ObservedBatch]) -> list[int]:
-    """The indices of the batches that begin a later epoch. Untold, that is where records recur."""
+    """Return the index of the first batch of each epoch but the first.
+
+    If the batches have no epoch numbers, an epoch is taken to start where a record comes again.
+    """
     starts: list[int] = []
-    is_told, epochs, seen = has_epochs(batches), set[int | None](), set[Id]()
+    are_numbered, epochs, seen = has_epochs(batches), set[int | None](), set[Id]()
     for index, batch in enumerate(batches):
-        if batch.ids and (batch.epoch not in epochs if is_told else batch.ids[0] in seen):
-            starts += [index] if epochs else []
+        if not batch.ids:
+            continue
+        is_new = batch.epoch not in epochs if are_numbered else batch.ids[0] in seen
+        if is_new and epochs:
+            starts.append(index)
             seen.clear()
-        if batch.ids:
-            epochs.add(batch.epoch)
-            seen.update(batch.ids)
+        epochs.add(batch.epoch)
+        seen.update(batch.ids)
     return starts
 
 
 def first_other_batch(expected: Batches, got: Batches) -> tuple[int, int] | None:
-    """The index and the rank of the first batch whose records differ."""
+    """Return the index and the rank of the first batch whose records differ, if one does."""
     places = []
     for rank in {*expected, *got}:
         one, other = ([each.ids for each in side.get(rank, ())] for side in (expected, got))
@@ -56,14 +62,14 @@ def first_other_batch(expected: Batches, got: Batches) -> tuple[int, int] | None
 def agreeing_batches(
     expected: Batches, got: Batches
 ) -> Iterator[tuple[int, ObservedBatch, ObservedBatch]]:
-    """With their ranks, up to the first that differs on any rank: the models then differ too."""
+    """Yield a rank and its batch in both runs, up to the first batch that differs on any rank."""
     end = (first_other_batch(expected, got) or (None,))[0]
     for rank, own in expected.items():
         yield from ((rank, a, b) for a, b in zip(own[:end], got.get(rank, ()), strict=False))
 
 
 def same_records(expected: Batches, got: Batches, slack: int = 0) -> Anomaly | None:
-    """Has each record been learnt from as often, apart from `slack` records either way?"""
+    """Check that each record was trained on equally often, apart from `slack` records."""
     wanted, came = Counter(ids_of(expected)), Counter(ids_of(got))
     lost, more = wanted - came, came - wanted
     repeated = Counter({id: times for id, times in more.items() if id in wanted})
@@ -71,18 +77,15 @@ def same_records(expected: Batches, got: Batches, slack: int = 0) -> Anomaly | N
         return None
     if repeated or not more:
         return _miscounted(lost, repeated)
-    strangers = f"{counted(len(more), 'record')} that the uninterrupted run never has"
-    if lost:
-        return Anomaly(
-            "changed", f"content differs: {strangers}", records=dict.fromkeys(more, "changed")
-        )
-    return Anomaly("extra", f"learnt from {strangers}", records=dict.fromkeys(more, "changed"))
+    unknown = f"trained on {counted(len(more), 'record')} that the uninterrupted run does not have"
+    return Anomaly("changed" if lost else "extra", unknown, records=dict.fromkeys(more, "changed"))
 
 
 def as_good_epochs(expected: Batches, got: Batches) -> Anomaly | None:
-    """For a restart that may shuffle anew: does each epoch still have as many different records?
+    """Check that each epoch has as many different records as in the uninterrupted run.
 
-    Which records a short or unfinished epoch has is then left to chance.
+    This is for a restart that may shuffle differently. Chance then decides which records a short or
+    unfinished epoch has.
     """
     wanted, came = ids_of(expected), ids_of(got)
     starts = epoch_starts(expected[min(expected)])
@@ -90,7 +93,9 @@ def as_good_epochs(expected: Batches, got: Batches) -> Anomaly | None:
     if len(wanted) != len(came):
         kind = "lost" if len(came) < len(wanted) else "repeated"
         anomaly = Anomaly(kind, f"{kind} {counted(abs(len(wanted) - len(came)), 'record')}")
-        anomaly.details.append(f"the model learnt from {len(came):,} records, not {len(wanted):,}")
+        anomaly.details.append(
+            f"The model was trained on {len(came):,} records, and on {len(wanted):,} with no kill."
+        )
         return anomaly
     for start, end in itertools.pairwise([0, *ends, len(wanted)]):
         due, own = Counter(wanted[start:end]), Counter(came[start:end])
@@ -101,7 +106,7 @@ def as_good_epochs(expected: Batches, got: Batches) -> Anomaly | None:
 
 
 def skipped_ahead(expected: Batches, got: Batches) -> Anomaly | None:
-    """For a run that was not followed to its end: does it jump to a later batch of its epoch?"""
+    """Check a run that was stopped early for a jump to a later batch of the same epoch."""
     index, rank = first_other_batch(expected, got) or (0, min(expected))
     due, own = expected.get(rank, []), got.get(rank, [])
     end = next((n for n in epoch_starts(due) if n > index), len(due))
@@ -114,7 +119,7 @@ def skipped_ahead(expected: Batches, got: Batches) -> Anomaly | None:
 
 
 def has_even_epochs(batches: Batches) -> bool:
-    """Whether the epochs are told, or records recur after the same number of batches each time."""
+    """Whether the batches have epoch numbers, or records recur at regular intervals."""
     leading = batches[min(batches)]
     lengths = {b - a for a, b in itertools.pairwise([0, *epoch_starts(leading)])}
     first = ids_of({0: leading[: min(lengths, default=None)]})
@@ -122,12 +127,12 @@ def has_even_epochs(batches: Batches) -> bool:
 
 
 def has_only_whole_steps(*runs: Batches) -> bool:
-    """A job that drops or pads its last step has batches of one size on all ranks."""
+    """Whether all batches have one size, as in a job that drops or pads its last step."""
     return len({len(batch.ids) for run in runs for own in run.values() for batch in own}) == 1
 
 
 def replays(batches: Batches) -> bool:
-    """Whether a stretch of random draws comes again, which is too long to be chance."""
+    """Whether a stretch of randomly drawn records comes twice that is too long to be chance."""
     ids, seen = ids_of(batches), set[tuple[Id, ...]]()
     length = math.ceil(_BITS_BEYOND_CHANCE / math.log2(max(len({*ids}), 2)))
     for start in range(len(ids) - length + 1):
@@ -147,6 +152,7 @@ def _miscounted(lost: Counter[Id], repeated: Counter[Id]) -> Anomaly:
 
 
 def is_close(a: Any, b: Any, tolerance: float) -> bool:
+    """Whether two logged states are equal, with a relative tolerance for floats."""
     if isinstance(a, dict) and isinstance(b, dict):
         return a.keys() == b.keys() and all(is_close(a[key], b[key], tolerance) for key in a)
     if isinstance(a, list) and isinstance(b, list):
@@ -158,7 +164,7 @@ def is_close(a: Any, b: Any, tolerance: float) -> bool:
 
 
 class Agreement(enum.IntEnum):
-    """How far two uninterrupted runs agree. Each level has those below it."""
+    """How closely two uninterrupted runs agree. Each level includes the lower ones."""
 
     NOTHING = 0
     FINISHED = 1
@@ -167,6 +173,19 @@ class Agreement(enum.IntEnum):
     ORDER = 4
     STATE = 5
     WEIGHTS = 6
+
+
+def continues(first: ObservedRun, second: ObservedRun) -> bool:
+    """Whether `second` resumed from the progress of `first`, though its own folder was empty."""
+    if not second.leading:
+        return True
+    if first.logged:
+        return second.leading[0].step > first.leading[0].step
+    updates = [update for own in first.updates.values() for update in own]
+    reached = {update.end.weights for update in updates}
+    reached -= {update.start.weights for update in updates if update.start}
+    starts = (update.start for own in second.updates.values() for update in own)
+    return any(start.weights in reached for start in starts if start)
 
 
 def agreement(one: ObservedRun, other: ObservedRun, tolerance: float) -> Agreement:

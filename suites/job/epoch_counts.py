@@ -1,4 +1,4 @@
-"""The epochs of an uninterrupted run, and what is wrong with them. These functions are pure."""
+"""Splitting an uninterrupted run into epochs, and counting their records. These are pure."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,23 +14,27 @@ from feedcheck.training_log.rules import Allowance, Remainder, allowance
 
 @dataclass
 class TrainedEpoch:
+    """The batches that a job trained on in one epoch."""
+
     number: int
     batches: Batches
-    # The records that it must have, if they are known, or else how many.
+    # The epoch must have these records, or at least this many. Either may be unknown.
     records: set[Id] | None
     size: int | None
     is_finished: bool
-    # Whether its ids are digests of rows, of which a dataset may hold some twice.
+    # This is true if the ids are digests of rows. A dataset may hold the same row twice.
     is_by_content: bool = False
+    # Each worker of an iterable dataset has a short last batch of its own, which it may drop.
+    last_batches: int = 1
 
     @property
     def ids(self) -> list[Id]:
-        """A negative id is padding."""
+        """The epoch's records, without the negative ids that stand for padding."""
         return [id for id in ids_of(self.batches) if not (isinstance(id, int) and id < 0)]
 
 
 def trained(run: ObservedRun, batches: Batches) -> Batches:
-    """The batches that an update applied, and those of steps that the job skipped on purpose."""
+    """Return the batches that an update applied, and those of steps skipped on purpose."""
     if not run.shows_weights:
         return batches
     kept = {}
@@ -41,7 +45,7 @@ def trained(run: ObservedRun, batches: Batches) -> Batches:
         applied = [b for b in applied if not (b.is_skipped and (b.update, *b.ids) in used)]
         windows = Counter((b.update, b.is_skipped) for b in applied)
         usual = max((n for (_, is_skipped), n in windows.items() if not is_skipped), default=0)
-        # A job that clears half of its gradients, or a short window's, is losing them.
+        # GradScaler skips whole steps now and then. Skipping half, or part of a step, is a loss.
         is_rare = 2 * sum(b.is_skipped for b in applied) < len(applied)
         kept[rank] = [
             b for b in applied if not b.is_skipped or (is_rare and windows[b.update, True] >= usual)
@@ -52,7 +56,7 @@ def trained(run: ObservedRun, batches: Batches) -> Batches:
 def epochs_of(
     run: ObservedRun, given: Sequence[int] | None, ranks: Sequence[int]
 ) -> list[TrainedEpoch]:
-    """Empty if the run does not tell its epochs. `ranks` has one rank of each group of replicas."""
+    """Split the batches of these ranks into epochs. Return none if the epochs are not known."""
     is_logged = bool(run.logged) and has_epochs(run.leading)
     source = run.logged if is_logged else run.watched
     if not source or not has_epochs(source[min(source)]):
@@ -72,14 +76,15 @@ def epochs_of(
 
 
 def known_records(ids: Sequence[Id], given: Sequence[int] | None) -> set[Id] | None:
-    """The records that feedcheck gave the job, unless the job has ids of its own."""
+    """Return the records that feedcheck gave the job, or None if the job has other ids."""
     seen = {id for id in ids if not (isinstance(id, int) and id < 0)}
     return {*given} if given and seen <= {*given} else None
 
 
 def _complete_logged(epochs: list[TrainedEpoch], given: Sequence[int] | None) -> None:
+    """Fill in which records each logged epoch must have, and whether it was finished."""
     seen = [id for epoch in epochs for id in epoch.ids]
-    # Digests of augmented content are new in every epoch, and so are not a set of records.
+    # If no id ever comes again, the ids are digests of augmented rows and cannot be compared.
     recurs = len({*seen}) < len(seen)
     for epoch in epochs:
         epoch.records = known_records(seen, given) or ({*seen} if recurs else None)
@@ -91,8 +96,13 @@ def _complete_logged(epochs: list[TrainedEpoch], given: Sequence[int] | None) ->
 def _complete_watched(
     epochs: list[TrainedEpoch], run: ObservedRun, given: Sequence[int] | None
 ) -> None:
+    """Fill in which records each watched epoch must have, and whether it was finished."""
     everything = [batch for each in epochs for own in each.batches.values() for batch in own]
-    records = known_records([content for batch in everything for content in batch.contents], given)
+    contents = [content for batch in everything for content in batch.contents]
+    records = known_records(contents, given)
+    # The len() of an iterable dataset may be an estimate, and rows may be augmented. Both are ruled
+    # out if the epochs together have exactly that many different rows.
+    rows = {*contents}
     for index, epoch in enumerate(epochs):
         seen = run.passes.get(epoch.number)
         later = (run.passes.get(each.number) for each in epochs[index + 1 :])
@@ -104,6 +114,9 @@ def _complete_watched(
             epoch.batches = {r: [*map(_by_content, own)] for r, own in epoch.batches.items()}
         elif not all(batch.sampled for batch in own):
             epoch.is_by_content = True
+            if seen and seen.is_whole and seen.stream_length == len(rows):
+                epoch.records, epoch.size = rows, len(rows)
+                epoch.last_batches = max(seen.workers, 1)
         elif seen and seen.records is not None:
             epoch.size = seen.records
             if _has_a_dataset_on_each_rank(epoch.batches):
@@ -119,7 +132,7 @@ def _by_content(batch: ObservedBatch) -> ObservedBatch:
 
 
 def _has_a_dataset_on_each_rank(batches: Batches) -> bool:
-    """The ranks then share most of their indices, and none of their content."""
+    """Whether each rank has its own dataset, so that ranks share indices but no content."""
     indices = Counter(id for own in batches.values() for id in {i for b in own for i in b.ids})
     contents = Counter(c for own in batches.values() for c in {i for b in own for i in b.contents})
     shared = sum(times > 1 for times in indices.values())
@@ -128,7 +141,7 @@ def _has_a_dataset_on_each_rank(batches: Batches) -> bool:
 
 @dataclass
 class EpochTally:
-    """How an epoch, or a number of them, differs from having each record once."""
+    """How many records some epochs lost and repeated, and the anomaly if that is too many."""
 
     lost: int
     repeated: int
@@ -136,9 +149,10 @@ class EpochTally:
 
 
 def count_epoch(epoch: TrainedEpoch, remainder: Remainder) -> EpochTally:
+    """Count the records that one epoch lost and repeated."""
     ids = epoch.ids
     repeats = Counter(ids) - Counter({*ids})
-    # Equal rows are common in real data, and an endless loader has many laps in one pass.
+    # Real data often has equal rows, and an endless loader repeats its data within one pass.
     if epoch.is_by_content and not (epoch.is_finished and 2 * repeats.total() >= len(ids)):
         repeats = Counter()
     missing = Counter(sorted((epoch.records or set()) - {*ids}, key=repr))
@@ -147,19 +161,25 @@ def count_epoch(epoch: TrainedEpoch, remainder: Remainder) -> EpochTally:
         missing = Counter(id for id in range(epoch.size) if id not in {*ids})
     if not epoch.is_finished:
         lost, missing = 0, Counter()
-    allowed = allowance(remainder, widest_step(epoch.batches))
+    allowed = _allowance(remainder, epoch.batches, epoch.last_batches)
     return _count(missing, max(lost, 0), repeats, allowed, f" in epoch {epoch.number}")
 
 
 def count_run(
     batches: Batches, given: Sequence[int] | None, epochs: int, remainder: Remainder
 ) -> EpochTally:
-    """For a run that is known to have this many epochs, wherever each may end."""
+    """Count the records that a run of this many epochs lost and repeated as a whole."""
     ids = TrainedEpoch(0, batches, None, None, True).ids
     wanted = Counter(dict.fromkeys(known_records(ids, given) or ids, epochs))
-    allowed = Allowance(*(each * epochs for each in allowance(remainder, widest_step(batches))))
+    allowed = _allowance(remainder, batches, epochs)
     missing = wanted - Counter(ids)
     return _count(missing, missing.total(), Counter(ids) - wanted, allowed, "")
+
+
+def _allowance(remainder: Remainder, batches: Batches, last_steps: int) -> Allowance:
+    """Return how many records may be dropped or padded in this many short last steps."""
+    one = allowance(remainder, widest_step(batches))
+    return Allowance(one.lost * last_steps, one.repeated * last_steps)
 
 
 def _count(
@@ -178,7 +198,7 @@ def _count(
 
 
 def order_of(epoch: TrainedEpoch) -> list[Id]:
-    """As the sampler chose it: a Subset's own order is fixed, however random it looks."""
+    """Return the epoch's order as the sampler chose it, before a Subset translates it."""
     chosen = {
         r: [replace(b, ids=[*b.sampled] or b.ids) for b in own] for r, own in epoch.batches.items()
     }

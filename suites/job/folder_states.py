@@ -1,7 +1,7 @@
-"""The states that a job's folder goes through, each of which a SIGKILL could leave behind.
+"""Copies of a job's folder, each of which is what a SIGKILL at that moment would leave behind.
 
-The folder is copied while the job stands still: in each batch, and before each file operation
-that Python makes. Native code writes between two copies, and inotify tells in which order.
+The folder is copied while the job is paused: in each batch, and before each file operation that
+Python makes. Native code writes files between two copies, and inotify tells in which order.
 """
 
 import contextlib
@@ -20,43 +20,49 @@ from feedcheck.suites.job import inotify
 
 
 class FileEntry(Struct, frozen=True):
+    """A file, a folder or a symbolic link in a copy of the folder."""
+
     kind: Literal["file", "folder", "link"]
-    # The name of a file's copy in the store, or a link's target.
+    # This is the name of a file's copy in the store, or the target of a link.
     content: str = ""
-    # A file that is cut short has less than its copy.
+    # A half-written file is smaller than its copy in the store.
     size: int = 0
     mode: int = 0o644
     modified_ns: int = 0
     inode: int = 0
 
 
-# By the path within the folder.
+# The key is the path within the job's folder.
 Files = dict[str, FileEntry]
 
 
 class FolderState(Struct):
+    """The content of the job's folder at one moment."""
+
     files: Files
-    # What the job was about to do, or "between" for a state between two copies.
+    # This says where the job was paused. A "between" state is worked out from inotify's reports.
     mark: Literal["log", "batch", "operation", "between", "end"]
-    # The file that is being written, of which the entry has the size that it will reach.
+    # This file is being written. Its entry has the size that the file will reach.
     writing: str = ""
-    # The files that have only grown since the copy before.
+    # These files have only been appended to since the previous copy.
     appended: list[str] = []
 
 
 class FolderRecorder:
+    """Records the states of a job's folder, and keeps each version of each file in `store`."""
+
     def __init__(self, folder: Path, store: Path) -> None:
         self._folder, self._store = folder, store
         self._inotify = inotify.Inotify()
         self._inotify.watch(str(folder), "")
         self._files: Files = {}
-        # How Python last opened each file: to "rewrite", "update" or "append" to it.
+        # Python last opened each file to "rewrite" it, to "update" it, or to "append" to it.
         self.openings: dict[str, str] = {}
         self.folder_states: list[FolderState] = []
         self.stored_bytes = 0
 
     def look(self, mark: Literal["log", "batch", "operation", "between", "end"]) -> bool:
-        """Copy what has changed. Returns whether that is more than the growth of a log."""
+        """Copy what has changed, and return whether anything changed besides a growing log."""
         changes, old = self._inotify.changes(), self._files
         new = self._scan({change.path for change in changes})
         appended = [path for path in new if path in old and self._has_grown(path, old, new)]
@@ -116,7 +122,10 @@ class FolderRecorder:
     def _between(
         self, old: Files, new: Files, changes: list[inotify.FileChange], appended: list[str]
     ) -> Iterator[FolderState]:
-        """Replay the changes. A file gets its final content at the last change that gave it any."""
+        """Yield the states that the folder went through between two copies.
+
+        A file is taken to get its final content at the last change that inotify reported for it.
+        """
         files = dict(old)
         last = {change.path: index for index, change in enumerate(changes)}
         # A hard link is created whole, and never written to.
@@ -131,7 +140,7 @@ class FolderRecorder:
                 is_written = path in written and not is_moved and new[path].size
                 if is_written and self._starts_empty(path, new, appended):
                     yield FolderState(files | {path: new[path]}, "between", writing=path)
-                # A folder that is new has its files only later, and one that is moved has them.
+                # A renamed folder arrives with its files, and a new folder gets its files later.
                 arriving = (p for p in new if _is_within(p, path)) if is_moved else [path]
                 files |= {each: new[each] for each in arriving}
             else:
@@ -144,7 +153,7 @@ class FolderRecorder:
                 del self.openings[path]
 
     def _starts_empty(self, path: str, new: Files, appended: list[str]) -> bool:
-        """Native writers such as `torch.save` truncate. A database and its journal do not."""
+        """Whether the file was truncated first, as `torch.save` does and a database does not."""
         updated = (name for name, how in self.openings.items() if how in ("update", "append"))
         return (
             new[path].kind == "file" and path not in appended and not path.startswith((*updated,))
@@ -156,7 +165,10 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def restore(files: Files, store: Path, folder: Path) -> None:
-    """Fill an empty folder. Jobs pick the newest checkpoint by its time, so times are kept."""
+    """Fill an empty folder with copies of these files.
+
+    Modification times are restored too, because jobs use them to find their newest checkpoint.
+    """
     for name, entry in sorted(files.items(), key=lambda item: item[1].modified_ns):
         path = folder / name
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -20,47 +20,53 @@ from feedcheck.toolkit import MINIMUM_SETUP_SECONDS, shortened
 from feedcheck.watch.job_reporter import RAISE, REPORT, STACK_SIGNAL, STACKS, socket_in
 
 _TAIL_BYTES = 8_192
-# How long the ranks that have reached a batch wait for the others.
+# Ranks that have reached a batch wait this long for the other ranks.
 _RANKS_GRACE_SECONDS = 10.0
-# How long the other ranks may stay silent after one has died alone.
+# After one rank has been killed alone, the other ranks may be idle this long.
 _SURVIVORS_GRACE_SECONDS = 1.0
+# A job that calls torch.compile gets this many times --timeout.
 _COMPILING_FACTOR = 10
 _SIGNALS = {"preempt": signal.SIGTERM, "interrupt": signal.SIGINT}
-# A run that is copied is stopped once it has this many saves, and the batches below.
+# A long reference run is stopped once it has made this many saves and batches.
 _ENOUGH_SAVES, _ENOUGH_BATCHES = 3, 128
-# It goes on into its third epoch if it gets there within this many batches.
-_BATCHES_FOR_EPOCHS = 1_024
-# It is stopped in any case at the first of these.
-_MOST_SAVES, _MOST_BATCHES, _MOST_SECONDS, _MOST_STORED_BYTES = 128, 4_096, 900, 8 << 30
-# Each of this many batches waits for a background save that may be about to begin.
+# It first goes on into its third epoch, if that takes no more than this many batches and saves.
+_BATCHES_FOR_EPOCHS, _SAVES_FOR_EPOCHS = 1_024, 128
+# Every reference run is stopped at the first of these limits.
+MOST_BATCHES, _MOST_SECONDS, _MOST_STORED_BYTES = 4_096, 900, 8 << 30
+# Each of the first batches waits in case a background save is about to begin.
 _PACED_BATCHES = 32
 
 
 class FollowPlan(NamedTuple):
-    """What to do with a run."""
+    """How to follow one run: when to kill it, when to stop it, and whether to copy its folder."""
 
     timeout: float
     is_cold: bool = False
-    # How many ranks report, and whether by "log" or by "batch", if an earlier run has shown that.
+    # An earlier run may have shown how many ranks report, and whether by "log" or by "batch".
     ranks: int = 0
     unit: str = ""
-    # It is stopped as `kill` says, in the batch `call`.
+    # The run is killed in batch `call`, in the way that `kill` says.
     kill: Kills | None = None
     call: int = 0
-    # It is ended when it has more batches than this, with this ending.
-    most_batches: int = _MOST_BATCHES
+    # For a control, the run's processes are killed in its first batch, as if they had crashed.
+    crashes: bool = False
+    # A long run is not stopped before `least_batches`. After `most_batches` it ends as `beyond`.
+    least_batches: int = 0
+    most_batches: int = MOST_BATCHES
     beyond: Ending = "stopped"
-    # Whether an option is about the run's end, so that only a hard limit may stop it.
+    # This is true if an option is about the end of the run, so that it should not be stopped early.
     should_end: bool = False
-    # Where to keep copies of its folder.
+    # Copies of the job's folder are kept here.
     store: Path | None = None
-    # A batch waits until the folder has been still for this many seconds.
+    # Each batch waits until no background save has touched the folder for this many seconds.
     pace: float = 0.0
 
 
 class RunFollower:
-    def __init__(self, watch: FollowPlan, folder: Path, scratch: Path) -> None:
-        self._watch, self._scratch = watch, scratch
+    """Serves the socket on which one run reports. The job is paused until it gets an answer."""
+
+    def __init__(self, plan: FollowPlan, folder: Path, scratch: Path) -> None:
+        self._plan, self._folder, self._scratch = plan, folder, scratch
         self.server = socket.socket(socket.AF_UNIX)
         with socket_in(str(scratch)) as address:
             self.server.bind(address)
@@ -70,11 +76,11 @@ class RunFollower:
         os.set_blocking(self.output, False)
         self.processes: list[Process] = []
         self.transcript = Transcript()
-        self._recorder = FolderRecorder(folder, watch.store) if watch.store else None
+        self._recorder = FolderRecorder(folder, plan.store) if plan.store else None
         self._tail = bytearray()
-        self._ranks, self._pids = watch.ranks, dict[int, int]()
+        self._ranks, self._pids = plan.ranks, dict[int, int]()
         self._sessions: dict[int, int] = {}
-        # The ranks that wait in a batch, each with its connection and its message.
+        # These ranks are paused in a batch until their connections are closed.
         self._held: dict[int, tuple[socket.socket, Message]] = {}
         self._began = self._news = self._held_since = time.monotonic()
         self._last_batch = self._last_background = 0.0
@@ -83,7 +89,7 @@ class RunFollower:
         self._ending: Ending | None = None
 
     def step(self) -> bool:
-        """Take what has come. Returns whether the run is over."""
+        """Handle the messages and output that have arrived, and return whether the run is over."""
         self._read_output()
         statuses = [each.poll() for each in self.processes]
         with contextlib.suppress(BlockingIOError):
@@ -96,8 +102,8 @@ class RunFollower:
         self._ending = self._ending or self._ending_by(statuses)
         return bool(self._ending)
 
-    def run(self) -> ObservedRun:
-        """Call it once all the job's processes are gone."""
+    def observed(self) -> ObservedRun:
+        """Return what the run did. Call this once all of the job's processes have ended."""
         self._read_output()
         run = self.transcript.finished()
         run.ending, run.output = self._ending or "killed", self._tail.decode(errors="replace")
@@ -121,14 +127,16 @@ class RunFollower:
             del self._tail[:-_TAIL_BYTES]
 
     def _receive(self, connection: socket.socket) -> None:
-        connection.settimeout(self._watch.timeout)
+        connection.settimeout(self._plan.timeout)
         try:
             with connection.makefile("rb") as file:
                 message = msgspec.json.decode(file.readline(), type=Message)
         except (OSError, msgspec.DecodeError):  # A signal has cut the message short.
             connection.close()
             return
-        self.transcript.add(message)
+        # A job may look for a checkpoint by trying to open it.
+        if message.kind != "read" or (self._folder / message.path).exists():
+            self.transcript.add(message)
         self._pids[message.pid] = message.rank
         if message.kind == "started" and message.world_size > 1:
             self._note_session(message)
@@ -149,15 +157,15 @@ class RunFollower:
         connection.close()
 
     def _note_session(self, message: Message) -> None:
-        """Each process that we start has a session, so two ranks in one come from a launcher."""
+        """Detect a launcher: feedcheck gives each rank its own session, and a launcher does not."""
         with contextlib.suppress(ProcessLookupError):
             if self._sessions.setdefault(os.getsid(message.pid), message.rank) != message.rank:
                 self.transcript.run.starts_ranks = True
 
     def _counts(self, message: Message) -> bool:
-        """Whether the message is of a batch that the ranks have not left behind already."""
-        unit = self._watch.unit or self.transcript.unit
-        if message.kind != unit or self._watch.unit:
+        """Whether this message starts the batch that the ranks are to be paused in next."""
+        unit = self._plan.unit or self.transcript.unit
+        if message.kind != unit or self._plan.unit:
             return (
                 message.kind == unit and self.transcript.count(message.rank, unit) > self._batches
             )
@@ -169,12 +177,13 @@ class RunFollower:
         return behind < 0 or (behind == 0 and leader in self._held)
 
     def _dies_alone(self, message: Message) -> bool:
-        kill, transcript = self._watch.kill, self.transcript
+        """Whether the case kills only the rank that sent this message, at this very point."""
+        kill, transcript = self._plan.kill, self.transcript
         if not kill or kill.alone != message.rank or self._is_doomed:
             return False
         is_due = message.kind == ("operation" if kill.operation else "stepped")
         place = transcript.count(message.rank), transcript.operations_since_batch(message.rank)
-        return is_due and place == (self._watch.call, kill.operation)
+        return is_due and place == (self._plan.call, kill.operation)
 
     def _note_operation(self, message: Message) -> None:
         if not self._recorder:
@@ -191,7 +200,7 @@ class RunFollower:
             self._last_background = now
 
     def _may_go_on(self) -> bool:
-        """Ranks go through their batches together, so that a copy is of one batch on all."""
+        """Whether all ranks have reached the batch, and any background save has ended."""
         now, known = time.monotonic(), self.transcript.ranks
         message = next(iter(self._held.values()))[1]
         missing = (self._ranks or message.world_size) - len(self._held)
@@ -200,31 +209,43 @@ class RunFollower:
                 return False
             self._ranks = sum(bool(self.transcript.count(rank)) for rank in known)
         waits_from = self._held_since if self._batches < _PACED_BATCHES else 0.0
-        return now >= max(waits_from, self._last_background) + self._watch.pace
+        return now >= max(waits_from, self._last_background) + self._plan.pace
 
     def _ranks_gone(self) -> int:
-        """A rank may find its part done, and end with no batch."""
+        """Return how many ranks have exited, which a rank with no work left may do early."""
         pids = self._pids | {own.pid: rank for rank, own in self.transcript.ranks.items()}
         alive = {rank for pid, rank in pids.items() if _is_alive(pid)}
         return len({*pids.values()} - alive)
 
     def _end_batch(self) -> None:
-        watch, (_, message) = self._watch, self._held[min(self._held)]
+        """Copy the folder, and then kill the paused ranks, stop them or let them go on."""
+        plan, (_, message) = self._plan, self._held[min(self._held)]
         self._batches = self.transcript.count(message.rank, message.kind)
         if self._recorder:
             self._is_saving |= self._recorder.look("log" if message.kind == "log" else "batch")
-            self._saves += self._is_saving and self._batches > 1
+            if self._is_saving and self._batches > 1:
+                self._saves += 1
             self._is_saving = False
         self._news = self._last_batch = time.monotonic()
-        how = watch.kill.how if watch.kill and self._batches == watch.call else ""
-        if how == "kill" or (self._is_doomed and watch.kill and watch.kill.how == "torn"):
+        how = plan.kill.how if plan.kill and self._batches == plan.call else ""
+        if how == "kill" or (self._is_doomed and plan.kill and plan.kill.how == "torn"):
             self._ending = "killed"
-        elif self._batches > watch.most_batches or self._has_seen_enough():
-            self._ending = watch.beyond
+        elif self._batches > plan.most_batches or self._has_seen_enough():
+            self._ending = plan.beyond
+        elif plan.crashes:
+            self._crash()
         else:
             self._release(how)
 
+    def _crash(self) -> None:
+        """Kill the job without noting it, so that only its exit status can show the failure."""
+        for process in self.processes:
+            if process.poll() is None:
+                os.kill(process.pid, signal.SIGKILL)
+                process.wait()
+
     def _release(self, how: str) -> None:
+        """Let the paused ranks go on, after sending them the signal or exception in `how`."""
         if how in (*_SIGNALS, "exception"):
             self._is_doomed = True
         if how in _SIGNALS:
@@ -237,13 +258,17 @@ class RunFollower:
                     connection.sendall(RAISE if how == "exception" else REPORT)
 
     def _has_seen_enough(self) -> bool:
+        """Whether a long reference run has gone far enough to be stopped."""
         if not self._recorder:
             return False
-        if self._saves >= _MOST_SAVES or self._recorder.stored_bytes > _MOST_STORED_BYTES:
+        is_late = time.monotonic() > self._began + _MOST_SECONDS
+        if is_late or self._recorder.stored_bytes > _MOST_STORED_BYTES:
             return True
-        if time.monotonic() > self._began + _MOST_SECONDS:
+        if self._batches < self._plan.least_batches:
+            return False
+        if self._saves >= _SAVES_FOR_EPOCHS:
             return True
-        if self._watch.should_end or self._saves < _ENOUGH_SAVES or self._batches < _ENOUGH_BATCHES:
+        if self._plan.should_end or self._saves < _ENOUGH_SAVES or self._batches < _ENOUGH_BATCHES:
             return False
         own = self.transcript.ranks[min(self.transcript.ranks)]
         told = (each for each in (own.logged, own.watched) if each and each[-1].epoch is not None)
@@ -251,6 +276,7 @@ class RunFollower:
         return epochs not in (1, 2) or self._batches >= _BATCHES_FOR_EPOCHS
 
     def _ending_by(self, statuses: list[int | None]) -> Ending | None:
+        """Return how the run has ended, given its processes' exit statuses, or None if not yet."""
         failure, run = next(filter(None, statuses), 0), self.transcript.run
         # After a signal, each rank gets its time to save, whatever the others do.
         if None not in statuses or (failure and not self._is_doomed):
@@ -266,17 +292,18 @@ class RunFollower:
         return "silent"
 
     def _patience(self) -> float:
-        watch = self._watch
-        if self._is_doomed and watch.kill and watch.kill.alone is not None:
+        """Return how many seconds the job may be idle before it counts as hung."""
+        plan = self._plan
+        if self._is_doomed and plan.kill and plan.kill.alone is not None:
             return _SURVIVORS_GRACE_SECONDS
         if self._is_compiling:
-            return watch.timeout * _COMPILING_FACTOR
-        if watch.is_cold and not self._batches:
-            return max(watch.timeout, MINIMUM_SETUP_SECONDS)
-        return watch.timeout
+            return plan.timeout * _COMPILING_FACTOR
+        if plan.is_cold and not self._batches:
+            return max(plan.timeout, MINIMUM_SETUP_SECONDS)
+        return plan.timeout
 
     def _stacks(self) -> list[str]:
-        """Where each process stands. The watcher has had them write that out on a signal."""
+        """Return the stack of each hung process, which the watcher writes out on a signal."""
         path, lines = self._scratch / STACKS, []
         trainers = {own.pid: f"rank {rank}" for rank, own in self.transcript.ranks.items()}
         for pid in [each for each in trainers or self._pids if _is_alive(each)]:
@@ -285,7 +312,7 @@ class RunFollower:
             time.sleep(0.2)
             # The main thread comes last, with its innermost frame first.
             frames = path.read_text(errors="replace").split("most recent call first):")[-1]
-            lines.append(f"{trainers.get(pid, f'process {pid}')} stands at:")
+            lines.append(f"{trainers.get(pid, f'process {pid}')} is stuck at:")
             lines += [shortened(line, 200) for line in frames.strip("\n").splitlines()[:6]]
         return lines
 

@@ -1,4 +1,4 @@
-"""Linux's reports of what any process does to the files of a folder, in order."""
+"""A small binding for Linux's inotify, which reports in order how any process changes a folder."""
 
 import contextlib
 import ctypes
@@ -20,7 +20,7 @@ class FileChange(NamedTuple):
 
 
 class Inotify:
-    """It reports nothing where it is not available."""
+    """One inotify instance. On other systems than Linux it reports no changes."""
 
     def __init__(self) -> None:
         self._libc = ctypes.CDLL(None, use_errno=True)
@@ -28,20 +28,19 @@ class Inotify:
         self._file = self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC) if IS_AVAILABLE else 0
         if self._file < 0:
             raise CannotJudge(
-                f"the job's folder cannot be watched: {os.strerror(ctypes.get_errno())}. "
+                f"feedcheck cannot watch the job's folder: {os.strerror(ctypes.get_errno())}. "
                 "Raise fs.inotify.max_user_instances with sysctl."
             )
 
     def watch(self, folder: str, name: str) -> None:
-        """Changes directly in `folder` are reported below `name`, which a later call may change."""
+        """Report changes to the entries of `folder`, with `name` as the start of their paths."""
         if IS_AVAILABLE:
             mask = MODIFIED | MOVED_FROM | MOVED_TO | CREATED | DELETED
-            self._folders[self._libc.inotify_add_watch(self._file, os.fsencode(folder), mask)] = (
-                name
-            )
+            watch = self._libc.inotify_add_watch(self._file, os.fsencode(folder), mask)
+            self._folders[watch] = name
 
     def changes(self) -> list[FileChange]:
-        """Those since the last call."""
+        """Return the changes since the last call, oldest first."""
         data, found = b"", []
         with contextlib.suppress(BlockingIOError):
             while IS_AVAILABLE:

@@ -1,7 +1,12 @@
-"""Where a job is killed. An uninterrupted run of it shows the places."""
+"""Choosing where to kill a job, from the batches and saves of its uninterrupted run.
+
+Each public function takes a job and returns its cases. With `everywhere` it returns all the places
+that are affordable, and otherwise only those where faults are most common.
+"""
 
 import itertools
-from collections.abc import Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -12,37 +17,42 @@ from feedcheck.suites.job.comparisons import epoch_starts
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Refused, counted
 
-# A job with up to so many saves is killed after each. A new interpreter costs more than a fork.
+Places = Callable[[TrainingJob, Kills, bool], Iterable[Kills]]
+
+MOST_RECORDS = 4_096
+# A job with up to this many saves is killed after each. A new interpreter costs more than a fork.
 _FEW_SAVES, _FEW_SAVES_WHEN_COLD = 32, 6
 _MOST_TEARS, _MOST_TEARS_WHEN_COLD = 48, 8
 
 
 class NeverSaves(Refused):
-    """The job has no checkpoint that a restart could go on from."""
+    """The job wrote no checkpoint that a restart could resume from."""
 
 
 def whole_run(subject: TrainingJob, job: Kills, everywhere: bool) -> list[Kills]:
+    """Return the job with no kill."""
     return [job]
 
 
 def single_kills(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[Kills]:
-    """Kills between the same two saves leave the same folder, so they cost one restart."""
+    """Yield one SIGKILL in a batch at a time. Kills between the same two saves share a restart."""
     saves, length = _saves(subject, job), len(subject.reference(job).leading)
-    calls = _likeliest(subject, job)
-    if everywhere and len(saves) <= (
-        _FEW_SAVES_WHEN_COLD if subject.run_cache.is_cold else _FEW_SAVES
-    ):
-        around_saves = {1, *saves, *(each + 1 for each in saves)}
-        calls = [*range(1, length + 1)] if length <= _FEW_SAVES else sorted({*calls, *around_saves})
-    yield from (replace(job, calls=[call]) for call in calls)
+    calls = {*_likeliest(subject, job)}
+    few_saves = _FEW_SAVES_WHEN_COLD if subject.run_cache.is_cold else _FEW_SAVES
+    if everywhere and len(saves) <= few_saves:
+        calls |= {1, *saves, *(each + 1 for each in saves)}
+        if length <= _FEW_SAVES:
+            calls |= {*range(1, length + 1)}
+    yield from (replace(job, calls=[call]) for call in sorted(calls))
     is_first = job == subject.remember("first job", lambda: job)
     is_forked = subject.trial.address and not subject.run_cache.is_cold
-    # A command's uninterrupted run was a new interpreter, so each fork is already another process.
+    # Forks share a hash seed, so one restart is a new interpreter. A command's reference run was.
     if is_first and is_forked and not subject.options.command:
         yield replace(job, calls=[saves[0] + 1], cold=True)
 
 
 def three_kills(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[Kills]:
+    """Yield chains of three kills, around the first save and the end of the first epoch."""
     batches = subject.reference(job).leading
     saved, epoch = _saves(subject, job)[0] + 1, [*epoch_starts(batches), 2][0]
     chains = [[saved] * 3, [epoch + 1, 1, saved]]
@@ -54,9 +64,11 @@ def three_kills(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[
 
 
 def torn_saves(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[Kills]:
-    """In the save that follows another, and if it is cheap in the first and the last too."""
+    """Yield kills inside the second save, and with `everywhere` inside the first and last too."""
     if not inotify.IS_AVAILABLE:
-        raise Skip("following a save from file to file needs Linux's inotify", unavailable=True)
+        raise Skip(
+            "killing a job inside a save needs inotify, which only Linux has", unavailable=True
+        )
     saves = subject.run_cache.saves(job)
     if not saves.all_calls:
         _saves(subject, job)
@@ -68,14 +80,14 @@ def torn_saves(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[K
     for call in dict.fromkeys(calls):
         tears = [*saves.tears(replace(job, calls=[call], how="torn"))]
         if len(tears) > most:
-            subject.not_reached(f"some folder_states of a save, of which {most} were tried")
-        yield from tears[:: -(-len(tears) // most) or 1]
+            subject.not_reached(f"every moment of a save, because a save has more than {most}")
+        yield from tears[:: math.ceil(len(tears) / most) or 1]
     if everywhere:
         yield from _deaths_of_one_rank(subject, replace(job, calls=[second], how="torn"))
 
 
 def _deaths_of_one_rank(subject: TrainingJob, save: Kills) -> Iterator[Kills]:
-    """The other ranks then finish their part, which no copy of the folder has."""
+    """Yield kills of one rank inside a save, while the other ranks finish their part of it."""
     run = subject.reference(save)
     ranks = sorted({*run.batches, *run.updates})
     if len(ranks) < 2:
@@ -85,12 +97,13 @@ def _deaths_of_one_rank(subject: TrainingJob, save: Kills) -> Iterator[Kills]:
         yield replace(save, alone=ranks[-1])
     if any(operations[rank] for rank in ranks[1:]):
         for rank in (ranks[-1], ranks[0]):
-            for operation in sorted({1, operations[rank]}) if operations[rank] else ():
-                yield replace(save, alone=rank, operation=operation)
+            if operations[rank]:
+                for operation in sorted({1, operations[rank]}):
+                    yield replace(save, alone=rank, operation=operation)
 
 
 def preemptions(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[Kills]:
-    """Each is a real run up to the signal, so no two share a restart."""
+    """Yield a SIGTERM, a SIGINT or an exception in a batch. Each needs a run of its own."""
     likeliest = _likeliest(subject, job)
     length = len(subject.reference(job).leading)
     is_short = everywhere and length <= _FEW_SAVES and not subject.run_cache.is_cold
@@ -102,24 +115,26 @@ def preemptions(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[
 
 
 def other_sizes(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator[Kills]:
+    """Yield kills after which the job restarts with fewer or more ranks."""
     ranks, replicas = subject.options.ranks, subject.options.replicas
     if ranks < 2:
-        raise Skip("it needs several ranks to start from: --set ranks=2")
-    sizes = [ranks - replicas, ranks + replicas, *([2 * ranks] if everywhere else [])]
+        raise Skip("the job has only one rank. Add --set ranks=2")
+    sizes = [ranks - replicas, ranks + replicas]
+    if everywhere:
+        sizes.append(2 * ranks)
     for call, size in itertools.product(_likeliest(subject, job), dict.fromkeys(sizes)):
         if size:
             yield replace(job, calls=[call], ranks=size)
 
 
 def _saves(subject: TrainingJob, job: Kills) -> list[int]:
-    """The batches that a save and then another batch followed."""
+    """Return the batches after which the job saved and trained on, or raise `NeverSaves`."""
     run, saves = subject.reference(job), subject.run_cache.saves(job)
     if not saves.calls:
-        steps = counted(len({each.step for each in run.leading}), "step")
-        ended = "before it was stopped" if run.ending == "stopped" else "before its last one"
         raise NeverSaves(
-            f"the job never saves: it made {steps}, and {ended} nothing in its folder changed "
-            "but logs. Have it save there every few steps, so that a restart can go on from it."
+            f"the job never saves while it trains: in {counted(run.steps, 'step')}, it wrote only "
+            "logs or a final model to its folder. Have it save a checkpoint there every few "
+            "steps, so that a restart has something to resume from."
         )
     return saves.calls
 
@@ -130,7 +145,11 @@ def _saves_at_epoch_ends(subject: TrainingJob, job: Kills) -> list[int]:
 
 
 def _likeliest(subject: TrainingJob, job: Kills) -> list[int]:
-    """Around a save and an epoch's end, in the second epoch, in a window, and in the last batch."""
+    """Return the batches where a kill most often shows a fault.
+
+    They are next to a save or an epoch's end, in the second epoch, inside an accumulation window,
+    and at the end of the job.
+    """
     batches, saves = subject.reference(job).leading, _saves(subject, job)
     saved, last = saves[0] + 1, len(batches)
     second, third = [*epoch_starts(batches), last, last][:2]

@@ -1,4 +1,4 @@
-"""Starting the ranks of a run: as forks, as new interpreters, or by a command."""
+"""Starting a run's processes, as forks or as new interpreters, and waiting for them."""
 
 import contextlib
 import functools
@@ -36,26 +36,26 @@ from feedcheck.watch.imports import LIBRARIES_VARIABLE
 
 
 class RunSpec(NamedTuple):
-    """One run."""
+    """Everything that is needed to start one run of a job."""
 
     folder: Path
     records: list[int] | None
     params: dict[str, Any]
     command: Sequence[str]
     ranks: int
-    # Whether the command starts its ranks itself, as torchrun does.
+    # This is true if the command starts its ranks itself, as torchrun does.
     is_launcher: bool
-    # Tells new interpreters apart, which each hash strings in their own way.
+    # Each run has its own number, from which a new interpreter gets its PYTHONHASHSEED.
     number: int
-    # Where `torch.compile` keeps its work from one run to the next.
+    # `torch.compile` keeps its work in this folder from one run to the next.
     cache: Path
-    # The glob of option `result`.
+    # This is the glob of option `result`.
     result: str
-    watch: FollowPlan
+    plan: FollowPlan
 
 
 class Launcher:
-    """It runs in a process that has imported what the job imports, and that never trains."""
+    """Starts runs from a process that has imported the job's libraries and never trains itself."""
 
     def __init__(self, target: Any, address: str | None) -> None:
         self._target, self._address = target, address
@@ -63,14 +63,14 @@ class Launcher:
         self._seeded = GlobalGenerators(None, None, None)
         self._is_warm = False
 
-    def run(self, starts: Sequence[RunSpec], imports: Imports | None) -> list[ObservedRun]:
-        """Run these side by side. Forks need the `imports` of a new interpreter's run."""
-        if imports and not self._is_warm and not all(each.watch.is_cold for each in starts):
+    def run(self, specs: Sequence[RunSpec], imports: Imports | None) -> list[ObservedRun]:
+        """Make these runs in parallel. Forks need the `imports` that an earlier run reported."""
+        if imports and not self._is_warm and not all(each.plan.is_cold for each in specs):
             with calling("importing the job's libraries", judged=False):
                 in_job.warm_up(imports)
             self._is_warm = True
         with adopting_orphans(), contextlib.ExitStack() as stack:
-            started = [stack.enter_context(self._started(each, imports)) for each in starts]
+            started = [stack.enter_context(self._started(each, imports)) for each in specs]
             runs: dict[RunFollower, ObservedRun] = {}
             while running := [each for each in started if each[0] not in runs]:
                 keep_alive()
@@ -81,12 +81,12 @@ class Launcher:
 
     @contextlib.contextmanager
     def _started(
-        self, start: RunSpec, imports: Imports | None
+        self, spec: RunSpec, imports: Imports | None
     ) -> Iterator[tuple[RunFollower, Callable[[], ObservedRun]]]:
-        """Gives the run's follower, and a function that ends its processes."""
+        """Start a run. Yield its follower, and a function that ends it and returns what it did."""
         with tempfile.TemporaryDirectory(prefix="fc", ignore_cleanup_errors=True) as name:
             scratch, older = Path(name), psutil.pids()
-            follower = RunFollower(start.watch, start.folder, scratch)
+            follower = RunFollower(spec.plan, spec.folder, scratch)
 
             def kill() -> None:
                 kill_processes([each.pid for each in follower.processes], scratch, older)
@@ -95,17 +95,17 @@ class Launcher:
 
             def end() -> ObservedRun:
                 kill()
-                run = follower.run()
-                run.result = _digest_of(start.folder, start.result)
+                run = follower.observed()
+                run.result = _digest_of(spec.folder, spec.result)
                 if (path := scratch / "0.generators").exists():
                     theirs = pickle.loads(path.read_bytes())
                     self._seeded = in_job.seeded_in_both(self._after_import, theirs)
                 return run
 
             try:
-                for rank, variables in enumerate(_environments(start, scratch)):
+                for rank, variables in enumerate(_environments(spec, scratch)):
                     output = follower.output_end
-                    process = self._start_rank(start, imports, scratch, rank, variables, output)
+                    process = self._start_rank(spec, imports, scratch, rank, variables, output)
                     follower.processes.append(process)
                 follower.transcript.leader = follower.processes[0].pid
                 yield follower, end
@@ -116,27 +116,27 @@ class Launcher:
 
     def _start_rank(
         self,
-        start: RunSpec,
+        spec: RunSpec,
         imports: Imports | None,
         scratch: Path,
         rank: int,
         variables: Mapping[str, str],
         output: int,
     ) -> Process:
-        if start.command:
+        if spec.command:
             words = [
-                word.replace("{ranks}", str(start.ranks)).replace("{folder}", str(start.folder))
-                for word in start.command
+                word.replace("{ranks}", str(spec.ranks)).replace("{folder}", str(spec.folder))
+                for word in spec.command
             ]
-            if start.watch.is_cold or not imports:
+            if spec.plan.is_cold or not imports:
                 return spawn(words, variables, output)
             job = functools.partial(in_job.run_python, python_arguments(words, imports))
             return fork(in_job.in_fork, _watch_fork, job, variables, output, self._seeded)
-        given = {"records": [*(start.records or ())], "folder": start.folder}
-        given |= {"rank": rank, "world_size": start.ranks}
-        store = scratch / "store" if start.ranks > 1 else None
-        call = in_job.Call(self._address, given, start.params, store)
-        if start.watch.is_cold:
+        given = {"records": [*(spec.records or ())], "folder": spec.folder}
+        given |= {"rank": rank, "world_size": spec.ranks}
+        store = scratch / "store" if spec.ranks > 1 else None
+        call = in_job.Call(self._address, given, spec.params, store)
+        if spec.plan.is_cold:
             (path := scratch / f"{rank}.call").write_bytes(pickle.dumps((sys.path, call)))
             return spawn([sys.executable, "-P", "-m", in_job.__name__, path], variables, output)
         job = functools.partial(in_job.call_function, self._target, call)
@@ -156,33 +156,31 @@ def _watch_fork() -> None:
     job_reporter.start(is_new_interpreter=False)
 
 
-def _environments(start: RunSpec, scratch: Path) -> Iterator[dict[str, str]]:
-    """One for each process that we start."""
+def _environments(spec: RunSpec, scratch: Path) -> Iterator[dict[str, str]]:
+    """Yield the environment variables for each process that feedcheck starts for a run."""
     shared = {
-        job_reporter.FOLDER_VARIABLE: str(start.folder),
+        job_reporter.FOLDER_VARIABLE: str(spec.folder),
         job_reporter.SCRATCH_VARIABLE: str(scratch),
         LIBRARIES_VARIABLE: os.pathsep.join(overlay_folders()),
         "TMPDIR": str(scratch),
-        "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(start.cache)),
+        "TORCHINDUCTOR_CACHE_DIR": os.environ.get("TORCHINDUCTOR_CACHE_DIR", str(spec.cache)),
         "PYTHONUNBUFFERED": "1",
         **watch.variables(f"{job_reporter.__name__}:start"),
         **marked(scratch),
     }
-    size = 1 if start.is_launcher else start.ranks
+    size = 1 if spec.is_launcher else spec.ranks
     if size > 1:
         shared["MASTER_PORT"] = str(free_ports(1)[0])
     for rank in range(size):
         own = rank_environment(rank, size) if size > 1 else {}
-        yield own | shared | {"PYTHONHASHSEED": str(2 + 64 * start.number + rank)}
+        yield own | shared | {"PYTHONHASHSEED": str(2 + 64 * spec.number + rank)}
 
 
 def _digest_of(folder: Path, pattern: str) -> str:
-    """Of the files that match, and of all files in the folders that match."""
-    found = (
-        {each for path in folder.glob(pattern) for each in (path, *path.rglob("*"))}
-        if pattern
-        else ()
-    )
+    """Return a digest of the files that match `pattern`, and of the files in matching folders."""
+    if not pattern:
+        return ""
+    found = {each for path in folder.glob(pattern) for each in (path, *path.rglob("*"))}
     digests = []
     for path in sorted(filter(Path.is_file, found)):
         with open(path, "rb") as file:

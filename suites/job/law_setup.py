@@ -1,23 +1,26 @@
-"""What every law of `job` has in common."""
+"""The cases that each group of job laws runs on, and the process that the laws run in."""
 
 import hashlib
 from collections.abc import Callable
 from typing import Any
 
 from feedcheck.core import Host, Law, law
-from feedcheck.suites.job import kill_points
+from feedcheck.suites.job import kill_points, ladders
+from feedcheck.suites.job.case_search import cases
 from feedcheck.suites.job.cases import Options
-from feedcheck.suites.job.required_cases import cases
 from feedcheck.toolkit import rank_environment
 
-RUNS = cases(kill_points.whole_run, share=0.05)
-KILLS = cases(kill_points.single_kills, share=0.3)
+SHORT_RUNS = cases(kill_points.whole_run, share=0.05)
+WHOLE_RUNS = cases(kill_points.whole_run, share=0.05, ladder=ladders.longer_jobs)
+SINGLE_KILLS = cases(kill_points.single_kills, share=0.3, ladder=ladders.later_kills)
+CHAINS = cases(kill_points.three_kills, share=0.1, ladder=ladders.more_restarts)
+TORN_SAVES = cases(kill_points.torn_saves, share=0.2)
 
 
 def _own_process(options: Options) -> list[Host]:
-    """A process in which nothing computes, since a fork of that could hang.
+    """Ask for a process that never trains, since a fork of one that has trained could hang.
 
-    It imports what its command imports, so each command has one to itself.
+    The process imports the libraries of the job's command, so each command gets its own.
     """
     variables = {"FEEDCHECK_FORKS": hashlib.sha256(repr(options.command).encode()).hexdigest()[:8]}
     if options.ranks > 1 and not options.command:

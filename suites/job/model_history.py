@@ -1,7 +1,7 @@
-"""What the final model has learnt from, given the runs that led to it. These functions are pure.
+"""Working out which batches the final model was trained on, across kills and restarts.
 
-Where weights are seen, a restart's first weights name the update that it came from. Elsewhere
-its first logged step does.
+If the watcher sees the weights, a restart's first weights show which update it resumed from.
+Otherwise the restart's first logged step shows that. These functions are pure.
 """
 
 import math
@@ -24,30 +24,34 @@ from feedcheck.watch.job_reporter import PRECISIONS
 
 @dataclass
 class Origin:
-    """Where a restart went on from."""
+    """The point in training that a restart resumed from."""
 
-    # How many updates, and how many of the first rank's batches, the model kept.
+    # The checkpoint held this many updates, made from this many of the first rank's batches.
     updates: int = 0
     batches: int = 0
-    # What it began with that the killed run did not have at that update.
+    # This names what the restart had that the killed run did not have at that update.
     mismatch: Literal["", "weights", "other weights", "state", "ranks"] = ""
-    # The lower precision in which the checkpoint held the weights or the optimizer's state.
+    # The checkpoint held the weights or the optimizer's state in this lower precision.
     precision: str = ""
 
 
 @dataclass
 class ModelHistory:
-    # The batches that the model has learnt from, and the updates that applied them.
+    """The batches and updates that are part of the final model, without those that were undone."""
+
     batches: Batches = field(default_factory=dict)
     updates: dict[int, list[Update]] = field(default_factory=dict)
-    # For each run: all its batches, with their steps counted from the start of the job.
+    # These are all batches of each run, with their steps counted from the start of the job.
     batches_by_run: list[Batches] = field(default_factory=list)
-    # For each run, the first one too.
+    # Each run has an origin. That of the first run is the start of training.
     origins: list[Origin] = field(default_factory=list)
 
 
 def killed_in(run: ObservedRun, call: int, *, went_on: bool) -> ObservedRun:
-    """The part of an uninterrupted run that a kill in this batch, or in its save, leaves."""
+    """Return the part of a run that comes before a kill in batch `call`.
+
+    With `went_on`, the kill comes in the save after that batch, so the batch's update is included.
+    """
     done = call if went_on else call - 1
     updates = {r: [u for u in own if u.batches <= done] for r, own in run.updates.items()}
 
@@ -64,7 +68,10 @@ def killed_in(run: ObservedRun, call: int, *, went_on: bool) -> ObservedRun:
 
 
 def trace(runs: Sequence[ObservedRun], reference: ObservedRun) -> ModelHistory:
-    """`reference` is an uninterrupted run of the same job."""
+    """Return what the model was trained on, after these runs in this order.
+
+    `reference` is an uninterrupted run of the same job.
+    """
     if not reference.shows_weights:
         return _by_steps(runs)
     history = ModelHistory()
@@ -99,7 +106,10 @@ def trace(runs: Sequence[ObservedRun], reference: ObservedRun) -> ModelHistory:
 
 
 def _by_steps(runs: Sequence[ObservedRun]) -> ModelHistory:
-    """The step in which a run was killed is void too, since `log` comes before the update."""
+    """Return the history of a job whose weights cannot be seen, from its logged steps.
+
+    The step in which a run was killed does not count, since a job logs a batch before its update.
+    """
     history = ModelHistory(
         batches_by_run=[run.batches for run in runs], origins=[Origin() for _ in runs]
     )
@@ -118,7 +128,7 @@ def _by_steps(runs: Sequence[ObservedRun]) -> ModelHistory:
 
 
 def _first_step(run: ObservedRun, rank: int, world_size: int) -> float:
-    """A run on another number of ranks takes over from all of the old ones."""
+    """Return the rank's first step in this run, or any rank's if the world size has changed."""
     if run.world_size == world_size:
         return run.batches[rank][0].step if rank in run.batches else math.inf
     return min((own[0].step for own in run.batches.values()), default=math.inf)
@@ -128,7 +138,7 @@ class _Held(NamedTuple):
     """What one optimizer held after some number of updates."""
 
     fingerprints: Fingerprints
-    # The exact weights once the job had gone on to its next batch or its save.
+    # These are the exact weights at the job's next batch or save, after any clipping.
     later: str = ""
 
     def weights_precision(self, start: Fingerprints) -> str | None:
@@ -138,12 +148,12 @@ class _Held(NamedTuple):
 
 
 def _precision(saved: Sequence[str], loaded: Sequence[str]) -> str | None:
-    """The precision in which the two agree: empty if exactly, and None if in none."""
+    """Return the precision in which two fingerprints agree: "" if exactly, None if in none."""
     return next((p for p, a, b in zip(PRECISIONS, saved, loaded, strict=True) if a == b), None)
 
 
 def _history(updates: Sequence[Update]) -> Iterator[dict[int, _Held]]:
-    """What each optimizer held after 0 updates, after 1, and so on."""
+    """Yield what each optimizer held after 0 updates, after 1 update, and so on."""
     held = {u.optimizer: _Held(u.start) for u in reversed(updates) if u.start}
     yield dict(held)
     for update in updates:
@@ -157,7 +167,7 @@ def _history(updates: Sequence[Update]) -> Iterator[dict[int, _Held]]:
 
 
 def _candidates(before: Sequence[Update], after: Sequence[Update]) -> dict[int, Origin]:
-    """Each number of updates at which one rank had the weights that its restart began with."""
+    """Find each update after which one rank had the weights that its restart began with."""
     starts, found = [each.start for each in after if each.start], {}
     for done, held in enumerate(_history(before)):
         origin = Origin(done)
@@ -178,10 +188,11 @@ def _candidates(before: Sequence[Update], after: Sequence[Update]) -> dict[int, 
 
 
 def _origin(history: ModelHistory, run: ObservedRun, reference: ObservedRun) -> Origin:
+    """Find the update of the earlier runs that this run resumed from."""
     if not history.updates or not any(history.updates.values()):
         return Origin()
     first = min(history.updates)
-    if first not in run.updates:  # It has changed nothing, so the model is as it was left.
+    if first not in run.updates:  # A run with no update leaves the model as it was.
         return Origin(len(history.updates[first]))
     is_same_size = run.updates.keys() == history.updates.keys()
     by_rank = [
@@ -205,12 +216,15 @@ def _origin(history: ModelHistory, run: ObservedRun, reference: ObservedRun) -> 
 
 
 def _first_ids(batches: Sequence[ObservedBatch]) -> dict[int, object]:
-    """By update: the records of its first batch."""
+    """Return the records of each update's first batch, by the update's index."""
     return {each.update: each.ids for each in reversed(batches)}
 
 
 def _without_match(history: ModelHistory, run: ObservedRun, reference: ObservedRun) -> Origin:
-    """Either an unseeded job has started over, or it has loaded other weights than were saved."""
+    """Estimate the origin of a restart whose first weights no earlier run had.
+
+    Either an unseeded job has started over, or the job has loaded other weights than it saved.
+    """
     first = min(history.updates)
     earlier = history.batches.get(min(history.batches), [])
     if run.logged:

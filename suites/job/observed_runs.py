@@ -1,4 +1,4 @@
-"""What was seen of one run of a job, from its start to its death. This is plain data."""
+"""Plain data about one run of a job, from its start to its exit or its kill."""
 
 import re
 import signal
@@ -10,7 +10,8 @@ from feedcheck.suites.common.job_processes import Imports
 from feedcheck.suites.job.folder_states import FolderState
 from feedcheck.toolkit import Id
 
-# A run is "stopped" once it has been followed far enough, and "overran" if it should have ended.
+# feedcheck ends a long run early, as "stopped". A run "overran" if it went on for far longer than
+# the uninterrupted run, and is "silent" if it did nothing for --timeout seconds.
 Ending = Literal["finished", "killed", "failed", "silent", "stopped", "overran"]
 _EXCEPTION = re.compile(
     r"^(?:\[rank\d+\]: )?(?:\w+\.)*(\w*(?:Error|Exception))(?::|$)", re.MULTILINE
@@ -18,30 +19,30 @@ _EXCEPTION = re.compile(
 
 
 class ObservedBatch(Struct):
-    """One call of `feedcheck.log` on one rank, or one backward pass."""
+    """One batch on one rank: a call of `feedcheck.log`, or a backward pass."""
 
     step: int
-    # The logged ids, or else dataset indices, or else the rows' contents.
+    # These are the logged ids, or else indices in the dataset, or else digests of the rows.
     ids: list[Id]
     epoch: int | None = None
     state: Any = None
-    # For a watched batch, a digest of each row and its first values.
+    # A watched batch has a digest of each row, and each row's first values as text.
     contents: list[Id] = []
     previews: list[str] = []
-    # Without a loader: the digest and first values of each row as the job cut it out of its data.
+    # A job with no loader slices its rows out of a tensor. These are the rows before augmentation.
     sliced: list[tuple[Id, str]] = []
-    # If `ids` are dataset indices: the indices that the sampler chose.
+    # The sampler chose these indices. They differ from `ids` if the dataset is a Subset.
     sampled: list[int] = []
-    # Whether the batch came from a loader.
+    # This is true if the batch came from a DataLoader.
     is_fetched: bool = False
-    # The index of the update that applied its gradient, or that would have.
+    # The batch's gradient belongs to the update with this index.
     update: int = 0
-    # Whether its gradient was cleared and never applied, as GradScaler does after an overflow.
+    # A skipped batch's gradient was cleared and never applied, as after an overflow in GradScaler.
     is_skipped: bool = False
 
 
 class Fingerprints(Struct, frozen=True):
-    """Of one optimizer: exact, rounded to bfloat16, and rounded to float16."""
+    """Hashes of one optimizer's weights and state: exact, as bfloat16, and as float16."""
 
     weights: tuple[str, str, str]
     state: tuple[str, str, str]
@@ -52,65 +53,72 @@ class Update(Struct):
 
     optimizer: int
     rates: list[float]
-    # From before the step, if this run had not touched these parameters yet.
+    # Only a run's first step of these parameters has fingerprints from before the step.
     start: Fingerprints | None
     end: Fingerprints
-    # How many batches the rank had reported when the step ended.
+    # The rank had reported this many batches when the step ended.
     batches: int
-    # By optimizer: the exact weights when the job next did something, which may have changed them.
+    # A job may clip its weights after a step. These are each optimizer's weights a moment later.
     later: dict[int, str] = {}
 
 
 class LoaderPass(Struct):
-    """One epoch of a watched loader."""
+    """One pass over a watched DataLoader, which is usually an epoch."""
 
     records: int | None = None
     with_replacement: bool = False
-    # Whether the loader came to its end, and each batch that it yielded reached a gradient.
+    # A pass is whole if the loader came to its end and the job trained on all of its batches.
     is_whole: bool = False
+    # This is the len() of an iterable dataset, which may be only an estimate.
+    stream_length: int | None = None
+    workers: int = 0
 
 
-# By rank.
+# The key is the rank.
 Batches = dict[int, list[ObservedBatch]]
 
 
 class ObservedRun(Struct):
+    """Everything that feedcheck saw of one run of a job, on all of its ranks."""
+
     logged: Batches = {}
     watched: Batches = {}
     updates: dict[int, list[Update]] = {}
-    # By the `epoch` of the first rank's watched batches.
+    # The key is the `epoch` of the first rank's watched batches.
     passes: dict[int, LoaderPass] = {}
-    # As its ranks were told it, or 0 if they were not.
+    # This is the world size that the ranks reported, or 0 if they reported none.
     world_size: int = 0
     ending: Ending = "finished"
-    # For a run that failed: the exit status, or minus the signal.
+    # A failed run has an exit status, which is negative for a signal.
     status: int = 0
     output: str = ""
     stacks: list[str] = []
-    # Why its reports cannot be used, if they cannot.
+    # This explains why the run cannot be judged. It is empty for a usable run.
     problem: str = ""
-    # Whether a process that we started as one rank seems to have started ranks of its own.
+    # This is true if a process that feedcheck started as one rank started several ranks itself.
     starts_ranks: bool = False
-    # Whether the job went on from the batch in which it was stopped, as after SIGTERM it may.
+    # This is true if the job finished the batch in which it was killed, as it may after SIGTERM.
     went_on: bool = False
-    # Each state that the folder was in, if copies were kept.
+    # Only the reference run keeps copies of its folder.
     folder_states: list[FolderState] = []
-    # The files of the folder that it read before its first batch.
+    # The job read these files of its folder before its first batch.
     read: list[str] = []
-    # For each batch and rank: how many file operations followed.
+    # This counts the file operations that followed each batch, by batch and rank.
     operations: dict[tuple[int, int], int] = {}
-    # The longest that a save on another thread or process paused, in seconds.
+    # A save on another thread or process paused for at most this many seconds.
     background_pause: float | None = None
     writes_outside: bool = False
     rate_follows_loss: bool = False
-    # A digest of the files that option `result` names.
+    # This is a digest of the files that option `result` names.
     result: str = ""
     imports: Imports | None = None
+    # These are the files of the job's own Python modules.
+    sources: list[str] = []
     versions: dict[str, str] = {}
 
     @property
     def batches(self) -> Batches:
-        """Where a job calls `log`, its ids name the records."""
+        """The logged batches if the job calls `feedcheck.log`, and otherwise the watched ones."""
         return self.logged or self.watched
 
     @property
@@ -124,7 +132,7 @@ class ObservedRun(Struct):
 
     @property
     def shows_weights(self) -> bool:
-        """Whether every rank's weights were seen, and seen to change."""
+        """Whether the watcher saw every rank's weights, and saw that they change."""
         ends = [{each.end.weights[0] for each in self.updates.get(r, ())} for r in self.batches]
         starts = [
             each.start.weights[0] for own in self.updates.values() for each in own if each.start
@@ -133,22 +141,31 @@ class ObservedRun(Struct):
 
     @property
     def exception(self) -> str:
-        """The name of the last exception that it printed."""
+        """The name of the last exception in the job's output."""
         return "".join(_EXCEPTION.findall(self.output)[-1:])
 
+    @property
+    def steps(self) -> int:
+        return len({batch.step for batch in self.leading})
+
     def exit_text(self) -> str:
+        """Return how a failed run ended, as words that can follow "the job"."""
         if self.status < 0:
-            return f"killed by signal {-self.status} ({signal.strsignal(-self.status)})"
-        status = f"exit status {self.status}"
-        return f"{self.exception}, and {status}" if self.exception else status
+            return f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        if self.exception:
+            return f"raised {self.exception}"
+        return f"exited with status {self.status}"
 
     def last_lines(self) -> list[str]:
+        """Return the stacks of a hung run and the end of its output, for an error message."""
         lines = [f"  | {line[-300:]}" for line in self.output.splitlines() if line.strip()][-8:]
-        return [*self.stacks, *(["it last printed:", *lines] if lines else ["It printed nothing."])]
+        if not lines:
+            return [*self.stacks, "The job printed nothing."]
+        return [*self.stacks, "The job's last output was:", *lines]
 
 
 def ids_of(batches: Batches) -> list[Id]:
-    """In the order of training: the first batch of each rank, then the second of each."""
+    """Return the records in training order: every rank's first batch, then every rank's second."""
     longest = max(map(len, batches.values()), default=0)
     rounds = (own[n] for n in range(longest) for own in batches.values() if n < len(own))
     return [id for batch in rounds for id in batch.ids]

@@ -1,8 +1,9 @@
-"""The checks behind `job.once`."""
+"""The checks behind `job.once`: was each record trained on equally often after a restart?"""
 
 from feedcheck.core import CannotJudge, SetAside
 from feedcheck.suites.job import comparisons
 from feedcheck.suites.job.cases import Kills, Options
+from feedcheck.suites.job.causes import cause_of_difference
 from feedcheck.suites.job.comparisons import Agreement
 from feedcheck.suites.job.observed_runs import ids_of
 from feedcheck.suites.job.outcomes import JobOutcome
@@ -11,29 +12,27 @@ from feedcheck.toolkit import Anomaly
 from feedcheck.training_log.rules import allowance
 
 _LOGGING_CAUSES = (
-    "The log alone cannot tell this from a job that logs a batch which it does not learn from (a "
-    "skipped step, an evaluation), logs after its update, or saves gradients inside a step. Call "
-    "feedcheck.log just before each update that is made, with a step that the checkpoint restores."
-)
-_CONTENT_CAUSES = (
-    "These rows have no lasting index, so they are known by their content. If the job augments or "
-    "samples them at random, its checkpoint lacks that generator's state."
+    "A correct job looks the same if it logs a batch that it does not train on (a skipped step or "
+    "an evaluation), logs after its update, or saves its gradients inside a step. To rule that "
+    "out, call feedcheck.log just before each update, with a step that the checkpoint restores."
 )
 
 
 def require_same_records(subject: TrainingJob, case: Kills) -> None:
+    """Raise a violation if the case's restarts lost or repeated a record."""
     outcome = subject.outcome(case)
     if not (anomaly := _miscount(subject, case, outcome)):
         return
     anomaly.details += outcome.tally(anomaly)
     if not outcome.reference.shows_weights and _lacks_one_step(outcome):
         anomaly.details.append(_LOGGING_CAUSES)
-    elif anomaly.kind == "changed" and outcome.names.descriptions:
-        anomaly.details.append(_CONTENT_CAUSES)
-    raise outcome.at_first_difference(anomaly)
+    if anomaly.kind == "changed" or (anomaly.kind == "extra" and outcome.names.descriptions):
+        raise outcome.at_first_difference(anomaly, "other-records")
+    raise outcome.at_first_difference(anomaly, cause_of_difference(outcome.expected, outcome.got))
 
 
 def _miscount(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> Anomaly | None:
+    """Return the records that the restart lost or repeated, as far as the job promises them."""
     options, expected, got = subject.options, outcome.expected, outcome.got
     if case.ranks:
         return _after_rescale(outcome, options)
@@ -42,16 +41,17 @@ def _miscount(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> Anomaly
     is_stopped = outcome.reference.ending == "stopped"
     if is_stopped and (skipped := comparisons.skipped_ahead(expected, got)):
         return skipped
-    # The oracle is the very run that was killed, but an unseeded job promises no later order.
+    # An unseeded job does not promise that a restart shuffles like the run that was killed.
     if options.order == "any" or subject.repeats(case, for_certain=True) < Agreement.ORDER:
         return _in_any_order(subject, case, outcome, anomaly)
-    # In a run that was stopped, another order alone gives other records, and is for job.order.
+    # A run that was stopped inside an epoch has other records if only its order differs, which is
+    # for job.order to report.
     has_epochs = not (outcome.names.descriptions or _draws_with_replacement(options, outcome))
     return comparisons.as_good_epochs(expected, got) if is_stopped and has_epochs else anomaly
 
 
 def _after_rescale(outcome: JobOutcome, options: Options) -> Anomaly | None:
-    """On other ranks, it is other records that an epoch's end cuts off or repeats."""
+    """Compare records across world sizes, which drop or pad different records at an epoch's end."""
     expected, got = outcome.expected, outcome.got
     if options.remainder == "auto" and not comparisons.has_only_whole_steps(expected, got):
         return comparisons.same_records(expected, got)
@@ -69,11 +69,11 @@ def _draws_with_replacement(options: Options, outcome: JobOutcome) -> bool:
 def _in_any_order(
     subject: TrainingJob, case: Kills, outcome: JobOutcome, exact: Anomaly
 ) -> Anomaly | None:
-    """`exact` is how the records differ from those of the uninterrupted run."""
+    """Judge a restart that may shuffle differently. `exact` is how its records differ exactly."""
     expected, got = outcome.expected, outcome.got
     is_same_count = len(ids_of(expected)) == len(ids_of(got))
     if subject.repeats(case) < Agreement.COUNT:
-        raise _undecided(subject, "two uninterrupted runs do not even learn from as many records")
+        raise _undecided(subject, "Two uninterrupted runs also differ in their number of records")
     if _draws_with_replacement(subject.options, outcome):
         return None if is_same_count and not comparisons.replays(got) else exact
     if is_same_count and (
@@ -81,37 +81,41 @@ def _in_any_order(
     ):
         raise _undecided(
             subject,
-            "the job's batches form no epochs in which each record comes once. If it logs, pass "
-            "epoch=. If it samples with replacement, --set sampling=replacement checks only the "
-            "number of records",
+            "The job has no epochs in which each record comes once. If it calls feedcheck.log, "
+            "pass epoch=. If it samples with replacement, --set sampling=replacement compares only "
+            "the number of records",
         )
     anomaly = comparisons.as_good_epochs(expected, got)
     if not (anomaly or case.needs_real_kill) and _differs_in_an_unfinished_epoch(outcome):
         raise _undecided(
             subject,
-            "they differ inside an epoch that the job does not finish. A dataset that is small "
-            "enough to be finished would tell",
+            "The difference is in an epoch that the job does not finish. Use a dataset that is "
+            "small enough for the job to finish its epochs",
         )
     return anomaly
 
 
 def _undecided(subject: TrainingJob, why: str) -> CannotJudge | SetAside:
-    """Only a required case that cannot be judged is an error."""
+    """Return what to raise if a loss cannot be told from chance. Only required cases are errors."""
     reason = (
-        "a restart has other records than the uninterrupted run, and a loss cannot be told from "
-        f"chance: {why}. Or seed the job, so that its order can be compared."
+        "the restart trained on other records than the uninterrupted run, and feedcheck cannot "
+        f"tell whether records were lost or only shuffled differently. {why}. Seeding all of the "
+        "job's random generators would also settle it."
     )
-    return SetAside(reason) if subject.is_beyond_required else CannotJudge(reason)
+    if subject.is_beyond_required or subject.sabotaged:
+        return SetAside(reason)
+    return CannotJudge(reason)
 
 
 def _has_only_new_content(outcome: JobOutcome) -> bool:
+    """Whether no row of the restart is in the uninterrupted run, as under random augmentation."""
     restarted = ids_of(outcome.runs[-1].batches)
     is_content = not any(isinstance(id, int) for id in restarted)
     return is_content and {*restarted}.isdisjoint(ids_of(outcome.expected))
 
 
 def _differs_in_an_unfinished_epoch(outcome: JobOutcome) -> bool:
-    """A restart that shuffles a large epoch anew repeats too few records to be seen."""
+    """Whether the runs first differ in a last, unfinished epoch, where a loss may not show."""
     batches = outcome.expected[min(outcome.expected)]
     starts = [0, *comparisons.epoch_starts(batches)]
     last_pass = outcome.reference.passes.get(batches[-1].epoch or 0)

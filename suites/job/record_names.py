@@ -1,7 +1,7 @@
-"""One name for each record of a watched job, in all its runs.
+"""Giving each record of a watched job a name that is the same in all of the job's runs.
 
-An index stays the same under random augmentation, and content stays the same when a job builds
-its dataset anew from the records that are left. The runs themselves show which of the two holds.
+A record's index stays the same under random augmentation. Its content stays the same when a job
+builds a new dataset from the records that are left. The runs show which of the two can be used.
 """
 
 from collections import defaultdict
@@ -15,16 +15,21 @@ from feedcheck.toolkit import Id
 
 
 class NamedRuns(NamedTuple):
+    """Runs in which the same record has the same id."""
+
     runs: list[ObservedRun]
-    # For each record that is named by its content: the words by which a reader can find it.
+    # A record that is named by its content has a description by which a reader can find it.
     descriptions: dict[Id, str]
 
     def describe(self, id: Id) -> str:
-        return self.descriptions.get(id) or f"record {id!r:.60}"
+        return self.descriptions.get(id) or f"Record {id!r:.60}"
 
 
 def named(runs: Sequence[ObservedRun]) -> NamedRuns:
-    """The first of `runs` is the uninterrupted run, whose updates give rows their names."""
+    """Give each record the same id in all of these runs, of which the first is uninterrupted.
+
+    Without stable indices, a row is named after its place in that run: u3r1 is row 1 of update 3.
+    """
     if _has_stable_indices(runs):
         return NamedRuns([*runs], {})
     if _is_augmented_after_slicing(runs):
@@ -40,10 +45,11 @@ def named(runs: Sequence[ObservedRun]) -> NamedRuns:
                 if content in names or isinstance(content, int):
                     continue
                 name = f"u{batch.step}r{place}" + (f"@{rank}" if of_rank else "")
-                words = f"row {place} of update {batch.step}{of_rank}"
+                words = f"Row {place} of update {batch.step}{of_rank}"
                 if index:
-                    name, words = f"new{len(names)}", "a row that only the restart has"
-                names[content], descriptions[name] = name, f"{words} ({preview} ...)"
+                    name, words = f"new{len(names)}", "A row that only the restart has"
+                names[content] = name
+                descriptions[name] = descriptions[content] = f"{words} (values {preview} ...)"
 
     def renamed(run: ObservedRun) -> ObservedRun:
         watched = {
@@ -56,7 +62,10 @@ def named(runs: Sequence[ObservedRun]) -> NamedRuns:
 
 
 def _is_augmented_after_slicing(runs: Sequence[ObservedRun]) -> bool:
-    """A slice may be a mask or a table, so it names rows only where their content cannot."""
+    """Whether rows differ from run to run, so that they must be named before their augmentation.
+
+    This is the last resort, since a slice of a tensor may also be a mask or a lookup table.
+    """
     first, *later = ([b for own in each.watched.values() for b in own if b.ids] for each in runs)
     known = {content for batch in first for content in batch.contents}
     if all(content in known for own in later for batch in own for content in batch.contents):
@@ -65,7 +74,7 @@ def _is_augmented_after_slicing(runs: Sequence[ObservedRun]) -> bool:
 
 
 def _as_sliced(run: ObservedRun) -> ObservedRun:
-    """Inputs that are no slice, such as a GAN's noise and its samples, are then no records."""
+    """Name the run's rows as the job sliced them. Other inputs, such as noise, get no names."""
 
     def as_sliced(batch: ObservedBatch) -> ObservedBatch:
         contents, previews = ([row[n] for row in batch.sliced] for n in (0, 1))
@@ -81,6 +90,7 @@ def _rows(batches: Iterable[ObservedBatch]) -> Iterator[tuple[ObservedBatch, Id,
 
 
 def _has_stable_indices(runs: Sequence[ObservedRun]) -> bool:
+    """Whether each index in the dataset stands for the same record in all of these runs."""
     by_run = [[b for own in run.watched.values() for b in own if b.ids] for run in runs]
     if not all(batch.sampled for batches in by_run for batch in batches):
         return False
@@ -90,7 +100,8 @@ def _has_stable_indices(runs: Sequence[ObservedRun]) -> bool:
             if content != "":
                 indices_of[content].add(index)
                 contents_of[index].add(content)
-    # Two equal records are no conflict, and nor are two augmentations of one record.
+    # One content may have two indices (equal records), and one index two contents (augmentation).
+    # Only both at once suggest that the dataset was rebuilt.
     shared = (indices for indices in indices_of.values() if len(indices) > 1)
     if not any(len(contents_of[index]) > 1 for indices in shared for index in indices):
         return True

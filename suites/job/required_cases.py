@@ -1,138 +1,119 @@
-"""Which jobs are run: how many records a function gets, and with which parameters."""
+"""The cases that a job must pass: how many records a function gets, and which parameters."""
 
 import itertools
 import math
-import random
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
-from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Cases, Skip
+from feedcheck.core import CannotJudge, Skip
 from feedcheck.suites.job import kill_points
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import epoch_starts
-from feedcheck.suites.job.kill_points import NeverSaves
+from feedcheck.suites.job.kill_points import MOST_RECORDS, NeverSaves, Places
 from feedcheck.suites.job.observed_runs import ids_of
 from feedcheck.suites.job.subject import TrainingJob
-from feedcheck.toolkit import Refused, counted, fewer, run_of
+from feedcheck.toolkit import Refused, counted, run_of
 
-# The cases of a job, given whether to try all its places or only the likeliest.
-Places = Callable[[TrainingJob, Kills, bool], Iterable[Kills]]
-
-_FIRST_SIZE, _MOST_RECORDS = 6, 4_096
-# A job is given more records until it resumes, or has this many batches and something like a save.
-_BATCHES_TO_RESUME, _MOST_BATCHES = 128, 1_000
-# With fewer records, a shuffled order can look regular.
+FIRST_SIZE = 6
+# A function gets more records until a restart resumes. The search gives up at this many batches
+# if the job has written something that looks like a checkpoint, and otherwise at the second number.
+_BATCHES_TO_RESUME, _BATCHES_TO_SAVE = 128, 1_000
+# With fewer records than this, a shuffled order can look regular.
 _RECORDS_TO_SHUFFLE = 32
-_SECONDS_FOR_EACH_EXTRA_JOB = 1.5
 
 
-def cases(places: Places, share: float) -> Cases[TrainingJob, Kills]:
-    """Beyond the required ones, all laws with these places get one `share` of a law's time."""
-
-    def sweep(subject: TrainingJob, job: Kills) -> Iterator[Kills]:
-        spent, cache = subject.shared.extra_seconds, subject.run_cache
-
-        def is_affordable(case: Kills) -> bool:
-            is_paid_for = subject.is_shrinking or cache.has_run(case)
-            return is_paid_for or spent[places.__name__] < share * subject.trial.seconds
-
-        subject.is_beyond_required, before = True, cache.seconds
-        for case in places(subject, job, subject.is_shrinking) if is_affordable(job) else ():
-            if is_affordable(case):
-                yield case
-            spent[places.__name__] += cache.seconds - before
-            before = cache.seconds
-
-    return Cases(
-        lambda subject: st.just(_job(subject, _FIRST_SIZE, subject.factory.combinations[0])),
-        _extra_jobs,
-        sweep,
-        _smaller,
-        _nearby_kills,
-        required=lambda subject: _required(places, subject),
-    )
-
-
-def _job(subject: TrainingJob, size: int, params: dict[str, Any]) -> Kills:
+def job_of(subject: TrainingJob, size: int, params: dict[str, Any]) -> Kills:
+    """Return the uninterrupted job with these parameters, on `size` records if it takes any."""
     return Kills(records=run_of(size, 0) if subject.takes_records else None, params=params)
 
 
-def _required(places: Places, subject: TrainingJob) -> Iterator[Kills]:
-    first = None
-    for index, (params, size) in enumerate(_sizes(subject)):
+def first_job(subject: TrainingJob) -> Kills:
+    """Return the first job of the required cases, which has the simplest parameters."""
+    params, size = next(_sizes(subject, in_pairs=False))
+    return job_of(subject, size, params)
+
+
+def required_cases(places: Places, subject: TrainingJob) -> Iterator[Kills]:
+    """Yield the cases that a pass needs. Only the first parameters are killed everywhere."""
+    # The laws with these places share their runs, which makes every pair of values affordable.
+    in_pairs = places in (kill_points.whole_run, kill_points.single_kills)
+    cache = subject.run_cache
+    for index, (params, size) in enumerate(_sizes(subject, in_pairs=in_pairs)):
         for number, job in enumerate(_jobs(places, subject, params, size, index)):
-            first = first or job
-            is_cheap = not (number and subject.run_cache.is_cold)
+            everywhere = index == 0 and number < (1 if cache.is_cold else 2)
             try:
-                found = [*places(subject, job, not index and number < 2 and is_cheap)]
+                found = [*places(subject, job, everywhere)]
             except NeverSaves as refusal:
                 if not number:
                     raise CannotJudge(str(refusal)) from None
                 continue
             for done, case in enumerate(found):
-                if not subject.run_cache.has_run(case):
-                    subject.run_cache.run_side_by_side(found[done:])
+                if not cache.has_run(case):
+                    cache.run_side_by_side(found[done:])
                 yield case
-    batches = subject.reference(first).leading if first else []
+    batches = subject.reference(first_job(subject)).leading
     if len({tuple(each.ids) for each in batches}) < 2:
         raise CannotJudge(
-            f"the job's {counted(len(batches), 'step')} cannot be told apart by their records. "
-            "Give it several batches. If it logs, log the records' ids, not their places."
+            f"the job made {counted(len(batches), 'step')}, all on the same records, so a lost "
+            "batch could not be seen. Give it several different batches. If it calls "
+            "feedcheck.log, pass each record's id in the dataset, not its place in the batch."
         )
-    if subject.has_held and not subject.has_told:
-        raise Skip("no restart went on from a checkpoint, so there is nothing to compare")
+    if subject.has_held and not subject.could_show_a_fault:
+        raise Skip("no restart resumed from a checkpoint, so there was nothing to compare")
 
 
-def _sizes(subject: TrainingJob) -> Iterator[tuple[dict[str, Any], int]]:
+def _sizes(subject: TrainingJob, *, in_pairs: bool) -> Iterator[tuple[dict[str, Any], int]]:
+    """Yield each required setting of the parameters, with the number of records that it needs."""
+
     def size_for(params: dict[str, Any]) -> int:
         return subject.remember(("size", params), lambda: _size_for(subject, params))
 
-    return subject.sized_combinations(size_for)
+    return subject.sized_combinations(size_for, in_pairs=in_pairs)
 
 
 def _jobs(
     places: Places, subject: TrainingJob, params: dict[str, Any], size: int, index: int
 ) -> Iterator[Kills]:
-    """The sizes that one setting runs on. One more record leaves a short last batch."""
+    """Yield the jobs for one setting. A size with one more record has a short last batch."""
     if not subject.takes_records:
-        yield _job(subject, 0, params)
+        yield job_of(subject, 0, params)
         return
     if places is kill_points.whole_run:
         sizes = [size, size + 1, max(size, _RECORDS_TO_SHUFFLE * subject.options.ranks)]
     else:
         sizes = [size + index % 2] if index else [size, size + 1]
     if places is kill_points.single_kills:
-        sizes += _size_with_a_save_at_an_epochs_end(subject, _job(subject, size, params))
+        sizes += _size_with_a_save_at_an_epochs_end(subject, job_of(subject, size, params))
     jobs = {}
     for each in sizes:
-        subject.announce(job := _job(subject, each, params))
+        subject.announce(job := job_of(subject, each, params))
         try:
             subject.reference(job)
         except Refused:
-            job = _job(subject, size, params)
+            job = job_of(subject, size, params)
         if repr(job) not in jobs:
             jobs[repr(job)] = job
             yield job
 
 
 def _size_with_a_save_at_an_epochs_end(subject: TrainingJob, job: Kills) -> list[int]:
+    """Return a number of records that puts a save on an epoch's last batch, if `job` has none."""
     run, saves = subject.reference(job), subject.run_cache.saves(job).calls
     starts = epoch_starts(run.leading)
     if not saves or not {*saves}.isdisjoint(starts):
         return []
     batches = saves[0] * math.ceil(3 / saves[0])
     width = sum(max(len(each.ids) for each in own) for own in run.batches.values())
-    return [min(batches * width // subject.options.replicas, _MOST_RECORDS)]
+    return [min(batches * width // subject.options.replicas, MOST_RECORDS)]
 
 
 def _size_for(subject: TrainingJob, params: dict[str, Any]) -> int:
-    """Enough records for three batches an epoch, and for a checkpoint before the last batch."""
+    """Return enough records for three batches in an epoch, and for a restart that resumes."""
     enough, saving, refusal = 0, 0, None
-    for size in _growing(_FIRST_SIZE * subject.options.ranks):
-        subject.announce(job := _job(subject, size, params))
+    for size in _growing(FIRST_SIZE * subject.options.ranks):
+        subject.announce(job := job_of(subject, size, params))
         try:
             run = subject.reference(job)
         except Refused as refused:
@@ -143,55 +124,27 @@ def _size_for(subject: TrainingJob, params: dict[str, Any]) -> int:
         if not subject.takes_records or len({*ids_of(run.batches)}) < 2:
             return size
         batch = max(len(each.ids) for each in run.leading) * len(run.batches)
-        if size < 3 * batch and size * 2 <= _MOST_RECORDS:
+        if size < 3 * batch and size * 2 <= MOST_RECORDS:
             continue
         enough, length = enough or size, len(run.leading)
-        steps = len({each.step for each in run.leading})
-        if steps > subject.options.checkpoint_every and subject.run_cache.saves(job).calls:
+        if run.steps > subject.options.checkpoint_every and subject.run_cache.saves(job).calls:
             saving = saving or size
             if _resumes(subject, replace(job, calls=[length])):
                 return size
-        if length > (_BATCHES_TO_RESUME if saving else _MOST_BATCHES) or run.ending == "stopped":
+        if length > (_BATCHES_TO_RESUME if saving else _BATCHES_TO_SAVE) or run.ending == "stopped":
             break
     if not enough and refusal:
         raise refusal
-    return saving or enough or _FIRST_SIZE
+    return saving or enough or FIRST_SIZE
 
 
 def _growing(size: int) -> Iterator[int]:
-    """A job may want a multiple of its batch size, which is mostly a power of two."""
+    """Yield `size` and then powers of two, which are multiples of most batch sizes."""
     powers = (1 << n for n in itertools.count(size.bit_length()))
-    return itertools.takewhile(lambda each: each <= _MOST_RECORDS, itertools.chain([size], powers))
+    return itertools.takewhile(lambda each: each <= MOST_RECORDS, itertools.chain([size], powers))
 
 
 def _resumes(subject: TrainingJob, last_kill: Kills) -> bool:
-    """A job may write its metrics in every step, long before its first checkpoint."""
+    """Whether the restart does less than the whole job, which shows that it loaded something."""
     outcome = subject.outcome(last_kill)
     return len(outcome.runs[-1].leading) < len(outcome.reference.leading)
-
-
-def _extra_jobs(subject: TrainingJob) -> Iterator[Kills]:
-    """The same for every law, so that they share their cache."""
-    draw, factory = random.Random(subject.trial.seed), subject.factory
-    settings = [*factory.combinations[1:], *factory.spare_combinations()[-48:]]
-    draw.shuffle(settings)
-    for params in settings[: round(subject.trial.seconds / _SECONDS_FOR_EACH_EXTRA_JOB)]:
-        yield _job(subject, draw.choice([2, 3, 4, 5, 8, 9, 12, 17]) * subject.options.ranks, params)
-
-
-def _smaller(subject: TrainingJob, case: Kills) -> Iterator[Kills]:
-    job, subject.is_shrinking = case.uninterrupted(), True
-    sizes = dict.fromkeys(map(len, fewer(case.records or [])))
-    yield from (_job(subject, size, case.params) for size in sizes if size < len(job.records or ()))
-    yield from (replace(job, params=params) for params in subject.factory.simpler(case.params))
-
-
-def _nearby_kills(subject: TrainingJob, case: Kills) -> Iterator[Kills]:
-    """The plain kills that a case relies on."""
-    job = case.uninterrupted()
-    if len(case.calls) > 1:
-        yield from (each for each in kill_points.single_kills(subject, job, True) if not each.cold)
-    elif case.how != "kill" or case.ranks:
-        yield from (replace(job, calls=[case.calls[0] + later]) for later in (0, 1))
-    else:
-        yield case

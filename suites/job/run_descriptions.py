@@ -1,52 +1,68 @@
-"""How a case, and a job that cannot be followed, are put into words."""
+"""Sentences that describe a case, or that explain why a job cannot be judged."""
 
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.observed_runs import ObservedRun
-from feedcheck.toolkit import counted
+from feedcheck.toolkit import Anomaly, counted
 
-_BLOWS = {"preempt": "SIGTERM", "interrupt": "SIGINT", "exception": "raise an exception"}
-_LOG_LINE = "add feedcheck.log(ids, step) to its training step, before the update."
+_ENDINGS = {"preempt": "SIGTERM", "interrupt": "SIGINT", "exception": "raise an exception"}
+_ADD_LOG = "call feedcheck.log(ids, step) in the training step, before the update."
 
 
-def trouble(run: ObservedRun, options: Options) -> str:
-    """Why this run, which nobody killed, is no use as an oracle. Empty if it is."""
+def why_unusable(run: ObservedRun, options: Options) -> str:
+    """Explain why restarts cannot be compared with this uninterrupted run, or return ""."""
     if run.problem:
         return run.problem
     if run.ending == "silent":
-        return "the job went silent, though nobody killed it. If it is slow, raise --timeout."
+        return (
+            "the job made no batch and no save for longer than --timeout, before feedcheck had "
+            "killed it. If the job is only slow, raise --timeout."
+        )
     if not run.has_ended_well:
-        return f"the job fails when nobody kills it: {run.exit_text()}."
+        return (
+            f"the job {run.exit_text()} before feedcheck had killed it. It must run to its end "
+            "when it is started with an empty folder."
+        )
     if not run.logged and not run.updates:
         return (
-            "the job made no update that feedcheck could see. It looks for a step of a torch "
-            f"optimizer, and for Keras's fit. For any other job, {_LOG_LINE}"
+            "feedcheck saw no training step in the job. It recognises the step() of a torch "
+            f"optimizer, and Keras's fit(). In any other job, {_ADD_LOG}"
         )
     if not any(batch.ids for batch in run.leading):
         return (
-            "the job updates its weights, but feedcheck saw no data. It looks for tensors that "
-            "reach backward() from a DataLoader, or as the input of a torch.nn.Module. "
-            f"Otherwise, {_LOG_LINE}"
+            "the job updates its weights, but feedcheck saw no data. It recognises tensors that "
+            "come from a DataLoader or go into a torch.nn.Module, and then reach backward(). "
+            f"If your data does neither, {_ADD_LOG}"
         )
     if not (run.logged or run.shows_weights):
         return (
-            "the job's weights are the same after every update, so its updates cannot be told "
-            f"apart. Is its learning rate 0, or its loss NaN? Otherwise, {_LOG_LINE}"
+            "the job's weights never change, so feedcheck cannot tell which update a restart "
+            "resumes from. Check that the learning rate is not 0 and that the loss is not NaN, "
+            f"or {_ADD_LOG}"
         )
     if len(run.batches) < options.ranks:
         return (
-            f"the job trained on {counted(len(run.batches), 'rank')}, and option ranks is "
-            f"{options.ranks}. Have a launcher start {{ranks}} of them, and have each rank that "
-            "calls feedcheck.log do so with its own records."
+            f"the job trained on {counted(len(run.batches), 'rank')}, but option ranks is "
+            f"{options.ranks}. Give your launcher {{ranks}} as its number of processes. If the "
+            "job calls feedcheck.log, every rank must call it."
         )
     if options.command and not any(state.files for state in run.folder_states):
         return (
-            "the command writes nothing to its folder. Have it keep its checkpoints in {folder}, "
-            "or in $FEEDCHECK_FOLDER."
+            "the job wrote nothing to the folder that feedcheck gave it. Pass {folder} to the "
+            "script as its checkpoint directory, as in --output-dir {folder}, or read the path "
+            "from $FEEDCHECK_FOLDER. The job must also run long enough to save."
         )
     return ""
 
 
-def story(case: Kills, reference: ObservedRun) -> str:
+def anomaly_of_failure(run: ObservedRun, name: str) -> Anomaly:
+    """Return the anomaly of a run that failed or hung. `name` is what to call the run."""
+    if run.ending == "silent":
+        return Anomaly("hung", f"{name} hung for longer than --timeout", [*run.stacks])
+    return Anomaly("crashed" if run.status < 0 else "raised", f"{name} {run.exit_text()}")
+
+
+def describe_kills(case: Kills, reference: ObservedRun) -> str:
+    """Return the line that describes a case. Users' `when` patterns match its exact words."""
     if not case.calls:
         return "train to the end, with no kill"
     first, *later = case.calls
@@ -59,7 +75,7 @@ def story(case: Kills, reference: ObservedRun) -> str:
         who = "it" if case.alone is None else f"rank {case.alone} alone"
         parts = [f"kill {who} in the save that follows {batch}, {_place_in_save(case)}"]
     else:
-        parts = [f"{_BLOWS.get(case.how, 'SIGKILL')} in {batch}"]
+        parts = [f"{_ENDINGS.get(case.how, 'SIGKILL')} in {batch}"]
     parts += [f"restart, SIGKILL in its batch {call}" for call in later]
     parts.append("restart in a new interpreter" if case.cold else "restart")
     if case.ranks:

@@ -1,4 +1,4 @@
-"""The runs of a job as rows of a timeline, with a column for each batch."""
+"""Drawing the runs of a job as a timeline, with a row for each run and a column for each batch."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -16,7 +16,7 @@ _ENDS = {
     "silent": Cell("| hung", "cut"),
 }
 _GAP = Cell("...", "gap")
-# A batch's step, and its place among the batches of that step.
+# A column is known by its step, and by its place among the batches of that step.
 _Place = tuple[int, int]
 
 
@@ -27,9 +27,9 @@ def timeline(
     culprit: ObservedBatch | None,
     note: str = "",
 ) -> list[Row]:
-    """One rank's `batches` of each run, around the culprit or else the last kill.
+    """Return the rows for one rank's `batches` of each run. The first run is the uninterrupted one.
 
-    The first run is the uninterrupted one.
+    The columns are those around `culprit`, which gets the `note`, or else around the last kill.
     """
     restarts = ["restarted"] if len(runs) == 3 else [f"restart {n}" for n in range(1, len(runs))]
     labels = ["uninterrupted", "first run", *restarts]
@@ -50,7 +50,7 @@ def timeline(
     for label, run, own in zip(labels, runs, placed, strict=False):
         columns = [index for index, place in enumerate(shown) if place in own]
         is_over = not own or max(own) <= shown[-1]
-        # A run with no batch here stands where the one before it ended, or else beyond the edge.
+        # A run with no batch in view is drawn where the previous run ended, or at the right edge.
         start = columns[0] if columns else last if is_over else len(shown)
         last = columns[-1] if columns else start
         cells = [_cell(own.get(each), culprit, note) for each in shown[start : last + 1] if columns]
@@ -66,7 +66,7 @@ def timeline(
 
 
 def _checkpoint(read: Sequence[str]) -> str:
-    """The last file that a restart read, or its folder if it read several there."""
+    """Return the last file that a restart read, or its folder if it read several files there."""
     folder = read[-1].rpartition("/")[0]
     siblings = {each for each in read if each.rpartition("/")[0] == folder}
     return folder if folder and len(siblings) > 1 else read[-1]

@@ -1,4 +1,4 @@
-"""The parts of the job contract on plain data, and its history against what real models learnt."""
+"""The job contract's checkers on plain data, and its account of training against real models."""
 
 import json
 import os
@@ -38,7 +38,7 @@ def held(step):
 
 
 def watched(steps, ending="killed", weights_from=None):
-    """Each step learns from the record of its number. A killed run's last has no update."""
+    """Return a run in which step n trains on record n. A killed run's last batch has no update."""
     first = steps[0] if weights_from is None else weights_from
     batches = [ObservedBatch(n, [step], update=n) for n, step in enumerate(steps)]
     count = len(steps) - (ending == "killed")
@@ -49,7 +49,7 @@ def watched(steps, ending="killed", weights_from=None):
     return ObservedRun(watched={0: batches}, updates={0: updates} if updates else {}, ending=ending)
 
 
-def learnt(runs, reference=None):
+def trained_on(runs, reference=None):
     return ids_of(trace(runs, reference or runs[0]).batches)
 
 
@@ -64,24 +64,24 @@ def test_whatever_the_kills_a_job_that_resumes_from_its_saves_learns_each_step_o
         runs.append(run(range(saved, killed_in + 1)))
         saved = max(killed_in - redone, saved)
     runs.append(run(range(saved, steps), "finished"))
-    assert learnt(runs, run(range(steps), "finished")) == [*range(steps)]
+    assert trained_on(runs, run(range(steps), "finished")) == [*range(steps)]
 
 
-def test_a_killed_step_is_void_wherever_the_restart_begins():
-    assert learnt([logged([0, 1]), logged([], "finished")]) == [0]
-    assert learnt([logged([0, 1]), logged([2], "finished")]) == [0, 2]
-    assert learnt([logged([0, 1], went_on=True), logged([2], "finished")]) == [0, 1, 2]
+def test_a_killed_step_does_not_count_wherever_the_restart_begins():
+    assert trained_on([logged([0, 1]), logged([], "finished")]) == [0]
+    assert trained_on([logged([0, 1]), logged([2], "finished")]) == [0, 2]
+    assert trained_on([logged([0, 1], went_on=True), logged([2], "finished")]) == [0, 1, 2]
 
 
 def test_the_weights_say_where_a_restart_came_from_whatever_its_data():
     whole, killed = watched(range(5), "finished"), watched(range(4))
-    assert learnt([killed, watched([3, 4], "finished", weights_from=1)], whole) == [0, 3, 4]
+    assert trained_on([killed, watched([3, 4], "finished", weights_from=1)], whole) == [0, 3, 4]
     strange = trace([killed, watched([3, 4], "finished", weights_from=99)], whole)
     assert strange.origins[-1].mismatch == "weights"
 
 
 def fetched(*rows):
-    """A run whose batches each have one row, given as its index and its content."""
+    """Return a run with one row in each batch. A row is given as its index and its content."""
     batches = [
         ObservedBatch(n, [index], contents=[content], previews=[""], sampled=[index])
         for n, (index, content) in enumerate(rows)
@@ -110,7 +110,7 @@ def test_a_restart_may_shuffle_an_unfinished_epoch_anew_but_not_repeat_in_it(one
 
 @pytest.fixture
 def record(tmp_path):
-    """Run each shell command after a batch, and give the saves and a way to list a state."""
+    """Give a function that runs each shell command after a batch, and returns the saves."""
     folder, store = tmp_path / "folder", tmp_path / "store"
 
     def record(*commands):
@@ -154,6 +154,21 @@ def test_native_writes_are_torn_in_their_order_and_a_rename_is_whole(record):
     assert {(each["a"], each.get("b2")) for each in states} == {("5678", None), ("new", None)}
 
 
+@pytest.mark.parametrize(
+    ("save", "causes"),
+    [
+        ("printf 1234 > a", {"written-in-place"}),
+        ("printf 1234 > c", {"unfinished-checkpoint"}),
+        ("rm a b; printf 1234 > c", {"removed-first"}),
+        ("mv ../x a; mv ../y b", {"files-one-by-one"}),
+    ],
+)
+def test_a_torn_save_is_blamed_on_what_it_was_doing(record, save, causes):
+    saves = record("printf old > a; printf old > b; printf 1 > ../x; printf 2 > ../y", save)
+    tears = saves.tears(Kills(records=None, params={}, calls=[2], how="torn"))
+    assert {*map(saves.cause_of_tear, tears)} == causes
+
+
 def test_a_growing_log_is_no_save(record):
     step = "mkdir -p logs; echo loss >> logs/train"
     saves = record(step, step, f"{step}; echo 3 > last", step, step)
@@ -183,10 +198,20 @@ def test_a_checkpoint_is_named_like_what_finished_saves_left(record, save, lates
     assert newest(record.folder, globs, are_learnt=True) == record.folder / latest
 
 
-def test_a_job_that_never_resumes_passes_no_law_about_its_restart(judge):
-    results = judge("job", "feedcheck.fixtures.mutants.job:NeverResumes", profile="required")
+NEVER_RESUMES = """
+from feedcheck.fixtures.mutants.job import NeverResumes
+
+def train(folder):
+    NeverResumes(range(12), folder)
+"""
+
+
+def test_a_job_that_never_resumes_passes_no_law_about_its_restart(judge, tmp_path):
+    (tmp_path / "never.py").write_text(NEVER_RESUMES)
+    results = judge("job", f"{tmp_path}/never.py:train", profile="required")
     passed = [law[4:] for law, each in results.items() if each.status == "pass"]
     assert passed == ["repeatable", "epochs", "reshuffle", "restart"]
+    assert "made to crash" in results["job.restart"].coverage.control
 
 
 RESHUFFLES = """
@@ -207,7 +232,7 @@ def test_an_unseeded_restart_that_shuffles_a_huge_epoch_anew_does_not_pass(judge
     assert result.status == "error" and "an epoch that the job does not finish" in result.reason
 
 
-def test_a_dropped_last_batch_is_told_of(judge):
+def test_a_dropped_last_batch_gets_a_note(judge):
     subject = "feedcheck.fixtures.correct.job:DropsItsLastBatch"
     (result,) = judge("job", subject, laws=["job.epochs"], profile="required").values()
     assert result.status == "pass" and "last step is dropped" in result.notes[0]
@@ -257,7 +282,7 @@ COMMON = {"batch": 1, "accumulate": 2}
 LIGHTNING = COMMON | {"shuffle": False, "until": "epochs", "loader": "stateful"}
 HF = COMMON | {"until": "epochs", "loader": "shuffled"}
 ACCELERATE = COMMON | {"shuffle": True, "save": "step"}
-KERAS = COMMON | {"shuffle": False, "loader": "array", "double": False}
+KERAS = COMMON | {"shuffle": False, "loader": "array"}
 KERAS_SETTINGS = [KERAS | {"save": s} for s in ("epoch", "2 steps")]
 TRAINERS = [
     ("lightning", "pytorch_lightning", [LIGHTNING | {"save": s} for s in ("step", "timer")]),
@@ -280,10 +305,10 @@ TRAINERS = [
         for name, needs, settings in TRAINERS
     ],
 )
-def test_the_lineage_agrees_with_a_model_that_counts_its_records(python, name, needs, settings):
+def test_the_history_agrees_with_a_model_that_counts_its_records(python, name, needs, settings):
     printed = python("-c", WITNESS, f"{ADAPTERS}.{name}_jobs:train", json.dumps(settings), needs)
     runs = [json.loads(line) for line in printed.splitlines()]
-    # The last is a run that nobody watched, beside the records of one that was.
+    # The last entry has the records of a watched run, and the weights of an unwatched one.
     assert len(runs) == 9
     for ids, output in runs:
         weights = json.loads(re.search(r"learnt: (.*)", output)[1])

@@ -1,4 +1,4 @@
-"""What a job's processes report, and the `ObservedRun` that their reports add up to."""
+"""The messages from a job's processes, and how they add up to an `ObservedRun`."""
 
 from collections import Counter, defaultdict
 from typing import Any, Literal
@@ -16,14 +16,18 @@ from feedcheck.suites.job.observed_runs import (
 
 
 class LoaderEpoch(Struct):
+    """The watcher's report on one pass over a DataLoader."""
+
     serial: int
     records: int | None
     with_replacement: bool
     batches_fetched: int
+    stream_length: int | None
+    workers: int
 
 
 class Message(Struct):
-    """`watch/job_reporter.py` sends these. Each kind has some of the optional fields."""
+    """A message from `watch/job_reporter.py`. Each kind fills in some of the optional fields."""
 
     kind: Literal[
         "started",
@@ -64,28 +68,31 @@ class Message(Struct):
     variables: dict[str, str] = {}
     prefix: str = ""
     argv: list[str] = []
+    sources: list[str] = []
     versions: dict[str, str] = {}
 
 
 class _Rank:
+    """What one rank has reported so far."""
+
     def __init__(self, pid: int) -> None:
         self.pid = pid
         self.logged: list[ObservedBatch] = []
         self.watched: list[ObservedBatch] = []
         self.updates: list[Update] = []
-        # For each update, how many watched batches had come when it ended.
+        # When each update ended, the rank had reported this many watched batches.
         self.watched_by_update: list[int] = []
         self.stepping: Message | None = None
-        # By a pass's serial number, in the order of training: the loader's batches that were used.
+        # For each pass over a loader, these are the loader's batches that the job trained on.
         self.fetches: dict[int, set[int]] = {}
         self.step = 0
 
 
 class Transcript:
-    """Takes the messages of one run in the order in which they came."""
+    """Builds an `ObservedRun` from the messages of one run, in the order in which they arrive."""
 
     def __init__(self, leader: int = 0) -> None:
-        # The process that was started, whose imports a fork needs.
+        # This is the id of the process that feedcheck started. A fork needs the same imports.
         self.leader = leader
         self.run = ObservedRun()
         self.ranks: dict[int, _Rank] = {}
@@ -95,10 +102,11 @@ class Transcript:
 
     @property
     def unit(self) -> str:
-        """The kind of message that counts as a batch."""
+        """The kind of message that counts as a batch: "log" if the job logs, else "batch"."""
         return "log" if any(each.logged for each in self.ranks.values()) else "batch"
 
     def count(self, rank: int, unit: str = "") -> int:
+        """Return how many batches this rank has reported."""
         own = self.ranks.get(rank) or _Rank(0)
         return len(own.logged if (unit or self.unit) == "log" else own.watched)
 
@@ -108,6 +116,8 @@ class Transcript:
     def add(self, message: Message) -> None:
         run = self.run
         run.versions |= message.versions
+        if message.sources:
+            run.sources = [*dict.fromkeys([*run.sources, *message.sources])]
         match message.kind:
             case "log" | "batch" | "discarded" | "stepping" | "stepped" | "weights":
                 run.world_size = message.world_size
@@ -129,12 +139,12 @@ class Transcript:
                 run.imports.variables = message.variables
             case "refused":
                 run.problem = (
-                    f"feedcheck.log was given something that it cannot log: {message.cause}"
+                    f"the job passed feedcheck.log a value that it cannot log: {message.cause}"
                 )
             case "failed":
                 run.problem = (
-                    "feedcheck's watcher failed inside the job. That is a fault to report to us, "
-                    f"and not one of the job:\n{message.cause}"
+                    "feedcheck's own code failed while it was watching the job. This is a bug in "
+                    f"feedcheck and not in your job, so please report it:\n{message.cause}"
                 )
             case "operation":
                 self._operations[self.count(message.rank), message.rank] += 1
@@ -152,8 +162,8 @@ class Transcript:
         if batch and message.kind == "log":
             if own.logged and batch.step < own.logged[-1].step:
                 self.run.problem = (
-                    f"the step falls from {own.logged[-1].step} to {batch.step}. Log the global "
-                    "step, which does not start over with each epoch."
+                    f"the logged step went back from {own.logged[-1].step} to {batch.step}. Pass "
+                    "feedcheck.log the global step, which does not start over with each epoch."
                 )
             batch.update = len(own.updates)
             own.logged.append(batch)
@@ -183,6 +193,7 @@ class Transcript:
             own.updates[-1].later = message.weights
 
     def finished(self) -> ObservedRun:
+        """Return the run, once its last message has been added."""
         run, ranks = self.run, dict(sorted(self.ranks.items()))
         run.logged = {rank: own.logged for rank, own in ranks.items() if own.logged}
         run.watched = {rank: own.watched for rank, own in ranks.items() if own.watched}
@@ -200,12 +211,18 @@ class Transcript:
             for number, (serial, used) in enumerate(ranks[first].fetches.items()):
                 epoch = self._passes[first, serial]
                 is_whole = (first, serial) in self._exhausted and len(used) >= epoch.batches_fetched
-                run.passes[number] = LoaderPass(epoch.records, epoch.with_replacement, is_whole)
+                run.passes[number] = LoaderPass(
+                    epoch.records,
+                    epoch.with_replacement,
+                    is_whole,
+                    epoch.stream_length,
+                    epoch.workers,
+                )
         return run
 
 
 def _pair_logged_with_updates(own: _Rank) -> None:
-    """A logged batch belongs to the next update, unless the job logs after its updates."""
+    """Assign each logged batch to its update, also in a job that logs after `optimizer.step()`."""
     if own.logged[0].update:
         applied = sorted({each.update for each in own.watched})
         for batch in own.logged:
@@ -223,7 +240,7 @@ def _pair_logged_with_updates(own: _Rank) -> None:
 
 
 def _ignore_noise(batches: list[ObservedBatch]) -> None:
-    """Beside a loader's batches, other inputs are no records: a GAN's noise, for one."""
+    """If the job has a DataLoader, do not count other inputs, such as noise, as records."""
     if any(each.is_fetched for each in batches):
         for batch in (each for each in batches if not each.is_fetched):
             batch.ids = batch.contents = []

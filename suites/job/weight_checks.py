@@ -1,49 +1,42 @@
-"""The checks behind `job.weights`."""
+"""The checks behind `job.weights`: did the weights, optimizer and learning rate come back?"""
 
 import math
 
-from feedcheck.core import CannotJudge, SetAside
+from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import Agreement, first_other_batch
 from feedcheck.suites.job.outcomes import JobOutcome
 from feedcheck.suites.job.subject import TrainingJob
-from feedcheck.toolkit import Anomaly, counted
+from feedcheck.toolkit import Anomaly
 
-# Some schedules compute each rate from the one before, and others from the step.
+# A scheduler that computes each rate from the previous one rounds differently after a restart.
 _RATE_TOLERANCE = 1e-4
+# For each mismatch, these are the failure's summary and the name of its advice.
 _MISMATCHES = {
-    "weights": (
-        "the restart began with weights that the killed run never had",
-        "The checkpoint lacks some parameters, or the restart does not load all of them.",
-    ),
-    "other weights": (
-        "the restart has the weights of different updates for different optimizers",
-        "One of the job's models is not saved or loaded with the others.",
-    ),
-    "state": (
-        "the optimizer's state is not that of the weights",
-        "The weights were restored, but the optimizer's momentum or step count was not.",
-    ),
-    "ranks": (
-        "the ranks restart from different updates",
-        "Each rank loaded a checkpoint of its own, and they were not of the same save.",
-    ),
+    "weights": ("the restart began with weights that the killed run never had", "other-weights"),
+    "other weights": ("the restart's models are not all from the same update", "one-model"),
+    "state": ("the optimizer's state was not restored with the weights", "optimizer"),
+    "ranks": ("the ranks restarted from different updates", "ranks"),
 }
+_NOT_LOADED = "the restart skipped ahead in the data, but began with the initial weights"
 
 
 def require_same_start(subject: TrainingJob, case: Kills) -> None:
+    """Raise a violation unless each restart began from a state that the killed run had."""
     outcome = subject.outcome(case)
     for origin in outcome.history.origins:
+        if origin.mismatch == "state" and not origin.updates:
+            raise _changed(outcome, _NOT_LOADED, "not-loaded")
         if origin.mismatch:
-            summary, cause = _MISMATCHES[origin.mismatch]
-            if origin.mismatch == "state" and not origin.updates:
-                raise outcome.at_restart(_not_loaded())
-            raise outcome.at_restart(Anomaly("changed", summary, [cause]))
+            raise _changed(outcome, *_MISMATCHES[origin.mismatch])
         if origin.precision:
-            note = f"the checkpoint is exact only after rounding to {origin.precision}"
+            note = (
+                f"the checkpoint rounds the weights or the optimizer's state to {origin.precision}"
+            )
             subject.note("precision", note)
-    if anomaly := _behind_the_data(subject, case, outcome) or _other_rate(subject, outcome):
-        raise outcome.at_restart(anomaly)
+    _require_weights_as_new_as_the_data(subject, case, outcome)
+    if anomaly := _other_rate(subject, outcome):
+        raise outcome.at_restart(anomaly, "scheduler")
     ends = [
         [own[-1].end.weights for own in each.updates.values()]
         for each in (outcome.whole, outcome.history)
@@ -53,33 +46,32 @@ def require_same_start(subject: TrainingJob, case: Kills) -> None:
     if is_exact and ends[0] != ends[1] and not first_other_batch(outcome.expected, outcome.got):
         subject.note(
             "final weights",
-            "a restart has the same data and starting point, but ends with other weights. Is a "
-            "random generator, such as dropout's, missing from the checkpoint?",
+            "a restart had the right weights and data, but ended with different weights than the "
+            "uninterrupted run. If you need them equal, also checkpoint the random generators "
+            "that dropout and augmentation use, as with torch.get_rng_state()",
         )
 
 
-def _not_loaded() -> Anomaly:
-    cause = "The restart goes on with later data, but it has not loaded the checkpoint's weights."
-    return Anomaly("changed", "the restart began with the initial weights", [cause])
+def _changed(outcome: JobOutcome, summary: str, cause: str) -> Violation:
+    return outcome.at_restart(Anomaly("changed", summary), cause)
 
 
-def _behind_the_data(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> Anomaly | None:
-    """The weights are some that the killed run had, but older than the checkpoint says."""
+def _require_weights_as_new_as_the_data(
+    subject: TrainingJob, case: Kills, outcome: JobOutcome
+) -> None:
+    """Raise a violation if the restart's weights are older than its position in the data."""
     if len(case.calls) > 1 or not outcome.runs[-1].leading:
-        return None
+        return
     saves = [call for call in subject.run_cache.saves(case).calls if call < case.calls[0]]
     if saves and _was_saved_early(outcome, saves[-1]):
-        summary = "the checkpoint's weights are one update behind its data"
-        cause = (
-            "The checkpoint counts a batch as done, but was written before that batch's update. "
-            "Save after optimizer.step()."
-        )
-        return Anomaly("changed", summary, [cause])
-    return _not_loaded() if not outcome.origin.updates and outcome.skips_first_batches else None
+        summary = "the checkpoint's weights are one update behind its position in the data"
+        raise _changed(outcome, summary, "saved-before-update")
+    if not outcome.origin.updates and outcome.skips_first_batches:
+        raise _changed(outcome, _NOT_LOADED, "not-loaded")
 
 
 def _was_saved_early(outcome: JobOutcome, call: int) -> bool:
-    """Whether the save after this batch has the weights from before it, and the data after it."""
+    """Whether the save after this batch counts the batch as done, but lacks its update."""
     batches = outcome.reference.leading
     saved, following = batches[call - 1], batches[call]
     is_update_missing = saved.update == outcome.origin.updates < following.update
@@ -87,10 +79,10 @@ def _was_saved_early(outcome: JobOutcome, call: int) -> bool:
 
 
 def _other_rate(subject: TrainingJob, outcome: JobOutcome) -> Anomaly | None:
-    """A schedule that starts over may show only some updates later."""
+    """Find the first update, however late, whose learning rate differs after the restart."""
     rank = min(outcome.whole.updates)
     pairs = zip(outcome.whole.updates[rank], outcome.history.updates.get(rank, ()), strict=False)
-    # A schedule by the epoch or the batch is out of step once the data is.
+    # Once batches are lost or repeated, a schedule by the epoch differs too, through no fault.
     index, _ = first_other_batch(outcome.expected, outcome.got) or (None, rank)
     due = outcome.expected[min(outcome.expected)]
     is_shifted = len(due) != len(outcome.got.get(min(outcome.expected), ()))
@@ -102,35 +94,46 @@ def _other_rate(subject: TrainingJob, outcome: JobOutcome) -> Anomaly | None:
         rates = zip(expected.rates, got.rates, strict=False)
         for wanted, rate in rates:
             if not math.isclose(wanted, rate, rel_tol=tolerance, abs_tol=1e-15):
-                since = counted(number - outcome.origin.updates, "update")
                 details = [
-                    f"{since} after the restart it is {rate:.6g}, and {wanted:.6g} without one.",
-                    "The learning rate's schedule is not saved, or not restored to the same step.",
+                    f"In update {number}, the learning rate is {rate:.6g} instead of {wanted:.6g}. "
+                    f"The restart began at update {outcome.origin.updates}."
                 ]
                 return Anomaly("changed", "the learning rate differs after the restart", details)
-        # Such a schedule may decide otherwise once dropout has made the loss differ.
+        # ReduceLROnPlateau may rightly choose another rate once dropout has made the loss differ.
         if outcome.reference.rate_follows_loss and expected.end != got.end:
             break
     return None
 
 
 def require_same_result(subject: TrainingJob, case: Kills) -> None:
+    """Raise a violation unless the restart ends with the same bytes in option `result`'s files."""
     outcome, pattern = subject.outcome(case), subject.options.result
     if outcome.reference.ending != "finished":
-        raise CannotJudge("option result needs a job that ends. Give it fewer steps.")
+        if subject.is_beyond_required:
+            raise SetAside("the job was stopped before it wrote its final model")
+        raise CannotJudge(
+            "option result compares final models, but the job is too long to be run to its end. "
+            "Give it fewer steps."
+        )
     if not outcome.reference.result:
-        raise CannotJudge(f"the job leaves no file like {pattern!r}, which option result names.")
+        raise CannotJudge(
+            f"option result is {pattern!r}, but no file in the job's folder matches that when the "
+            "job has ended."
+        )
     if outcome.runs[-1].result == outcome.reference.result:
         return
+    if not subject.sabotaged:
+        _require_comparable_results(subject, case, outcome)
+    details = [f"The restart trained on the same batches, but left other bytes in {pattern}."]
+    raise outcome.at_restart(Anomaly("changed", "the final model differs", details), "result")
+
+
+def _require_comparable_results(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> None:
     if first_other_batch(outcome.expected, outcome.got):
-        raise SetAside("the restart has other data, and so another result")
+        raise SetAside("the restart trained on other batches, so its final model differs anyway")
     if subject.repeats(case, for_certain=True) < Agreement.WEIGHTS:
         raise CannotJudge(
-            f"two uninterrupted runs leave different files like {pattern!r}. Seed the job, and "
-            "have option result name only files that hold no time and no path."
+            f"two uninterrupted runs leave different bytes in {subject.options.result!r}, so a "
+            "restart cannot be compared with them. Seed the job, and have option result match "
+            "only files that contain no timestamp and no path."
         )
-    details = [
-        f"The restart logs the same batches, but leaves other bytes in {pattern}.",
-        "Its checkpoint's weights are not those of its step, or it does not load them.",
-    ]
-    raise outcome.at_restart(Anomaly("changed", "the final model differs", details))
