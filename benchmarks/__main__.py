@@ -1,18 +1,17 @@
 """Prints every figure of docs/benchmarks.md.
 
-python -m benchmarks [release] [split] [speed] [survey] [job] [exam] [logs] [power]
+python -m benchmarks [runs] [split] [speed] [job] [exam] [logs] [power]
 """
 
 import compileall
 import sys
 
-from benchmarks import exam, jobs, logs, power, releases, speed
+from benchmarks import exam, jobs, logs, power, speed, whole_runs
 
 PARTS = {
-    "release": releases.side_by_side,
-    "split": releases.split,
+    "runs": whole_runs.certify_each,
+    "split": whole_runs.split,
     "speed": speed.against_peers,
-    "survey": speed.survey_in_parallel,
     "exam": exam.score,
     "job": jobs.beside_peers,
     "logs": logs.log_and_audit,

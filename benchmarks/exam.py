@@ -12,7 +12,7 @@ _VERDICTS = {0: "conforms", 1: "fails", 2: "not judged"}
 
 
 def score() -> None:
-    """A file's folder is its contract, and its name begins with its label."""
+    """Run each exam file under the contract that its folder names, and tally the verdicts."""
     tally = Counter[tuple[str, str]]()
     for file in sorted(ROOT.glob(f"benchmarks/exams/{os.environ.get('CONTRACT', '*')}/*.py")):
         contract = file.parent.name

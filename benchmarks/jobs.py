@@ -1,48 +1,42 @@
-"""`certify job` on a small torch script, beside the last release and beside ckpt-chaos."""
+"""`certify job` on a small torch script, beside ckpt-chaos."""
 
 import contextlib
-import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Mapping
 
 import psutil
 
-from benchmarks.releases import checked_out
 from benchmarks.speed import FEEDCHECK, ROOT
 
-RELEASE = "61e7185"
 _SCRIPT = [sys.executable, str(ROOT / "benchmarks/train_script.py")]
 _CERTIFY = [sys.executable, *FEEDCHECK, "certify", "job", "--", *_SCRIPT, "{folder}"]
 
 
-def _timed(command: list[str], variables: Mapping[str, str]) -> float:
+def _timed(command: list[str]) -> float:
     with tempfile.TemporaryDirectory() as folder:
-        started, environment = time.perf_counter(), {**os.environ, **variables}
-        subprocess.run(command, cwd=folder, env=environment, capture_output=True, check=True)
+        started = time.perf_counter()
+        subprocess.run(command, cwd=folder, capture_output=True, check=True)
         return time.perf_counter() - started
 
 
 def beside_peers() -> None:
-    today = _timed(_CERTIFY, {})
-    times = {"today, with no edit": today}
-    with checked_out(RELEASE) as old:
-        times[f"{RELEASE}, with a log line"] = _timed([*_CERTIFY, "--log"], {"PYTHONPATH": old})
+    ours = _timed(_CERTIFY)
+    times = {"feedcheck": ours}
     if rival := shutil.which("ckpt-chaos"):
         command = [rival, "run", "--result-file", "{out}/final.pt", "--", *_SCRIPT, "{out}"]
-        times["ckpt-chaos"] = _timed(command, {})
-    times["the script alone, once"] = _timed([*_SCRIPT, "."], {})
-    print("| check | time | against today |\n|---|---|---|")
+        times["ckpt-chaos"] = _timed(command)
+    times["the script alone, once"] = _timed([*_SCRIPT, "."])
+    print("| check | time | against feedcheck |\n|---|---|---|")
     for name, seconds in times.items():
-        print(f"| {name} | {seconds:.1f} s | {seconds / today:.1f} |")
+        print(f"| {name} | {seconds:.1f} s | {seconds / ours:.1f} |")
     _split()
 
 
 def _split() -> None:
-    """The job's runs are children of one child of ours, which also imports torch for the forks."""
+    """Split the CPU time. The job's runs are the children of feedcheck's one child process."""
     own: dict[int, float] = {}
     job = 0.0
     with tempfile.TemporaryDirectory() as folder:

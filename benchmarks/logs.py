@@ -1,4 +1,4 @@
-"""What logging costs a training step, and `feedcheck audit` a long run."""
+"""Measures what logging costs a training step, and how long `feedcheck audit` takes."""
 
 import contextlib
 import json
@@ -17,13 +17,11 @@ from typing import Any, NamedTuple
 from unittest import mock
 
 import feedcheck
-from benchmarks.releases import checked_out
-from benchmarks.speed import FEEDCHECK, ROOT
+from benchmarks.speed import FEEDCHECK
 
-_RELEASE = "61e7185"
 _BATCH, _EPOCHS = 256, 4
 _ROWS, _LENGTH = 8, 2048
-# For each line that it reads, it does 20 steps and prints the median CPU time of one.
+# For each line that this job reads, it does 20 steps and prints the median CPU time of one.
 _TRAINING = f"""
 import statistics, sys, time, torch
 torch.set_num_threads(1)
@@ -55,10 +53,10 @@ def log_and_audit() -> None:
     logging_cost()
     recording_cost()
     print("| audit of | time | CPU time | memory |\n|---|---|---|---|")
-    beside_the_release()
+    many_ids(10**7)
     many_ranks()
     billion_tokens()
-    hundred_million_ids()
+    many_ids(10**8)
 
 
 def logging_cost() -> None:
@@ -70,7 +68,7 @@ def logging_cost() -> None:
 
 
 def recording_cost() -> None:
-    """The two jobs take turns, so that the machine's load changes alike for both."""
+    """Time a step with and without `record`. The two jobs take turns, to share the load alike."""
     with tempfile.TemporaryDirectory() as folder, contextlib.ExitStack() as stack:
         plain = [sys.executable, "-c", _TRAINING]
         jobs = [
@@ -89,48 +87,41 @@ def _step_milliseconds(job: "subprocess.Popen[bytes]") -> float:
     return 1000 * float(job.stdout.readline())
 
 
-def beside_the_release() -> None:
-    with checked_out(_RELEASE) as release:
-        for scattered in (False, True):
-            with tempfile.TemporaryDirectory() as folder:
-                name = _write_ids(Path(folder), 10**7, scattered=scattered)
-                print(f"| {name} | {_audit(folder)} |")
-                print(f"| the same, by {_RELEASE} | {_audit(folder, package=release)} |")
-
-
-def hundred_million_ids() -> None:
+def many_ids(total: int) -> None:
     for scattered in (False, True):
         with tempfile.TemporaryDirectory() as folder:
-            print(f"| {_write_ids(Path(folder), 10**8, scattered=scattered)} | {_audit(folder)} |")
+            print(f"| {_write_ids(Path(folder), total, scattered=scattered)} | {_audit(folder)} |")
 
 
-def many_ranks(ranks: int = 1000, lives: int = 20) -> None:
-    """Each life does 25 steps, 5 of them again."""
+def many_ranks(ranks: int = 1000, attempts: int = 20) -> None:
+    """Audit a run whose restarts each repeat 5 steps and then do 20 new ones."""
     with tempfile.TemporaryDirectory() as folder:
-        for life, rank in ((life, rank) for life in range(lives) for rank in range(ranks)):
-            steps = range(20 * life, 20 * life + 25)
+        for attempt, rank in (
+            (attempt, rank) for attempt in range(attempts) for rank in range(ranks)
+        ):
+            steps = range(20 * attempt, 20 * attempt + 25)
             rows = ({"step": s, "ids": [s * ranks + rank], "epoch": 0} for s in steps)
-            _write(Path(folder), rows, rank, ranks, life)
-        print(f"| {ranks:,} ranks and {lives} lives | {_audit(folder)} |")
+            _write(Path(folder), rows, rank, ranks, attempt)
+        print(f"| {ranks:,} ranks and {attempts} attempts | {_audit(folder)} |")
 
 
-def billion_tokens(lives: int = 10) -> None:
-    """Each life begins where the last one ended, so every step is searched for repeated text."""
+def billion_tokens(attempts: int = 10) -> None:
+    """Audit a run that redoes no step, so that every step is searched for repeated text."""
     import numpy as np
 
-    steps, draw = 10**9 // (_ROWS * _LENGTH * lives), np.random.default_rng(0)
+    steps, draw = 10**9 // (_ROWS * _LENGTH * attempts), np.random.default_rng(0)
     with tempfile.TemporaryDirectory() as folder:
-        for life in range(lives):
-            with mock.patch.dict(os.environ, FEEDCHECK_LOG=f"{folder}/{life}"):
-                for step in range(life * steps, (life + 1) * steps):
+        for attempt in range(attempts):
+            with mock.patch.dict(os.environ, FEEDCHECK_LOG=f"{folder}/{attempt}"):
+                for step in range(attempt * steps, (attempt + 1) * steps):
                     feedcheck.log_tokens(draw.integers(50_000, size=(_ROWS, _LENGTH)), step)
         size = sum(path.stat().st_size for path in Path(folder).glob("*/*")) / 1e6
         cost = _audit(folder, exit_code=2)
-        print(f"| a billion tokens in {lives} lives, a log of {size:.0f} MB | {cost} |")
+        print(f"| a billion tokens in {attempts} attempts, a log of {size:.0f} MB | {cost} |")
 
 
 def _write_ids(folder: Path, total: int, *, scattered: bool) -> str:
-    """A prime stride shuffles the records, and needs no list of them."""
+    """Write a log of `total` ids, which a prime stride shuffles, and return its description."""
     records, stride = total // _EPOCHS, 15_485_863
     factor = 0x9E3779B97F4A7C15 if scattered else 1
 
@@ -148,20 +139,19 @@ def _write_ids(folder: Path, total: int, *, scattered: bool) -> str:
 
 
 def _write(
-    folder: Path, rows: Iterable[dict[str, Any]], rank: int = 0, ranks: int = 1, life: int = 0
+    folder: Path, rows: Iterable[dict[str, Any]], rank: int = 0, ranks: int = 1, attempt: int = 0
 ) -> None:
-    """In format 1, which the release reads too."""
-    with open(folder / f"{life}-{rank}.feedcheck.jsonl", "w") as file:
-        header = {"format": 1, "rank": rank, "world_size": ranks, "started": life + 1}
+    with open(folder / f"{attempt}-{rank}.feedcheck.jsonl", "w") as file:
+        header = {"format": 1, "rank": rank, "world_size": ranks, "started": attempt + 1}
         print(json.dumps(header), file=file)
         file.writelines(json.dumps(row, separators=(",", ":")) + "\n" for row in rows)
 
 
-def _audit(folder: str, package: str = str(ROOT), exit_code: int = 0) -> Cost:
+def _audit(folder: str, exit_code: int = 0) -> Cost:
     command: Sequence[str] = [sys.executable, *FEEDCHECK, "audit", folder]
-    environment, start = os.environ | {"PYTHONPATH": package}, time.perf_counter()
+    start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
-        process = subprocess.Popen(command, env=environment, stdout=output, stderr=output)
+        process = subprocess.Popen(command, stdout=output, stderr=output)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)

@@ -1,4 +1,4 @@
-"""mutmut's mutations of a module, each put in place of a function's code in memory.
+"""Makes mutmut's mutations of a module, and applies each to a function in memory.
 
 mutmut's own runner passes over decorated functions, `Report.exit_code` among them, and forks,
 which is not safe once JAX or TensorFlow runs threads. No file is changed here.
@@ -22,9 +22,9 @@ _render = cst.Module([]).code_for_node
 
 
 class Mutant(NamedTuple):
-    # Such as "count:CountingPipe.fast_forward".
+    # The name looks like "count:CountingPipe.fast_forward".
     name: str
-    # The changed line as it reads after the change.
+    # This is the changed line, as it reads after the change.
     line: str
     function: Any
     source: str
@@ -59,14 +59,14 @@ def _functions(owner: Any, block: Any) -> Iterator[tuple[FunctionType, Any]]:
             yield from _functions(vars(owner)[node.name.value], node.body)
         elif isinstance(node, cst.FunctionDef):
             found = vars(owner)[node.name.value]
-            function = inspect.unwrap(getattr(found, "fget", found))  # a property has one
+            function = inspect.unwrap(getattr(found, "fget", found))  # A property has `fget`.
             yield function, node.with_changes(decorators=[])
 
 
 def _changes(node: Any) -> Iterator[tuple[Any, Any]]:
     if isinstance(node, cst.Annotation):
         return
-    # As in mutmut: spoiling the arguments of these two could only raise.
+    # mutmut leaves these two calls alone too, since changing their arguments could only raise.
     if not (isinstance(node, cst.Call) and _render(node.func) in ("len", "isinstance")):
         for kind, _, operator in _OPERATORS:
             if isinstance(node, kind):

@@ -25,7 +25,7 @@ from feedcheck.toolkit import arrays, frozen_elements
 
 _REFERENCES = ("resume", "count", "partition", "detect", "deshard", "exhaust", "deliver")
 _COMMON = ("frozen_elements", "arrays", "value_diff", "checkers", "record_ids")
-# A mutant that takes longer is taken to hang. One that only compiles more must not be.
+# A mutant that takes longer than this counts as hung. The limit leaves time for compiling.
 _PATIENCE_SECONDS = 15
 PARTS = {
     "laws": (mutation_checks.laws, [f"reference.{name}" for name in _REFERENCES]),
@@ -38,7 +38,7 @@ NOTES = tomllib.loads(Path(__file__).with_suffix(".toml").read_text(encoding="ut
 
 
 class Baseline(NamedTuple):
-    """A check on the original code: the processor time that it takes, and what it calls."""
+    """The CPU time that a check takes on the original code, and the functions that it calls."""
 
     check: Check
     seconds: float
@@ -46,7 +46,7 @@ class Baseline(NamedTuple):
 
 
 class Overrun(KeyboardInterrupt):
-    """An interrupt, so that no handler in the code under test swallows it."""
+    """Stops a mutant that runs too long. It is an interrupt, so that no handler swallows it."""
 
 
 def run(check: Check) -> None:
@@ -70,7 +70,7 @@ def baseline(check: Check) -> Baseline:
 
 @contextlib.contextmanager
 def limited(seconds: float) -> Iterator[None]:
-    """By processor time, so that a busy machine kills no mutant."""
+    """Limit the block's CPU time. Wall time would stop mutants merely on a busy machine."""
 
     def interrupt(*_: Any) -> None:
         raise Overrun
@@ -84,7 +84,7 @@ def limited(seconds: float) -> Iterator[None]:
 
 
 def killer(mutant: Mutant, baselines: Sequence[Baseline]) -> str:
-    """The first check to fail, of those that reach the function; else nothing."""
+    """Return the name of the first check that fails on the mutant, or an empty string."""
     for check, seconds, _ in [
         each for each in baselines if mutant.function.__code__ in each.called
     ]:
@@ -100,7 +100,10 @@ def killer(mutant: Mutant, baselines: Sequence[Baseline]) -> str:
 def survivors(
     mutants: Sequence[Mutant], baselines: Sequence[Baseline], kills: dict[str, str]
 ) -> list[Mutant]:
-    """`kills` gains the check that killed each mutant. One that is there already is not run."""
+    """Find the mutants that no check notices, and add the others to `kills`.
+
+    A mutant that is already in `kills` is not run again.
+    """
     alive, new = [], {}
     for mutant in mutants:
         key = f"{mutant.name} {hashlib.sha256(mutant.source.encode()).hexdigest()[:16]}"
@@ -110,7 +113,7 @@ def survivors(
             new[key] = name
         else:
             alive.append(mutant)
-    # Had a mutant left damage behind, the kills after it would be false.
+    # If a mutant had left damage behind, the later mutants would seem to be caught.
     for each in baselines:
         if each.check.name in new.values():
             run(each.check)
@@ -119,7 +122,7 @@ def survivors(
 
 
 def tally(module: ModuleType, baselines: Sequence[Baseline], kills: dict[str, str]) -> Counter[str]:
-    """Print the module's score, and each survivor and explanation that lacks the other."""
+    """Print the module's score, each unexplained survivor, and each unused explanation."""
     mutants = [each for each in mutants_of(module) if each.name not in NOTES["left_out"]]
     alive = [(each.name, each.line) for each in survivors(mutants, baselines, kills)]
     explained = {

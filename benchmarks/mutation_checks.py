@@ -1,4 +1,4 @@
-"""What has to notice a mutant: the laws for a reference, and our tests for the comparison code."""
+"""Lists the checks that must notice a mutant: laws for a reference, and tests for our own code."""
 
 import contextlib
 import functools
@@ -18,7 +18,7 @@ from feedcheck.runner.settings import find_contract
 from feedcheck.suites.deliver.options import NEEDS
 
 _TESTS = Path(__file__).resolve().parents[1] / "tests"
-# By contract: the subjects, each with its options.
+# For each contract, this lists the reference subjects and their options.
 _SUBJECTS: dict[str, dict[str, dict[str, Any]]] = {
     "resume": {"fixtures.correct.resume:packer": {"json": "required"}},
     "count": {"reference.count:CountingPipe": {}},
@@ -46,12 +46,12 @@ _DEVICES = 4
 
 class Check(NamedTuple):
     name: str
-    # Raises if something is wrong.
+    # This function raises if the code under test is wrong.
     run: Callable[[], object]
 
 
 def laws(reference: ModuleType) -> Iterator[Check]:
-    """Each law that passes on the reference must go on passing, and one that is skipped too."""
+    """Make one check for each law, which fails if the law's status on a reference changes."""
     contract = reference.__name__.rpartition(".")[2]
     if contract in ("detect", "deshard", "exhaust", "deliver"):
         _start_frameworks()
@@ -59,7 +59,7 @@ def laws(reference: ModuleType) -> Iterator[Check]:
         for law in find_contract(contract).laws:
             if law.id not in _IN_CHILDREN:
                 yield Check(f"{law.id} on {subject}", _law(contract, law.id, subject, options))
-    if contract == "partition":  # how one rank's stream is saved is for `resume` to judge
+    if contract == "partition":  # `resume` judges how one rank's stream is saved.
         subject = "fixtures.correct.resume:one_rank"
         yield Check(f"resume.exact on {subject}", _law("resume", "resume.exact", subject, {}))
 
@@ -96,7 +96,7 @@ class _Collector:
         self.checks: list[Check] = []
 
     def pytest_sessionstart(self) -> None:
-        # Few examples and no shrinking: these tests run once for each mutant that gets so far.
+        # These tests run for many mutants, so they get few examples and no shrinking.
         hypothesis.settings.register_profile(
             "mutation", hypothesis.settings(), max_examples=20, phases=[hypothesis.Phase.generate]
         )
@@ -112,7 +112,7 @@ class _Collector:
 
 
 def tests(module: ModuleType) -> list[Check]:
-    """The test functions, to be called directly. Those that use files are left out."""
+    """Make one check for each test function that needs no files."""
     is_verdict = not module.__name__.startswith("feedcheck.toolkit")
     return _collected(*(["verdicts"] if is_verdict else ["values", "checkers", "arrays"]))
 

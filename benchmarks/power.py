@@ -1,4 +1,4 @@
-"""Faults caught and false alarms, for feedcheck's profiles and for two simpler checks."""
+"""Counts faults caught and false alarms, for feedcheck and for two simpler checks."""
 
 import copy
 import functools
@@ -26,7 +26,7 @@ class Loader(NamedTuple):
     name: str
     make: Any
     options: dict[str, Any]
-    # The laws that its fault is filed under; none for a correct loader.
+    # These are the laws that the loader is known to break. A correct loader has none.
     laws: Sequence[str]
 
     def build(self) -> Any:
@@ -35,7 +35,7 @@ class Loader(NamedTuple):
 
 
 def groups() -> dict[str, list[Loader]]:
-    """The catalogue's bugs are those in the installed releases, each as its own fixed pipeline."""
+    """Return the mutants, the catalogued bugs of the installed releases, and correct loaders."""
     live = [
         Loader(
             entry.id,
@@ -58,7 +58,7 @@ def groups() -> dict[str, list[Loader]]:
 
 
 class Driver:
-    """One pipeline of any protocol, driven with nothing of feedcheck's laws."""
+    """Saves and loads one loader through its own methods, without feedcheck's laws."""
 
     def __init__(self, loader: Loader) -> None:
         self._holder = built = loader.build()
@@ -100,7 +100,7 @@ def saved_once(loader: Loader) -> None:
 
 
 class _AsGrainIterator:
-    """Any protocol as the one that Grain's checker speaks. A state is loaded before `iter()`."""
+    """Gives any loader the `get_state` and `set_state` that Grain's checker calls."""
 
     def __init__(self, loader: Loader) -> None:
         self._driver = Driver(loader)
@@ -141,7 +141,7 @@ def _raises(check: Callable[[Loader], None], loader: Loader) -> bool:
 
 
 def _fails(profile: str, loader: Loader) -> bool:
-    """Law by law, likeliest first, up to the first failure: the rest cannot change the answer."""
+    """Whether any law fails. The likeliest laws run first, and the first failure ends the run."""
     from feedcheck.suites.resume import contract
 
     asked: dict[str, Any] = {"options": loader.options, "profile": profile, "keep_cases": False}

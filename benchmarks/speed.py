@@ -1,4 +1,4 @@
-"""Whole processes, timed from start to exit, each in an empty folder with no saved cases."""
+"""Times whole processes from start to exit, each in an empty folder with no saved cases."""
 
 import contextlib
 import statistics
@@ -17,7 +17,7 @@ FEEDCHECK = ("-P", "-m", "feedcheck")
 
 class Timing(NamedTuple):
     seconds: float
-    # The largest resident size of any one of its processes.
+    # This is the largest resident memory of any one process of the run.
     megabytes: float
 
 
@@ -74,13 +74,6 @@ def against_peers() -> None:
         f"{found / imported:.1f} times",
     )
 
-    for what, loader in (
-        ("a pure-Python loader", "feedcheck.fixtures.correct.resume:Loader"),
-        ("one with six configurations", f"{ROOT}/examples/downstream/loaders.py:make_loader"),
-    ):
-        seconds = timed(*FEEDCHECK, "certify", "resume", loader).seconds
-        _row(f"all `resume` laws, {what}", seconds, "a goal of 5 s", f"{seconds / 5:.1f} times")
-
     helped, bare = (
         timed(*each, repeats=9).seconds for each in ((*FEEDCHECK, "--help"), ("-c", "pass"))
     )
@@ -90,12 +83,3 @@ def against_peers() -> None:
         f"a bare interpreter, {bare:.2f} s",
         f"{helped - bare:.2f} s more",
     )
-
-
-def survey_in_parallel() -> None:
-    """On adapters whose laws end by their number of cases, so that both runs do the same work."""
-    names = ["correct.", "reference.", "torch_pipes", "detect:keras", "flax"]
-    survey = [*FEEDCHECK, "survey", "resume", "deshard", "detect", "count", "partition"]
-    survey += [word for name in names for word in ("--adapter", name)]
-    one, two = (timed(*survey, "--jobs", jobs, repeats=1).seconds for jobs in "12")
-    _row("`survey --jobs 2`", two, f"`--jobs 1`, {one:.0f} s", f"{one / two:.1f} times faster")

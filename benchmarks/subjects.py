@@ -1,4 +1,4 @@
-"""The fixed Grain pipeline that both checkers are timed on. Run, it calls Grain's checker."""
+"""The Grain pipeline that both checkers are timed on. As a script, this runs Grain's checker."""
 
 import functools
 from typing import Any

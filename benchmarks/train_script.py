@@ -1,4 +1,4 @@
-"""A small, correct torch script of 8 updates: python train_script.py FOLDER [--log]"""
+"""A small, correct torch script of 8 updates: python train_script.py FOLDER"""
 
 import os
 import sys
@@ -20,13 +20,9 @@ shuffle = torch.Generator()
 loader = torch.utils.data.DataLoader(data, batch_size=4, shuffle=True, generator=shuffle)
 for epoch in range(step // len(loader), 2):
     shuffle.manual_seed(epoch)
-    for position, (ids, rows) in enumerate(loader, epoch * len(loader)):
+    for position, (_, rows) in enumerate(loader, epoch * len(loader)):
         if position < step:
             continue
-        if "--log" in sys.argv:
-            import feedcheck
-
-            feedcheck.log(ids, step, epoch=epoch)
         model(rows).square().mean().backward()
         optimizer.step()
         optimizer.zero_grad()
