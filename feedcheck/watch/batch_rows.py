@@ -1,4 +1,4 @@
-"""A watched batch as a row of the log, without waiting for the device that holds it.
+"""Turns a watched batch into a row of the log, without waiting for the GPU that holds it.
 
 Tokens are named by their content, which stays right when a job slices or shards its dataset.
 Other data is often augmented, so it is named by its dataset indices where a loader tells them.
@@ -13,16 +13,16 @@ from feedcheck.training_log.rows import Row
 from feedcheck.training_log.tokens import hash_rows
 from feedcheck.watch.listener import Arrays, Batch, Fetch
 
-# A vector of integers that is so long is one packed row, and not a batch of labels or ids.
+# A vector of at least this many integers is one packed row, and not a batch of labels or ids.
 _PACKED_TOKENS = 1024
-# Of a record that is not tokens, about so many values are hashed.
+# About this many values are hashed from each record that does not consist of tokens.
 _VALUES_HASHED = 256
 
 
 @dataclass
 class PendingRow:
     ids: list[int] = field(default_factory=list)
-    # Rows of integers on the host, or on their way there until `copied` is reached.
+    # These rows of integers are in CPU memory once the CUDA event `copied` has been reached.
     arrays: list[Any] = field(default_factory=list)
     are_tokens: bool = False
     copied: Any = None
@@ -44,12 +44,12 @@ class PendingRow:
 
 
 class BatchRows:
-    """The first batch decides how a process names its records."""
+    """Names a process's records by tokens, indices or content, whichever suits its first batch."""
 
     def __init__(self) -> None:
         self.kind: Literal["", "tokens", "indices", "content"] = ""
         self._last: list[Fetch] = []
-        # The size of the dataset, where a loader tells it.
+        # This is the size of the dataset, or 0 if no loader tells it.
         self.records = 0
 
     def pending(self, batch: Batch) -> PendingRow:
@@ -57,7 +57,8 @@ class BatchRows:
         if not self.kind:
             has_indices = any(fetch.indices is not None for fetch in batch.fetches)
             self.records = sum(fetch.epoch.records or 0 for fetch in batch.fetches[:1])
-            # Ranks that each read a whole dataset may each have their own, with the same indices.
+            # If each rank reads a whole dataset, the datasets may differ, so an index does not
+            # identify a record.
             if rank_and_size()[1] > 1 and any(fetch.epoch.reads_all for fetch in batch.fetches):
                 has_indices, self.records = False, 0
             self.kind = "tokens" if tokens else "indices" if has_indices else "content"
@@ -74,7 +75,7 @@ class BatchRows:
 
 
 def _tokens_in(inputs: Arrays) -> Any:
-    """The model's `input_ids`, or else its first input, if that is rows of integers."""
+    """Return the model's `input_ids` or first input if it is rows of integers, or else None."""
     if not inputs:
         return None
     name = next((each for each in inputs if each.endswith(".input_ids")), next(iter(inputs)))
@@ -111,7 +112,7 @@ def _local(array: Any) -> Any:
 
 
 def _on_the_way(arrays: list[Any], *, are_tokens: bool) -> PendingRow:
-    """A GPU copies its batch when it gets to it, and the row is written in a later call."""
+    """Start copying a GPU's batch to the CPU. The log's row is written after the copy ends."""
     on_gpu = [each for each in arrays if _is_tensor(each) and each.is_cuda]
     if not on_gpu:
         return PendingRow(arrays=arrays, are_tokens=are_tokens)

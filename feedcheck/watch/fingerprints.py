@@ -1,4 +1,4 @@
-"""Short digests of weights, which are equal exactly when the weights are."""
+"""Computes short digests of weights, to tell whether two models are exactly equal."""
 
 import hashlib
 import sys
@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, Literal
 
 Precision = Literal["", "bfloat16", "float16"]
-# A prime, so that neighbouring rows of a matrix do not fall into the same sums.
+# This is a prime, so that neighbouring rows of a matrix do not fall into the same sums.
 _SUMS_FOR_EACH_TENSOR = 251
 
 
 def fingerprint(values: Iterable[Any], precision: Precision = "") -> str:
-    """`values` are torch tensors, other frameworks' arrays, and plain numbers."""
+    """Return one digest of torch tensors, other frameworks' arrays and plain numbers."""
     digest, torch = hashlib.blake2b(digest_size=8), sys.modules.get("torch")
     by_device: dict[Any, list[Any]] = {}
     for value in values:
@@ -29,7 +29,7 @@ def fingerprint(values: Iterable[Any], precision: Precision = "") -> str:
 
 
 def rounded(values: Sequence[Any]) -> list[Iterator[Any]]:
-    """Torch's weights as they are after a checkpoint in each lower precision, one at a time."""
+    """Return float32 weights as they would be after a save in bfloat16, and in float16."""
     torch = sys.modules.get("torch")
     if not (torch and any(getattr(each, "dtype", None) is torch.float32 for each in values)):
         return []
@@ -41,7 +41,7 @@ def rounded(values: Sequence[Any]) -> list[Iterator[Any]]:
 
 
 def _plain_tensors(torch: Any, tensor: Any) -> Iterator[Any]:
-    """A sharded or quantized tensor wraps plain ones, which can be read with no collective."""
+    """Yield the plain tensors inside a sharded or quantized one, without asking other ranks."""
     if not hasattr(tensor, "__tensor_flatten__"):
         yield tensor.to_dense() if tensor.is_sparse else tensor
         return
@@ -51,7 +51,7 @@ def _plain_tensors(torch: Any, tensor: Any) -> Iterator[Any]:
 
 
 def _sums(torch: Any, tensor: Any, precision: Precision) -> Any:
-    """Sums of bit patterns, on the tensor's own device.
+    """Add up the tensor's bit patterns as integers, on the device that holds the tensor.
 
     Every element counts, since an update of an embedding moves only a few rows. Integers add up
     to the same in any order, which floats do not.

@@ -1,4 +1,4 @@
-"""Inside a run that `certify reduce` makes: reporting the first update, and stopping there.
+"""Runs inside a job under `certify reduce`, reports its first update, and stops it there.
 
 Each rank writes one JSON file, and then waits to be killed, since other ranks may still need it.
 """
@@ -112,7 +112,7 @@ class FirstUpdate(Listener):
         os.rename(path, path + ".json")
 
 
-# This process's listener, for a subject that is a function to report its result to.
+# This holds the process's listener, through which a function's result is reported.
 started: list[FirstUpdate] = []
 
 

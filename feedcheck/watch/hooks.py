@@ -1,4 +1,4 @@
-"""What every hook shares: the listener, and a guard that keeps our faults out of the job."""
+"""Holds what every hook shares: the listener, and a guard against the watcher's own errors."""
 
 import functools
 import inspect
@@ -16,7 +16,7 @@ T = TypeVar("T")
 
 # An object that is passed to a model may refer to itself, or to a whole dataset.
 _DEEPEST, _DEEPEST_IN_AN_OBJECT, _MOST_PARTS = 8, 3, 4_096
-# The one listener, or none once the watcher is off.
+# This list holds the one listener. It is empty once the watcher is off.
 listeners: list[Listener] = []
 
 
@@ -44,7 +44,7 @@ def guarded(hook: Callable[P, T]) -> Callable[P, T | None]:
 
 
 def leaves(value: Any, name: str = "", depth: int = _DEEPEST) -> Iterator[tuple[str, Any]]:
-    """Everything inside nested lists, dicts and plain objects, each with its path."""
+    """Yield each value inside nested lists, dicts and plain objects, with the path to it."""
     if isinstance(value, Mapping):
         parts: Iterable[tuple[Any, Any]] = value.items()
     elif isinstance(value, list | tuple):
@@ -59,7 +59,7 @@ def leaves(value: Any, name: str = "", depth: int = _DEEPEST) -> Iterator[tuple[
 
 
 def _is_plain_object(value: Any) -> bool:
-    """A batch may be of a class of the job's own. Arrays, models and code are not looked into."""
+    """Whether `value` may be a batch of the job's own class, and not an array, model or code."""
     kind = type(value)
     if not kind.__dictoffset__ or hasattr(kind, "shape") or hasattr(kind, "forward"):
         return False

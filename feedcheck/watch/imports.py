@@ -22,7 +22,7 @@ def when_imported(name: str, then: Callable[[], object]) -> None:
 
 
 class _Finder:
-    """Lets the other finders find one module, and adds a call to the end of its import."""
+    """An import hook that calls a function right after one module has been imported."""
 
     def __init__(self, name: str, then: Callable[[], object]) -> None:
         self._name, self._then = name, then
@@ -86,7 +86,10 @@ def own_source_files() -> list[str]:
 
 
 def _is_library(name: str) -> bool:
-    """The job's own modules may compute, or train, as they are imported."""
+    """Whether a module is an installed library, and so safe to import before a fork.
+
+    The job's own modules may compute, or even train, while they are imported.
+    """
     file = str(getattr(sys.modules.get(name), "__dict__", {}).get("__file__"))
     return file.startswith(_library_folders()) and not name.endswith("__main__")
 

@@ -1,4 +1,4 @@
-"""Inside a job that `certify job` runs: telling the check of each batch, update and save.
+"""Runs inside a job under `certify job`, and tells feedcheck of each batch, update and save.
 
 Each message is JSON, on a connection of its own to a Unix socket. The job then stands still until
 the check hangs up, so the check can copy the folder or kill the job at exactly that point.
@@ -33,10 +33,10 @@ STACKS = "stacks"
 _LONGEST_ADDRESS = 100
 # Other programs ignore this signal, so it can be sent to any process.
 STACK_SIGNAL = signal.SIGURG
-# The check may answer that the job is to raise, or to report that it has survived a signal.
+# feedcheck may answer a message by asking the job to raise, or to confirm that it is still alive.
 RAISE, REPORT = b"!", b"?"
 PRECISIONS: tuple[Precision, ...] = ("", "bfloat16", "float16")
-# For each audit event, which of its arguments are paths that it changes.
+# For each of Python's audit events, this lists which arguments are paths that the event changes.
 _CHANGES = {
     "open": [0],
     "os.rename": [0, 1],
@@ -51,7 +51,7 @@ _CHANGES = {
 
 @contextlib.contextmanager
 def socket_in(folder: str) -> Iterator[str]:
-    """The address of the check's socket. One that is too long goes by the folder's descriptor."""
+    """Give the path of feedcheck's socket, by way of /proc if it is too long for a socket."""
     address = os.path.join(folder, "socket")
     if len(os.fsencode(address)) <= _LONGEST_ADDRESS:
         yield address
@@ -72,9 +72,10 @@ class JobReporter(Listener):
         self._namer = Namer()
         self._models: dict[int, Model] = {}
         self._has_written_outside = False
-        # Which of the next batch and the next save have yet to report the weights.
+        # After an update, the weights are reported again at the next "batch" and the next "save".
+        # This holds those of the two that are still to come.
         self._weights_due: set[str] = set()
-        # The process and the thread that train, once they are known.
+        # These are the ids of the process and the thread that train, once a batch has shown them.
         self._trainer = (0, 0)
         self._is_new_interpreter = is_new_interpreter
         self._imports = NewImports()
@@ -89,7 +90,7 @@ class JobReporter(Listener):
                     connection.connect(address)
                 connection.sendall(json.dumps(message).encode() + b"\n")
                 answer = connection.recv(len(RAISE))
-            except (ConnectionError, FileNotFoundError):  # The check is about to end the job.
+            except (ConnectionError, FileNotFoundError):  # feedcheck is about to end the job.
                 return
         if answer == RAISE:
             raise InjectedError("feedcheck stops the job here, to see what its handlers save")
@@ -139,7 +140,7 @@ class JobReporter(Listener):
         self.send("stepped", end=_fingerprints(model))
 
     def _send_weights(self, occasion: str) -> None:
-        """A job may clip or normalise its weights after an update, and save them only then.
+        """Report the weights again, since a job may clip or normalise them after an update.
 
         The next batch has the last word, since a save may hold weights that were swapped in.
         """
@@ -164,7 +165,7 @@ class JobReporter(Listener):
         self.send("failed", cause=cause)
 
     def send_imports(self) -> None:
-        """Tell what a process must import, so that its forks can stand for this interpreter."""
+        """Report the job's libraries, so that feedcheck can import them once and then fork."""
         if self._is_new_interpreter and self._imports.has_news():
             news = self._imports.news()
             self.send("imports", **news, versions=writer.versions(), sources=own_source_files())
@@ -178,7 +179,7 @@ class JobReporter(Listener):
 
     @guarded
     def _report_file_event(self, event: str, arguments: tuple[Any, ...]) -> bool:
-        """Returns whether the event is about to change the job's folder."""
+        """Report a file operation, and return whether it is about to change the job's folder."""
         given = (arguments[place] for place in _CHANGES[event])
         paths = [os.fsdecode(each) for each in given if isinstance(each, str | bytes | os.PathLike)]
         paths = [*map(os.path.abspath, paths)]
@@ -211,7 +212,7 @@ class JobReporter(Listener):
         self.send("operation", path=path, opening=opening, is_trainer=is_trainer)
 
     def watch_new_folders(self) -> None:
-        """The check must see a new folder before native code, which we do not hear, fills it."""
+        """Report each new folder, so that feedcheck watches it before C code writes into it."""
         make = os.mkdir
 
         @functools.wraps(make)

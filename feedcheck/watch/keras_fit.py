@@ -1,4 +1,4 @@
-"""The steps of Keras's `fit`, on each of its backends.
+"""Watches the training steps of Keras's `fit`, on each of its backends.
 
 A step is traced or compiled as a whole, so it is watched from outside, at `train_function`.
 Keras keeps accumulated gradients among its optimizer's variables, so each batch is an update.
@@ -14,7 +14,7 @@ import keras
 from feedcheck.watch.hooks import guarded, leaves, listeners
 from feedcheck.watch.listener import Batch, Epoch, Fetch, Model
 
-# The epoch that `fit` is in, if it is running.
+# This is the epoch that `fit` is in, while `fit` runs.
 _epochs: list[Epoch] = []
 _stepped: set[int] = set()
 
@@ -24,7 +24,10 @@ def _values(variables: Any) -> list[Any]:
 
 
 def _model(model: Any, state: Any) -> Model:
-    """On JAX the variables are empty during `fit`, and their values are passed as `state`."""
+    """Describe a Keras model's weights and optimizer for a listener.
+
+    On JAX the variables are empty during `fit`, and their values are passed as `state`.
+    """
     optimizer = model.optimizer
     weights = state[0] if state else _values(model.trainable_variables)
     values = state[2] if state else _values(optimizer.variables)
@@ -81,7 +84,7 @@ def _jax_step(model: Any, step: Callable[..., Any], state: Any, iterator: Any) -
 
 
 def _unstacked(batches: Any) -> list[Any]:
-    """JAX gets the batches of one execution stacked, or as a list if there are too few."""
+    """Split the data of one JAX execution into batches. It comes stacked, or as a list."""
     if isinstance(batches, list):
         return batches
     count = len(next(each for _, each in leaves(batches) if each is not None))

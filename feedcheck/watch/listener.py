@@ -1,4 +1,4 @@
-"""What the watcher tells of a job. Nothing is read from a tensor until a listener asks."""
+"""Defines the events that the watcher reports. No tensor is read until a listener asks for it."""
 
 import itertools
 from collections.abc import Callable, Sequence
@@ -7,22 +7,22 @@ from typing import Any
 
 from feedcheck.watch.fingerprints import Precision, fingerprint
 
-# Tensors or arrays with at least one dimension, by the name of their argument or key.
+# These are tensors or arrays of at least one dimension, by the name of their argument or key.
 Arrays = dict[str, Any]
 _serials = itertools.count()
 
 
 @dataclass(eq=False)
 class Epoch:
-    """One pass over a loader. Passes are numbered within a process, those of evaluation too."""
+    """One pass over a DataLoader. A process numbers all of its passes, also those that evaluate."""
 
-    # How many records a whole pass has on all ranks together, where the loader tells.
+    # This is the number of records in a whole pass on all ranks together, if the loader tells it.
     records: int | None = None
     with_replacement: bool = False
     # Whether the sampler is one of torch's that take the whole dataset, whatever the rank.
     reads_all: bool = False
     batches_fetched: int = 0
-    # The len() of an iterable dataset, which is asked for only once its loader has ended.
+    # This is the len() of an iterable dataset, which is asked for only once its loader has ended.
     stream_length: int | None = None
     workers: int = 0
     serial: int = field(default_factory=_serials.__next__)
@@ -34,11 +34,11 @@ class Fetch:
 
     epoch: Epoch
     arrays: Arrays
-    # The dataset's indices, or None for an iterable dataset.
+    # These are the records' indices in the dataset, or None for an iterable dataset.
     indices: list[int] | None = None
-    # The same before a Subset translates them, which is how the sampler chose them.
+    # These are the indices as the sampler chose them, before any Subset translated them.
     sampled: list[int] | None = None
-    # For rows that the job cut out of a larger tensor, with no loader: the values in each row.
+    # If the job cut these rows out of a larger tensor, with no loader, this is the size of a row.
     slice_width: int = 0
     serial: int = field(default_factory=_serials.__next__)
 
@@ -47,17 +47,17 @@ class Fetch:
 class Batch:
     """The data behind one backward pass."""
 
-    # What the model was given. It may have been called several times for one loss.
+    # These are the model's inputs, for each time that it was called for this loss.
     inputs: list[Arrays]
-    # The loaders' batches that those inputs were made from, oldest first.
+    # These are the loaders' batches that those inputs were made from, oldest first.
     fetches: list[Fetch]
-    # Without a loader: the rows of a larger tensor that they were made from, if that was followed.
+    # Without a loader, these are the rows of a larger tensor that the inputs were made from.
     slices: list[Fetch] = field(default_factory=list)
 
 
 @dataclass
 class Model:
-    """The parameters that one optimizer updates. Each fingerprint waits for the device once."""
+    """The parameters that one optimizer updates. Taking a digest of them waits for the GPU."""
 
     parameters: Callable[[], Sequence[Any]]
     optimizer_state: Callable[[], Sequence[Any]]
@@ -68,7 +68,7 @@ class Model:
     is_untouched: bool = False
 
     def weights(self, precision: Precision = "") -> str:
-        """A fingerprint of this rank's share, after rounding to `precision` if one is given."""
+        """Return a digest of this rank's weights, rounded to `precision` if one is given."""
         return fingerprint(self.parameters(), precision)
 
     def state(self, precision: Precision = "") -> str:
@@ -76,7 +76,7 @@ class Model:
 
 
 class Listener:
-    """Override what you need. An exception in a method turns the watcher off, as its own would."""
+    """Receives the watcher's events. If a method raises, the watcher stops and the job goes on."""
 
     # Whether to follow a loader's batch through every torch operation to the model. That costs
     # microseconds for each. Without it, the model must get the loader's tensors or views of them.

@@ -1,4 +1,4 @@
-"""Inside a job that `feedcheck record` runs: writing its batches and its saves to the log.
+"""Runs inside a job under `feedcheck record`, and writes its batches and saves to the log.
 
 This runs in production, so it never stops the job, and makes it wait for a GPU only at its start
 and at its saves.
@@ -20,11 +20,12 @@ from feedcheck.watch.hooks import guarded
 from feedcheck.watch.listener import Batch, Listener, Model
 
 CHECKPOINTS_VARIABLE = "FEEDCHECK_CHECKPOINTS"
-# Work that may be needless gets this part of the job's time, and these seconds to begin with.
+# Checks for a save that may not have happened get this share of the job's time, and these seconds
+# to begin with.
 _SPARE_PART, _SPARE_SECONDS = 0.002, 0.5
 
 
-class Recorder(Listener):
+class RunLogger(Listener):
     follows_transforms = True
     follows_past_backward = False
 
@@ -34,17 +35,17 @@ class Recorder(Listener):
         self._rows = BatchRows()
         self._waiting: collections.deque[tuple[int, PendingRow]] = collections.deque()
         self._models: dict[int, Model] = {}
-        # The process and the thread that train.
+        # These are the ids of the process and the thread that train.
         self._trainer = (0, 0)
         self._updates, self._has_batch = 0, False
-        # The step of the last update, and the last for which the weights were noted.
+        # These are the step of the last update, and the last step whose weights were logged.
         self._done: int | None = None
         self._noted: tuple[int, bool] | None = None
         self._began, self._spent = time.monotonic(), 0.0
 
     @property
     def _writer(self) -> writer.Writer:
-        """A job may name another folder for `log`, and both must write to one file."""
+        """Return the log's writer. It is shared with the job's own calls of `feedcheck.log`."""
         return writer.writer_for(os.environ.get(writer.LOG_VARIABLE) or self._folder)
 
     def batch(self, batch: Batch) -> None:
@@ -53,7 +54,7 @@ class Recorder(Listener):
         if not has_own_log:
             self._waiting.append((self._updates, self._rows.pending(batch)))
             self._write_rows(wait=False)
-        # Following costs time, and only indices need it.
+        # Tracing a batch through torch's operations costs time, and only dataset indices need it.
         self.follows_transforms = not has_own_log and self._rows.kind == "indices"
 
     def before_update(self, model: Model) -> None:
@@ -66,7 +67,7 @@ class Recorder(Listener):
             self._if_time_allows(self._look_at_checkpoints)
 
     def after_update(self, model: Model) -> None:
-        """Optimizers that step together make one step. A rank may never see a batch."""
+        """Count one training step, even if several optimizers step or this rank saw no batch."""
         if not self._has_batch and model.number:
             return
         own_step = self._writer.last_step
@@ -77,18 +78,18 @@ class Recorder(Listener):
         self._updates, self._has_batch = self._updates + 1, False
 
     def failed(self, cause: str) -> None:
-        """A job that calls `log` itself keeps its log, and loses only the weights."""
+        """Log that the watcher has stopped. A job that calls `feedcheck.log` keeps its rows."""
         if self._writer.last_step is None:
             self._writer.give_up(cause.strip().splitlines()[-1])
 
     def saving(self) -> None:
-        """The log reaches the disk before the checkpoint does."""
+        """Log the weights and flush, so that the log reaches the disk before the checkpoint."""
         if self._trainer[0] == os.getpid():
             self._note_weights(is_save=True)
             self._writer.sync()
 
     def may_be_saving(self) -> None:
-        """A state dict is taken for each checkpoint, but some jobs take one in every step."""
+        """Treat a call of `state_dict()` as a save, unless the job makes very many."""
         if self._trainer[0] == os.getpid() and not self._is_noted(is_save=False):
             self._if_time_allows(self._note_and_sync)
 
@@ -103,7 +104,7 @@ class Recorder(Listener):
         self._writer.sync()
 
     def _look_at_checkpoints(self) -> None:
-        """For writers that Python cannot see. The weights are still those of the last update."""
+        """Notice a save that C code or another process made, by a change in the folder."""
         if self._checkpoints and self._checkpoints.has_changed():
             self._note_and_sync()
 
@@ -111,7 +112,7 @@ class Recorder(Listener):
         return self._noted in ((self._updates, True), (self._updates, is_save))
 
     def _note_weights(self, *, is_save: bool) -> None:
-        """Another thread saves a copy, while the weights themselves move on."""
+        """Log a digest of the weights, unless a background thread is saving an older copy."""
         is_trainer = self._trainer == (os.getpid(), threading.get_ident())
         if not is_trainer or self._done is None or self._is_noted(is_save=is_save):
             return
@@ -140,11 +141,11 @@ class Recorder(Listener):
 
 
 def start() -> None:
-    """What each Python process of the command calls as it starts."""
+    """Start logging. Each Python process of the recorded command calls this as it starts."""
     if not (folder := os.environ.get(writer.LOG_VARIABLE)):
         return
     checkpoints = os.environ.get(CHECKPOINTS_VARIABLE, "")
-    recorder = Recorder(folder, checkpoints)
+    recorder = RunLogger(folder, checkpoints)
     watch.start(recorder)
     saves.watch(guarded(recorder.saving), guarded(recorder.may_be_saving), checkpoints)
     atexit.register(guarded(recorder.ending))

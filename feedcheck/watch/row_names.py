@@ -1,4 +1,4 @@
-"""Naming the rows of a batch: by their content, and by their index where a loader tells it."""
+"""Names the rows of a batch by their content, and by their dataset index if a loader has one."""
 
 import hashlib
 import sys
@@ -12,22 +12,22 @@ _VALUES_SHOWN = 4
 
 
 class Name(NamedTuple):
-    # A digest of the row. A row that is a single integer stands for itself.
+    # This is a digest of the row, or the row itself if it is a single integer.
     content: int | str
-    # Its first values, for a reader.
+    # These are the row's first values, to show in a failure.
     preview: str
     in_dataset: int | None = None
     sampled: int | None = None
 
 
 class Namer:
-    """Counts each row of a loader's batch once, however many backward passes in a row use it."""
+    """Names a batch's rows, and counts a row once even if several backward passes use it."""
 
     def __init__(self) -> None:
         self._used: weakref.WeakKeyDictionary[Fetch, set[int]] = weakref.WeakKeyDictionary()
 
     def forget(self) -> None:
-        """The gradient was cleared, so the same rows may come again, as they do in a closure."""
+        """Allow the same rows to count again, because their gradient was cleared."""
         self._used.clear()
 
     def names(self, batch: Batch) -> list[Name]:
@@ -45,7 +45,7 @@ class Namer:
 
 
 def sliced_names(batch: Batch) -> list[Name]:
-    """The rows as they were cut out of the job's data, before any augmentation."""
+    """Name the rows as they were cut out of the job's data, before any augmentation."""
     return [name for each in batch.slices for name in _contents(each.arrays)]
 
 
@@ -61,7 +61,7 @@ def _fetched(fetch: Fetch) -> list[Name]:
 
 
 def _part_given(fetch: Fetch, inputs: list[Arrays], size: int) -> list[int]:
-    """The places of the rows that the model got, if the job cut the batch up. Otherwise none."""
+    """Return the positions of the rows that the model got, or none if it got the whole batch."""
     given = [next(iter(each.values())) for each in inputs]
     if sum(map(len, given)) >= size:
         return []
@@ -98,7 +98,7 @@ def _first(parts: list[Any]) -> Any:
 
 
 def _unpadded(row: Any, mask: Any) -> Any:
-    """How much padding a row of tokens has depends on the other rows of its batch."""
+    """Strip a row of its padding, whose length depends on the other rows of its batch."""
     if row.ndim != 1 or row.size < 2:
         return row
     if mask is not None and mask.shape == row.shape:

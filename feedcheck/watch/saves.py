@@ -1,4 +1,4 @@
-"""Noticing that a job saves: by the functions that it calls, or by its folder of checkpoints."""
+"""Notices that a job saves a checkpoint, from the functions that it calls or from its folder."""
 
 import contextlib
 import functools
@@ -13,7 +13,8 @@ from feedcheck.training_log.writer import SUFFIX
 from feedcheck.watch.imports import when_imported
 
 Hook = Callable[[], object]
-# By module. An optimizer's state is taken only for a checkpoint, whatever then writes that.
+# These are listed by module. A job takes an optimizer's state only for a checkpoint, whatever code
+# then writes the file.
 _SAVES = {
     "torch": ["optim.Optimizer.state_dict"],
     "torch.distributed.checkpoint.state_dict_saver": ["save", "async_save"],
@@ -23,7 +24,7 @@ _SAVES = {
 
 
 def watch(saving: Hook, may_be_saving: Hook, checkpoints: str) -> None:
-    """Each hook is called before the save."""
+    """Wrap the libraries' saving functions, so that the given hooks run before each save."""
     for module, names in _SAVES.items():
         for name in names:
             when_imported(
@@ -59,7 +60,7 @@ def _call_first(module: str, path: str, hook: Callable[..., object]) -> None:
 
 
 def _on_event(folder: str, saving: Hook, event: str, arguments: tuple[Any, ...]) -> None:
-    """A file that is opened to be appended to is a log, and no checkpoint."""
+    """Report a write into the checkpoint folder. Appending is left out, since logs do that."""
     if event == "open" and arguments[2] & (os.O_WRONLY | os.O_RDWR):
         path = None if arguments[2] & os.O_APPEND else arguments[0]
     elif event == "os.rename":
@@ -73,7 +74,7 @@ def _on_event(folder: str, saving: Hook, event: str, arguments: tuple[Any, ...])
 
 
 class Folder:
-    """The entries of the folder of checkpoints, as they were when it was last looked at."""
+    """Remembers the entries of the checkpoint folder, to tell when they have changed."""
 
     def __init__(self, path: str) -> None:
         self._path = path

@@ -1,4 +1,4 @@
-"""The outermost calls of modules and compiled functions, and which of them a gradient reached."""
+"""Records the outermost calls of torch modules, and which of those calls a gradient reached."""
 
 import functools
 import itertools
@@ -36,7 +36,7 @@ _reached: set[Call] = set()
 
 
 def take_batch(loss: Any) -> tuple[Batch, Any] | None:
-    """After a backward pass: its data, and the module or function that the data went into."""
+    """Return the data behind the backward pass that just ended, and the module that got it."""
     calls = sorted(_reached, key=lambda call: call.serial)
     _reached.clear()
     # A compiled training step runs its backward pass before it returns.
@@ -57,7 +57,10 @@ def take_batch(loss: Any) -> tuple[Batch, Any] | None:
 
 
 def _slices_of(call: Call) -> tuple[Fetch, ...]:
-    """Slices are the call's rows only if they have as many. A window of tokens is one row."""
+    """Return the slices of a larger tensor that a call was given, if each is a whole row.
+
+    Slices with another number of rows than the input are windows of tokens, and not records.
+    """
     rows = sum(len(array) for each in call.fetches for array in each.arrays.values())
     return call.fetches if rows == len(next(iter(call.inputs.values()))) else ()
 
@@ -109,7 +112,10 @@ def _watched_call(module: Any, /, *arguments: Any, **named: Any) -> Any:
 
 @functools.wraps(_compile)
 def _watched_compile(model: Any = None, *arguments: Any, **named: Any) -> Any:
-    """Modules are not called one by one in a compiled function, so the function is watched."""
+    """Stand in for `torch.compile`, and watch the compiled function as a whole.
+
+    Inside a compiled function, modules are no longer called one by one.
+    """
     if model is None:
         return lambda model: _watched_compile(model, *arguments, **named)
     # `module.compile()` must compile the module, and not our wrapper of its call.
@@ -132,7 +138,7 @@ def _watched_compile(model: Any = None, *arguments: Any, **named: Any) -> Any:
 
 @guarded
 def _prepare_for_compiling(*wrappers: Any) -> None:
-    """Have the compiler begin at the job's own frames, as it does when nobody watches."""
+    """Make the compiler skip our wrappers, so that it compiles the same code as without them."""
     from torch._dynamo.eval_frame import skip_code
 
     for wrapper in wrappers:

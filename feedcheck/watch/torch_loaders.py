@@ -1,4 +1,4 @@
-"""Which batch of a DataLoader a tensor was made from."""
+"""Traces each tensor back to the DataLoader batch that it was made from."""
 
 import contextlib
 import functools
@@ -16,7 +16,7 @@ from torch.utils.data import IterableDataset, Subset, dataloader
 from feedcheck.watch.hooks import arrays_in, guarded, leaves, listeners
 from feedcheck.watch.listener import Arrays, Epoch, Fetch
 
-# By a tensor's id. An attribute on the tensor would end up in the job's checkpoints.
+# This is keyed by a tensor's id, since an attribute on the tensor would end up in checkpoints.
 _sources: dict[int, tuple[Any, tuple[Fetch, ...]]] = {}
 _passes: "weakref.WeakKeyDictionary[Any, _Pass]" = weakref.WeakKeyDictionary()
 _JOINS = (torch.cat, torch.concat, torch.concatenate, torch.stack, torch.vstack)
@@ -24,7 +24,9 @@ _CUTS = {"__getitem__", "index_select", "narrow", "split", "chunk", "tensor_spli
 
 
 def sources_of(tensors: Iterable[Any], *, joined: bool = False) -> tuple[Fetch, ...]:
-    """The newest batch wins, since a hidden state or a running mean carries older ones along.
+    """Return the batches that these tensors were made from.
+
+    The newest batch wins, since a hidden state or a running mean carries older ones along.
 
     A loader's batch wins over a slice, and a wide slice over a narrow one, such as its indices.
     """
@@ -60,7 +62,7 @@ def tensors_in(value: Any) -> list[Any]:
 
 
 class Follower(overrides.TorchFunctionMode):  # type: ignore[misc]
-    """Passes a batch's mark on through each operation between the loader and the model."""
+    """A torch function mode that marks each operation's result with the batches of its inputs."""
 
     def __torch_function__(
         self, function: Callable[..., Any], types: Any, arguments: Any = (), named: Any = None
@@ -91,7 +93,7 @@ def _mark_slice(whole: Any, part: Any) -> None:
 
 
 def pause_following() -> Any:
-    """Take our mode off torch's stack. Give what this returns to `resume_following`."""
+    """Take `Follower` off torch's stack of modes, and return it for `resume_following`."""
     if isinstance(overrides._get_current_function_mode(), Follower):
         return overrides._pop_mode()
     return None
@@ -103,7 +105,10 @@ def resume_following(mode: Any) -> None:
 
 
 def start_following() -> None:
-    """Another mode would pop ours when its block ends. A device's mode puts ours back."""
+    """Put `Follower` on torch's stack of modes, unless the job is inside a mode of its own.
+
+    That mode would pop `Follower` when its block ends. torch's device mode is harmless.
+    """
     stack = overrides._get_current_function_mode_stack()
     is_main = threading.current_thread() is threading.main_thread()
     if is_main and all(type(mode).__name__ == "DeviceContext" for mode in stack):
@@ -111,7 +116,7 @@ def start_following() -> None:
 
 
 class _Pass:
-    """One iterator's way through its dataset."""
+    """Remembers which indices one DataLoader iterator asked for, to match them to its batches."""
 
     def __init__(self, loader: Any) -> None:
         self.epoch = _epoch_of(loader)
@@ -120,7 +125,7 @@ class _Pass:
         self.is_batched = loader.batch_sampler is not None
         # Workers may deliver out of order, and then a batch cannot be paired with its indices.
         self.has_indices = getattr(loader, "in_order", True) and not _is_iterable(loader.dataset)
-        # By the number of the worker's task, or by None without workers.
+        # This is keyed by the number of the worker's task, or by None if there are no workers.
         self.requested: dict[int | None, Any] = {}
 
     def fetch(self, task: int | None, arrays: Arrays) -> Fetch:
@@ -143,7 +148,7 @@ def _is_iterable(dataset: Any) -> bool:
 
 
 def _in_whole_dataset(dataset: Any, index: int) -> int:
-    """A job may resume on a Subset of what is left, in which the records have other indices."""
+    """Translate an index through any Subsets, since a job may resume on a Subset of its data."""
     while isinstance(dataset, Subset):
         dataset, index = dataset.dataset, operator.index(dataset.indices[index])
     return index
@@ -212,7 +217,7 @@ def _exhausted(iterator: Any) -> None:
 
 
 def install() -> None:
-    """torchdata's StatefulDataLoader derives its iterators from the same class."""
+    """Wrap the base class of DataLoader's iterators, which StatefulDataLoader uses too."""
     base = dataloader._BaseDataLoaderIter
     create, reset, next_index, fetch = base.__init__, base._reset, base._next_index, base.__next__
 

@@ -1,4 +1,4 @@
-"""Switching off the parts of a torch job that make two gradients impossible to compare.
+"""Switches off the parts of a torch job that make two gradients impossible to compare.
 
 Dropout draws other random numbers for each shape of batch. Batch normalisation makes a record's
 gradient depend on the rest of its batch. Clipping hides a gradient of the wrong size.
@@ -53,7 +53,7 @@ def _use_fixed_statistics(layer: Any, found: set[str]) -> None:
 
 
 def _replace_body(function: Callable[..., Any], replacement: Callable[..., Any]) -> None:
-    """Change the function itself, since the job may already have imported it by name."""
+    """Replace a function's code in place, since the job may already have imported it by name."""
     inspect.unwrap(function).__code__ = replacement.__code__
 
 

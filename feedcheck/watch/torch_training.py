@@ -1,4 +1,4 @@
-"""Backward passes and optimizer steps in torch."""
+"""Watches torch's backward passes and optimizer steps."""
 
 import contextlib
 import functools
@@ -31,7 +31,7 @@ class _Training:
         self._models: weakref.WeakKeyDictionary[Any, Model] = weakref.WeakKeyDictionary()
         self._touched: set[int] = set()
         self._numbers = itertools.count()
-        # One parameter that has a gradient which no update has applied, with that gradient.
+        # This is one parameter whose gradient no update has applied yet, and that gradient.
         self._pending: tuple[Any, Any, int] | None = None
 
     def before_backward(self) -> None:
@@ -108,7 +108,7 @@ def _then(closure: Any, tell: Callable[[], object]) -> Any:
 
 
 def _was_cleared(parameter: Any, gradient: Callable[[], Any], version: int) -> bool:
-    """The device is asked only if the job has changed the gradient since the backward pass."""
+    """Whether the job has zeroed a gradient. The GPU is asked only if the gradient has changed."""
     if parameter.grad is None:
         return True
     if parameter.grad is gradient() and parameter.grad._version == version:
@@ -130,7 +130,7 @@ def _rates(optimizer: Any) -> list[float]:
 
 
 def _state(optimizer: Any) -> list[Any]:
-    """Sorted by name, since a checkpoint need not keep the order of a dict."""
+    """Return the optimizer's state, sorted by name, since a checkpoint may reorder a dict."""
     states = (optimizer.state.get(each, {}) for each in _parameters(optimizer))
     named = (sorted(leaves(state), key=lambda leaf: leaf[0]) for state in states)
     kinds = torch.Tensor | int | float
@@ -138,7 +138,7 @@ def _state(optimizer: Any) -> list[Any]:
 
 
 def _hook(method: Callable[..., Any]) -> Callable[..., Any]:
-    """Our own operations on tensors are neither followed nor compiled."""
+    """Wrap a hook, so that its own tensor operations are neither traced nor compiled."""
 
     @contextlib.contextmanager
     def unfollowed() -> Iterator[None]:

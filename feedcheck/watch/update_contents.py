@@ -1,4 +1,4 @@
-"""What went into one update and what came out, as plain data that another run's can be held to."""
+"""Turns an update's inputs and gradient into plain data, which two runs can be compared by."""
 
 import hashlib
 from collections.abc import Sequence

@@ -1,4 +1,4 @@
-"""One rank of a job, in a fork or in a new interpreter."""
+"""Runs one rank of a job, inside a fork or a new interpreter."""
 
 import atexit
 import contextlib
@@ -21,12 +21,12 @@ from feedcheck.toolkit import Factory, GlobalGenerators, load
 
 
 class Call(NamedTuple):
-    """A job that is a function."""
+    """The address and the arguments of a job that is a function."""
 
     address: str | None
     given: dict[str, Any]
     params: dict[str, Any]
-    # The file in which the ranks meet, or None for a job that gets no process group.
+    # This is the file store of the ranks' process group, or None if the job gets no group.
     store: Path | None
 
 
@@ -36,7 +36,7 @@ def call_function(target: Any, call: Call) -> Any:
 
         rank, size = call.given["rank"], call.given["world_size"]
         dist.init_process_group("gloo", f"file://{call.store}", rank=rank, world_size=size)
-        # A second start would raise, and the usual one listens on every interface.
+        # The job's own call would raise, or would open a store that listens on every interface.
         dist.init_process_group = lambda *_, **__: None
     positional, named = Factory(target, [*call.given]).arguments(call.given, call.params)
     return target(*positional, **named)
@@ -94,7 +94,7 @@ def in_fork(
 
 
 def warm_up(imports: Imports) -> None:
-    """Import what each fork would, with the variables that the job had set by then."""
+    """Import the job's libraries once, with the environment variables that the job had set."""
     with _variables(imports.variables):
         for name in imports.modules:
             with contextlib.suppress(Exception):
@@ -102,7 +102,10 @@ def warm_up(imports: Imports) -> None:
 
 
 def seeded_in_both(one: GlobalGenerators, other: GlobalGenerators) -> GlobalGenerators:
-    """The generators that two interpreters agree on, which the job's module must have seeded."""
+    """Return the global generators' states that are equal in two interpreters.
+
+    The job's module must have seeded those while it was imported.
+    """
     pairs = zip(one, other, strict=True)
     return GlobalGenerators(*(a if _spelt(a) == _spelt(b) else None for a, b in pairs))
 

@@ -1,4 +1,4 @@
-"""Starting one process of a training job, as a new interpreter or as a fork of this one."""
+"""Starts one process of a training job, as a new interpreter or as a fork of this one."""
 
 import multiprocessing
 import os
@@ -15,7 +15,7 @@ from feedcheck.core import CannotJudge
 
 
 class Imports(Struct):
-    """What the first process of a new interpreter imported, and how it was started."""
+    """The libraries that a job imported, and the command line that started it."""
 
     modules: list[str] = []
     variables: dict[str, str] = {}
@@ -25,7 +25,7 @@ class Imports(Struct):
 
 class Process(NamedTuple):
     pid: int
-    # Its exit status, or None while it runs.
+    # This returns the process's exit status, or None while the process runs.
     poll: Callable[[], int | None]
     wait: Callable[[], object]
 
@@ -64,7 +64,7 @@ def spawn(words: Sequence[Any], variables: Mapping[str, str], output: int) -> Pr
 
 def fork(function: Callable[..., None], *arguments: Any) -> Process:
     process = multiprocessing.get_context("fork").Process(target=function, args=arguments)
-    # Python and JAX warn of any fork. Whether this one is sound is tried against a cold start.
+    # Python and JAX warn of any fork. The caller compares a fork with a new interpreter.
     with warnings.catch_warnings(action="ignore"):
         process.start()
     assert process.pid

@@ -1,4 +1,4 @@
-"""Comparing results and gradients. These are pure functions of lists of floats."""
+"""Compares results and gradients, which are plain lists of floats here."""
 
 import math
 import re
@@ -17,9 +17,9 @@ _SMALLEST_SCALE = 1e-3
 class Shares(NamedTuple):
     """How a gradient is made up of the gradients that its records have by themselves."""
 
-    # None if those gradients are too much alike to be told apart.
+    # This is None if the records' gradients are too much alike to be told apart.
     weights: list[float] | None
-    # The part of the gradient that no weighted sum of them explains.
+    # This fraction of the gradient is not explained by any weighted sum of the records' gradients.
     unexplained: float
 
 

@@ -10,18 +10,18 @@ Positive = Annotated[int, Meta(ge=1)]
 class Split(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """One way to split records into batches and over ranks."""
 
-    # None when the subject has data of its own.
+    # This is None if the subject has data of its own.
     records: list[int] | None
     params: dict[str, Any]
     batch_size: Positive
     accumulate: Positive = 1
     ranks: Annotated[int, Meta(ge=1, le=16)] = 1
-    # For reduce.settings: the parameter that has another value than in `params`.
+    # For reduce.settings, this holds the parameter whose value differs from that in `params`.
     changed: dict[str, Any] = {}
 
     @property
     def window(self) -> int:
-        """The number of records that one full update draws on, over all ranks."""
+        """Return the number of records that one full update draws on, over all ranks."""
         return self.batch_size * self.accumulate * self.ranks
 
 

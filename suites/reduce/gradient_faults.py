@@ -1,4 +1,4 @@
-"""Saying how two gradients of the same records differ, and what that points to."""
+"""Says how two gradients of the same records differ, and which cause that suggests."""
 
 import math
 
@@ -28,8 +28,7 @@ def explain(
     tolerance, start = subject.tolerance(truth), f"with {circumstances(subject, case)},"
     if not all(map(math.isfinite, found)):
         return Violation("changed", f"{start} the gradient is NaN or infinite", cause="not-finite")
-    source = f"It should equal the update with {subject.arguments(subject.unsplit(case))}."
-    details = [source.replace("  ", ", ")]
+    details = [f"The update should equal the one with {subject.baseline(case)}."]
     if (factor := scale_between(expected, found, tolerance)) and not is_padded:
         size = f"{factor:.3g} times" if factor > 1 else f"{factor:.3g} of"
         cause = _cause_of_scale(subject, case, factor)
@@ -39,7 +38,7 @@ def explain(
     details.append(f"The gradient is off by {distance(expected, found):.2%} of its length.")
     cause = _visible_cause(subject, run, is_padded)
     if case.changed:
-        return Violation("changed", f"{start} the update is another one", details)
+        return Violation("changed", f"{start} the update differs", details)
     weights = _weights(subject, case, truth, run, is_explained=bool(cause))
     details += weights or ([] if cause else [_BY_DESIGN])
     if is_padded:

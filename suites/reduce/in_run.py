@@ -1,4 +1,4 @@
-"""Calling a subject that is a function, in one rank's process, and reporting what it returned."""
+"""Calls a subject that is a function, in one rank's process, and reports what it returned."""
 
 import numbers
 import pickle
@@ -31,7 +31,7 @@ def run(subject: Callable[[], Any], call: Call) -> None:
 
 
 def _numbers_in(value: Any, path: str, precisions: set[str]) -> dict[str, list[str]]:
-    """Flatten a tree. The floats are text, since JSON has no NaN."""
+    """Return the numbers in a tree, by their paths. They are text, since JSON has no NaN."""
     if hasattr(value, "dtype"):
         precisions.add(str(getattr(value.dtype, "name", value.dtype)).removeprefix("torch."))
         # TensorFlow's tensors have no `tolist`.

@@ -1,4 +1,4 @@
-"""Making one run of the subject, in new processes, and collecting what its ranks report."""
+"""Makes one run of the subject in new processes, and collects what its ranks report."""
 
 import contextlib
 import functools
@@ -52,12 +52,12 @@ class Start(NamedTuple):
     timeout: float
     reseeds: bool = False
     sabotages: bool = False
-    # Arguments of a function that replace those of the split.
+    # These arguments of a function replace those of the split.
     overrides: dict[str, Any] = {}
 
 
 class Launcher:
-    """This lives in a process that imports what the subject imports, and never calls it."""
+    """Starts runs from a process that has imported the subject's libraries, and never calls it."""
 
     def __init__(self, target: Any, address: str | None, command: Sequence[str]) -> None:
         self._target, self._address, self._command = target, address, command
@@ -86,7 +86,10 @@ class Launcher:
         return report
 
     def _fork_agrees(self, start: Start, first: RunReport) -> bool:
-        """A fork hangs, or differs, if an import has started threads or computed something."""
+        """Whether a fork gives the same result as `first`.
+
+        A fork can hang or differ if an import has started threads or computed something.
+        """
         if self._forks and (not self._address or forks.is_safe(forks.shared_files())):
             return True
         hurried = start._replace(timeout=3 * first.seconds + 5)

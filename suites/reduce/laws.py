@@ -1,4 +1,4 @@
-"""The reduce laws. Each holds one kind of split to the same records as one batch on one rank."""
+"""The reduce laws. Each compares one kind of split with one batch on one rank."""
 
 import hashlib
 
@@ -14,7 +14,7 @@ from feedcheck.suites.reduce.updates import require_same_update
 
 
 def _own_process(options: Options) -> list[Host]:
-    """Runs are forked from this process, so it never computes, and each command has its own."""
+    """Ask for a process that never computes, since the runs are forked from it."""
     command = hashlib.sha256(repr(options.command).encode()).hexdigest()[:8]
     return [Host(environment=ENVIRONMENT | {"FEEDCHECK_FORKS": command}, one_process=True)]
 

@@ -1,4 +1,4 @@
-"""What one run reported, as plain data."""
+"""Defines what the ranks of one run report, as plain data."""
 
 from typing import Literal
 
@@ -8,7 +8,7 @@ from feedcheck.suites.common.job_processes import Imports
 
 # Rounding grows with the depth of a model, so these are several times each format's precision.
 _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2}
-# A result's numbers, by their path in it. A single number is a list of one.
+# These are a result's numbers, by their path in the result. A single number is a list of one.
 Numbers = dict[str, list[float]]
 
 
@@ -38,11 +38,11 @@ class RankReport(Struct):
     rank: int = 0
     world_size: int = 1
     batches: list[Backward] = []
-    # The number of backward passes whose gradient was cleared before the update.
+    # This many backward passes had their gradient cleared before the update.
     cleared: int = 0
     gradient: list[float] | None = None
     parameters: int = 0
-    # None if the function returned None, or did not return.
+    # This is None if the function returned None, or did not return.
     result: Numbers | None = None
     raised: Raised | None = None
     watcher_error: str = ""
@@ -55,7 +55,7 @@ class RankReport(Struct):
 
 
 class RunReport(Struct):
-    # In the order of their ranks.
+    # These are in the order of their ranks.
     ranks: list[RankReport]
     ending: Literal["reported", "exited", "crashed", "hung"]
     output: str = ""
@@ -71,7 +71,7 @@ class RunReport(Struct):
 
     @property
     def numbers(self) -> Numbers:
-        """The gradient of a training run, or the result of an evaluation."""
+        """Return the gradient of a training run, or the result of an evaluation."""
         if self.first.gradient is not None:
             return {"gradient": self.first.gradient}
         return self.first.result or {}

@@ -1,4 +1,4 @@
-"""Holding an evaluation's result to that of one batch on one rank."""
+"""Compares an evaluation's result with that of one batch on one rank."""
 
 import math
 
@@ -24,11 +24,9 @@ def require_same_result(subject: Reduction, case: Split, truth: RunReport, run: 
         lines.append(f"the result{path} is {wrong}, not {right}")
     expected, found = (each.numbers.get(paths[0], []) for each in (truth, run))
     cause = _cause(subject, case, expected, found, tolerance)
-    source = (
-        f"The expected values are from the run with {subject.arguments(subject.unsplit(case))}."
-    )
+    source = f"The expected result is the one with {subject.baseline(case)}."
     summary = f"with {circumstances(subject, case)}, {lines[0]}"
-    raise Violation("changed", summary, [*lines[1:], source.replace("  ", ", ")], cause=cause)
+    raise Violation("changed", summary, [*lines[1:], source], cause=cause)
 
 
 def circumstances(subject: Reduction, case: Split) -> str:

@@ -1,4 +1,4 @@
-"""Whether two updates drew on the same records. These are pure functions of what runs reported."""
+"""Tells whether two updates drew on the same records, from the rows that each run reported."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ def rows_in(run: RunReport, view: str, *, only_applied: bool = False) -> TokenRo
 
 
 def relation(expected: TokenRows, rows: TokenRows) -> Relation:
-    """Rows may be padded to other lengths, or packed together, so their tokens are counted."""
+    """Compare two lists of rows by counting their tokens, since rows may be padded or packed."""
     if not (expected and rows):
         return "unseen"
     # A token that pads shows at the ends of rows more often than others do.
@@ -48,7 +48,8 @@ def _relation(expected: list[tuple[int, ...]], rows: list[tuple[int, ...]]) -> R
     wanted, seen = (Counter(token for row in each for token in row) for each in (expected, rows))
     if wanted == seen:
         return "same"
-    # Packed rows cannot be matched one by one, so it must do that they have no other token.
+    # Packed rows cannot be matched one by one, so for those it is enough that they have no new
+    # token.
     is_packed = {*expected}.isdisjoint(rows) and wanted.keys() == seen.keys()
     if wanted <= seen and (is_packed or {*expected} == {*rows}):
         return "repeats"
@@ -56,7 +57,7 @@ def _relation(expected: list[tuple[int, ...]], rows: list[tuple[int, ...]]) -> R
 
 
 def _stripped(rows: TokenRows, padding: int | None) -> list[tuple[int, ...]]:
-    """A row that has nothing but the padding token is a record, and is kept whole."""
+    """Strip the padding token from both ends of each row, unless the row has no other token."""
     stripped = []
     for row in rows:
         kept = [place for place, token in enumerate(row) if token != padding]

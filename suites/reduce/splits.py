@@ -99,7 +99,10 @@ def _for_params(varied: Varied, subject: Reduction, params: Params) -> Iterator[
 def _own_data_shapes(
     varied: Varied, subject: Reduction, params: Params, shapes: list[Shape]
 ) -> list[Shape]:
-    """A step of the subject's own data is short only if its window is larger than all the data."""
+    """Return the shapes for a subject with its own data: full steps, and all data in one step.
+
+    Its first step can be short only if the window is larger than all of the data.
+    """
     full = [shape for shape in shapes if shape[0] == math.prod(shape[1:])]
     if not (size := subject.profile(params).own_size):
         if varied != "settings":
@@ -188,7 +191,7 @@ def _has_time(subject: Reduction) -> bool:
 
 
 def _smaller(subject: Reduction, case: Split) -> Iterator[Split]:
-    """A full step stays full, since a short one would point to another cause."""
+    """Yield smaller cases. A full step stays full, since a short one suggests another cause."""
     is_full = subject.count(case) % case.window == 0
     for each in _simpler(subject, case):
         if not is_full or subject.count(each) % each.window == 0:

@@ -1,4 +1,4 @@
-"""An evaluation or a training run, as the laws see it."""
+"""Runs an evaluation or a training run for the laws, and checks that it can be judged."""
 
 import math
 import random
@@ -45,7 +45,7 @@ class Profile(NamedTuple):
 
     is_training: bool
     uses_loader: bool
-    # The number of records in the subject's own data, if that is known and fits in one batch.
+    # This is the size of the subject's own data, if that is known and fits in one batch.
     own_size: int | None
 
 
@@ -68,7 +68,7 @@ class Reduction(FactorySubject[Options]):
                 problem = unknown("parameter", name, self.factory.drawn)
                 raise CannotJudge(f"Option same_for names a function's own parameters: {problem}")
         self._launch = self._launcher()
-        # The time that this law's runs have taken, which limits the cases beyond the required ones.
+        # This law's runs have taken this long, which limits the cases beyond the required ones.
         self.seconds = 0.0
         self.has_failed = self.is_past_required = False
 
@@ -206,7 +206,7 @@ class Reduction(FactorySubject[Options]):
         return run
 
     def _sound(self, run: RunReport) -> RunReport:
-        """Return a run of one batch on one rank, or explain why nothing can be held to it."""
+        """Return the run if it gave finite numbers. Otherwise raise an error that says why not."""
         try:
             _raise_if_it_failed(run)
         except Violation as violation:
@@ -224,7 +224,7 @@ class Reduction(FactorySubject[Options]):
         return run
 
     def _run(self, split: Split, *, is_training: bool, number: int = 0, **how: Any) -> RunReport:
-        """Each run is made once for all laws. Another `number` asks for it again."""
+        """Make a run, or reuse the one that any law has made. A new `number` forces a new run."""
         if not self.takes_batch_size:
             split = replace(split, batch_size=1)
 
@@ -265,8 +265,9 @@ class Reduction(FactorySubject[Options]):
             self.has_failed |= not self.sabotaged
             raise
         except CannotJudge as error:
-            # A subject may look its records up in a small table. Nor may the verdict depend on
-            # how many further cases the machine has time for.
+            # A subject may look its records up in a small table, so a large case is set aside. So
+            # is an
+            # extra case, since the verdict must not depend on how many the machine has time for.
             is_large = len(case.records or ()) > LARGEST_BATCH
             if self.sabotaged or not (is_large or self.is_past_required):
                 raise
@@ -286,7 +287,7 @@ class Reduction(FactorySubject[Options]):
         lines = self.factory.describe(case.records, case.params)
         if self.options.command:
             lines.append(shlex.join(self.options.command))
-        return [*lines, self.arguments(case)]
+        return [*lines, f"run with {self.arguments(case)}"]
 
     def arguments(self, case: Split) -> str:
         """Return the numbers that the subject gets for this case, as a user would write them."""
@@ -298,6 +299,11 @@ class Reduction(FactorySubject[Options]):
         if self.takes_ranks:
             shown.append(f"{'ranks' if self.options.command else 'world_size'}={case.ranks}")
         return "  ".join(shown)
+
+    def baseline(self, case: Split) -> str:
+        """Return the arguments of the run that the case must agree with, for use in a sentence."""
+        settings = {name: case.params[name] for name in case.changed}
+        return self.arguments(replace(self.unsplit(case), changed=settings)).replace("  ", ", ")
 
     def script(self, law: str, case: Any) -> str:
         raise CannotJudge("reduce has no standalone script. Share the subject and the saved case.")

@@ -1,4 +1,4 @@
-"""Holding a training run's first update to that of one batch on one rank."""
+"""Compares a training run's first update with that of one batch on one rank."""
 
 from typing import NoReturn
 
@@ -74,7 +74,10 @@ def _require_sabotage_to_show(subject: Reduction, truth: RunReport, run: RunRepo
 
 
 def _may_drop(subject: Reduction, case: Split) -> bool:
-    """With a job's own data, only feedcheck's large window has made the step short."""
+    """Whether the job may drop a short step.
+
+    A job with its own data may, since only feedcheck's large window has made the step short.
+    """
     return subject.options.remainder == "drop" or case.records is None
 
 
@@ -119,7 +122,10 @@ def _refuse_to_compare(
 
 
 def _relation_by_influence(subject: Reduction, case: Split, run: RunReport) -> Relation:
-    """Without a module or a loader to watch, see whether changing each record moves the update."""
+    """Tell whether the update used every record, by changing each record in turn.
+
+    This is for a job that gives its data to no module or DataLoader that could be watched.
+    """
     if not case.records:
         return "unseen"
     if len(case.records) > _MOST_RECORDS_CHANGED:
