@@ -77,7 +77,7 @@ def one_value_is_broken(records, mode: Literal["a", "b"]):
         (Alike, "cannot be told apart"),
         (lambda records: Loader([sum(records)]), "has 1 element, even with 32,768 records"),
         (one_value_is_broken, "mode='b' could not be judged: the factory refused: ValueError"),
-        (PositionInTheClass, "the law still held when each load was skipped"),
+        (PositionInTheClass, "on purpose (each load was skipped)"),
     ],
 )
 def test_what_cannot_be_judged_is_an_error_with_its_cause(subject, words):
@@ -257,7 +257,7 @@ def test_the_machine_names_the_moves_that_it_leaves_out():
     known = [{"law": "resume.rewind", "kind": "lost", "reason": "r"}]
     result = one(Loader, "machine", known=known)
     assert result.coverage.not_reached == [
-        "loads into a used pipeline, since resume.rewind failed or is left out"
+        "loads into a used loader, because resume.rewind failed or is left out"
     ]
 
 

@@ -206,7 +206,7 @@ def test_a_late_epoch_has_records_left_over():
 
     options = {"remainder": "pad", "balance": "equal"}
     result = one(stops_padding, "partition.balance", "required", options=options)
-    assert result.status == "fail" and result.case["epoch"] == 10
+    assert result.status == "fail" and result.case["epoch"] == 6
 
 
 SALTED = """

@@ -13,8 +13,8 @@ from feedcheck.runner.case_runner import plain
 from feedcheck.runner.results import Result
 from feedcheck.runner.saved_cases import CaseStore, read_case
 from feedcheck.runner.settings import request
+from feedcheck.suites.programs.language import Move
 from feedcheck.suites.resume.cases import MoveList
-from feedcheck.suites.resume.programs import Move
 
 
 @pytest.fixture

@@ -9,19 +9,16 @@ import feedcheck
 from feedcheck.fixtures.correct import resume as correct
 from feedcheck.fixtures.correct.resume import Loader
 from feedcheck.runner.case_runner import CaseRunner
-from feedcheck.suites.resume.cases import MoveList
-from feedcheck.suites.resume.machine import machine
-from feedcheck.suites.resume.options import Options
-from feedcheck.suites.resume.programs import (
-    RESTART,
+from feedcheck.suites.programs.language import RESTART, SAVE, STEP, Move
+from feedcheck.suites.programs.short_programs import (
     ROUND,
-    SAVE,
-    STEP,
-    Move,
     assembled,
     extra_steps,
     short_programs,
 )
+from feedcheck.suites.resume.cases import MoveList
+from feedcheck.suites.resume.options import Options
+from feedcheck.suites.resume.sequences import machine
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.toolkit import Trial
 

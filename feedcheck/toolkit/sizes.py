@@ -25,6 +25,7 @@ def climb(
     top: int,
     most: int,
     share: float = SHARE,
+    with_neighbours: bool = True,
 ) -> Iterator[int]:
     """Yield sizes to try in `dimension` while time allows, and record the largest for the report.
 
@@ -36,7 +37,7 @@ def climb(
     # so that the cost of each size is estimated from one that is at least half as large.
     powers = [2**k for k in range(max(top, *own, 1).bit_length())]
     first = own | {min(power + 1, most) for power in powers}
-    last_neighbour = min(top // 4, _NEIGHBOURS_UP_TO, most)
+    last_neighbour = min(top // 4, _NEIGHBOURS_UP_TO, most) if with_neighbours else 0
     neighbours = {n for power in powers for n in (power - 1, power) if 0 < n <= last_neighbour}
     until = time.monotonic() + share * subject.trial.seconds
     for sizes in (first, neighbours - first):

@@ -1,7 +1,7 @@
-"""With no checkpoint and no ranks, each epoch is whole, and as random as it is declared to be."""
+"""Each epoch is whole, and as random as it is declared to be. No checkpoint or rank is needed."""
 
 from feedcheck.core import Contract
-from feedcheck.suites.epoch import laws, randomness
+from feedcheck.suites.epoch import laws, noise, randomness
 from feedcheck.suites.epoch.cases import Options
 from feedcheck.suites.epoch.subject import Reiterable
 
@@ -21,6 +21,6 @@ contract = Contract(
         randomness.reshuffle,
         randomness.tail,
         randomness.reach,
-        randomness.noise,
+        noise.noise,
     ],
 )

@@ -8,14 +8,16 @@ from feedcheck.toolkit import DataParams, Id, IdField, Padding, Sampling, Traine
 
 
 class Loading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):
-    # None when the factory has data of its own.
+    """The arguments of a loader, and the numbers that some laws need for reading it."""
+
+    # This is None if the factory has data of its own.
     records: list[int] | None
     params: dict[str, Any]
-    # For the factory's `seed`, and for the global generators.
+    # The factory's parameter `seed` and the global generators both get this.
     seed: Annotated[int, Meta(ge=0)] = 0
-    # How many elements of a pass are read before it is dropped, or the index of the bad record.
+    # epoch.abandon drops a pass after this many elements. epoch.errors makes this index raise.
     at: Annotated[int, Meta(ge=0)] = 0
-    # How many passes are read by a law that judges each of them.
+    # epoch.once reads this many passes.
     passes: Annotated[int, Meta(ge=1)] = 3
 
 

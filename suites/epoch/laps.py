@@ -7,7 +7,7 @@ from feedcheck.core import CannotJudge
 from feedcheck.suites.epoch.sources import laps_of
 from feedcheck.toolkit import Digest, Event, Id, Pipeline, Recorder, ids_in
 
-# An id, after the dotted path of the field that holds it.
+# An item is the dotted path of a field, and one id that the field holds.
 _Item = tuple[str, Id]
 _SPARE_RECORDS = 64
 

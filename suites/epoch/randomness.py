@@ -1,51 +1,43 @@
-"""The laws about seeds, shuffles and noise. The docs show why none fails by chance."""
+"""The laws about seeds and shuffles. The docs show why none of them fails by chance."""
 
 import functools
 import itertools
-import math
-from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, SetAside, Skip, TurnedOff, law
+from feedcheck.core import SetAside, Skip, TurnedOff, law
 from feedcheck.suites.epoch import left_out, shuffling, sources
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.laws import ONCE
-from feedcheck.suites.epoch.strategies import (
-    each_value,
-    loadings,
+from feedcheck.suites.epoch.search import (
+    cases_of,
     needs_each_record_once,
+    required_loaders,
     with_one_left_over,
 )
-from feedcheck.suites.epoch.subject import Reiterable
+from feedcheck.suites.epoch.shuffling import MANY_EPOCHS, SEEDS
+from feedcheck.suites.epoch.subject import IDS_ONLY, REQUIRED_PASSES, Reiterable, read_passes
+from feedcheck.suites.programs.language import Argument
+from feedcheck.suites.programs.sizing import LONG_RUN
 from feedcheck.toolkit import (
     Anomaly,
     ChildGroup,
-    Event,
     Id,
-    IdReader,
     counted,
     exit_if,
     group_for,
-    ids_in,
     other_hash_seed,
     require_address,
     run_of,
     set_epoch_hints,
-    shortened,
     widest_step,
 )
 
+# Two shuffles of this many records never agree by chance.
 _ENOUGH_RECORDS = 64
-_LARGE = range(_ENOUGH_RECORDS, 2 * _ENOUGH_RECORDS)
-_SEEDS = shuffling.SEEDS
+LARGE = range(_ENOUGH_RECORDS, 2 * _ENOUGH_RECORDS)
 _REACH_RECORDS, _REACH_SEEDS_PER_RECORD = range(2, 19), 40
-# Longer than most windows. So many records and positions are judged by the quarter.
-_LONG_RUN = 1_100
-_CHANCE = 1e-11
-_FLOAT32_VALUES = 2**23
 _IF_LOCAL = (
     "If it shuffles only within a buffer or a window, --set shuffle=local. How far records move "
     "is then not judged."
@@ -100,13 +92,8 @@ def _drops_after_a_shuffle(subject: Reiterable) -> None:
     needs_each_record_once(subject)
 
 
-def _has_noise(subject: Reiterable) -> None:
-    if not subject.options.noise:
-        raise Skip("option noise names no field")
-
-
-def _large(subject: Reiterable) -> Iterator[Loading]:
-    for case in each_value(subject, _ENOUGH_RECORDS):
+def large_loaders(subject: Reiterable) -> Iterator[Loading]:
+    for case in required_loaders(subject, _ENOUGH_RECORDS):
         yield case
         # A batch that each lap drops or pads would shift the laps, so that no two look alike.
         if case.records and subject.options.endless and subject.options.remainder != "keep":
@@ -116,87 +103,96 @@ def _large(subject: Reiterable) -> Iterator[Loading]:
 
 
 def _small(subject: Reiterable) -> Iterator[Loading]:
-    """Sizes that leave a short batch, and more of them for the simplest parameters."""
-    for index, case in enumerate(each_value(subject)):
-        sizes = [7] if index else [3, 8, 17, _LONG_RUN]
+    """Yield sizes that leave a short last batch, and more of them for the first setting."""
+    for index, case in enumerate(required_loaders(subject)):
+        sizes = [7] if index else [3, 8, 17, LONG_RUN]
         yield from (replace(case, records=run_of(size)) for size in sizes)
 
 
-@law("epoch.repeatable", loadings(applies=_has_seed, sizes=_large, records=_LARGE), needs=ONCE)
+@law("epoch.repeatable", cases_of(_has_seed, sizes=large_loaders, records=LARGE), needs=ONCE)
 def repeatable(subject: Reiterable, case: Loading) -> None:
     """One seed gives the same passes in another interpreter, with other hash and global seeds."""
     require_address(subject.trial)
-    here, environments = _three_passes(subject, case, 0), [other_hash_seed(0)]
+    here = subject.passes(case, REQUIRED_PASSES, IDS_ONLY._replace(global_seed=Argument(0, "0")))
+    elsewhere = subject.setup_for(case)._replace(global_seed=Argument(1009, "1009"))
+    environments, call = [other_hash_seed(0)], (case, None, read_passes, REQUIRED_PASSES, elsewhere)
     group = group_for("epoch.repeatable", lambda: ChildGroup(environments))
-    (there,) = subject.in_processes(group, environments, _three_passes, [(case, 1009)])
-    for expected, got in zip(here, there, strict=True):
-        got = replace(got, elements=got.elements[::-1]) if subject.sabotaged else got
+    (there,) = subject.in_processes(group, environments, Reiterable.on_rank, [call])
+    for expected, got in zip(here, there, strict=False):
         details = [f"This is epoch {got.epoch}. The second row is from the other interpreter."]
         subject.recorder.require_same([expected], [got], details=details)
 
 
-def _three_passes(subject: Reiterable, case: Loading, globals_seed: int) -> list[Event]:
-    loader = subject.build(case, globals_seed=globals_seed)
-    try:
-        return subject.passes(loader, case, 3)
-    finally:
-        loader.close()
-
-
-@law("epoch.seed", loadings(applies=_shuffles_by_seed, sizes=_large, records=_LARGE), needs=ONCE)
+@law(
+    "epoch.seed",
+    cases_of(_shuffles_by_seed, sizes=large_loaders, records=LARGE, uses_the_seed=False),
+    needs=ONCE,
+)
 def seed(subject: Reiterable, case: Loading) -> None:
     """The seed matters, in each of the first three epochs."""
     is_unshuffled = _is_unshuffled(subject, case)
     if is_unshuffled and not shuffling.ignores_its_seed(subject, case):
-        raise SetAside("it does not shuffle, and uses its seed for something else")
-    first: list[list[Id]] = []
-    stuck = [0, 1, 2]
-    for index, orders in enumerate(subject.orders(case, _SEEDS, 3, same_globals=True)):
-        first = first or (orders if is_unshuffled else _long_enough(subject, case, orders))
-        if not (
-            stuck := [e for e in stuck if e < len(orders) and orders[e] == first[e]]
-        ) or _is_control(subject, index):
+        raise SetAside("the loader does not shuffle, and uses its seed for something else")
+    by_seed = subject.orders(case, range(SEEDS), REQUIRED_PASSES, same_globals=True)
+    first = next(by_seed)
+    if not is_unshuffled:
+        _require_enough_records(subject, case, first[0])
+    stuck = [*range(len(first))]
+    for orders in by_seed:
+        stuck = [epoch for epoch in stuck if epoch < len(orders) and orders[epoch] == first[epoch]]
+        if not stuck:
             break
-    wrong = None
+    anomaly = None
     if stuck:
-        summary = f"{_SEEDS} seeds give epoch {stuck[0]} one order"
+        summary = f"{SEEDS} seeds give epoch {stuck[0]} one order"
         if is_unshuffled:
             summary = "the factory takes a seed, but nothing that it yields depends on it"
-        wrong = Anomaly("not-random", summary, [_shown(first[stuck[0]]), _IF_UNSHUFFLED])
+        anomaly = Anomaly("not-random", summary, [_shown(first[stuck[0]]), _IF_UNSHUFFLED])
+        anomaly.cause = "" if len(stuck) == len(first) else "one-epoch"
     same = "any(len({*map(str, epoch)}) == 1 for epoch in zip(*found))"
-    found = f"found = [orders(seed) for seed in range({_SEEDS})]"
-    subject.recorder.require(wrong, f"{found}\n{exit_if(same, 'the seed does not matter')}")
+    found = f"found = [orders(seed) for seed in range({SEEDS})]"
+    subject.recorder.require(anomaly, f"{found}\n{exit_if(same, 'the seed does not matter')}")
 
 
-@law("epoch.reshuffle", loadings(applies=_reshuffles, sizes=_large, records=_LARGE), needs=ONCE)
+@law("epoch.reshuffle", cases_of(_reshuffles, sizes=large_loaders, records=LARGE), needs=ONCE)
 def reshuffle(subject: Reiterable, case: Loading) -> None:
     """No two of the first four epochs have one order."""
     if _is_unshuffled(subject, case):
         raise SetAside("the loader does not seem to shuffle")
-    pairs = list(itertools.combinations(range(4), 2))
-    for index, orders in enumerate(subject.orders(case, _SEEDS, 4)):
-        if index == 0:
-            _long_enough(subject, case, orders)
-        pairs = [(a, b) for a, b in pairs if b < len(orders) and orders[a] == orders[b]]
-        if not pairs or _is_control(subject, index):
-            break
-    wrong = None
-    if pairs:
-        summary = "epochs {} and {} have one order, whatever the seed".format(*pairs[0])
-        how = "Does the epoch reach the shuffle, also in workers that persist?"
-        details = [_shown(orders[pairs[0][0]]), how, *set_epoch_hints(subject.options.trainer)]
+    by_seed = subject.orders(case, [*dict.fromkeys([case.seed, *range(SEEDS)])], 4)
+    first, unit = next(by_seed), "laps" if subject.options.endless else "epochs"
+    _require_enough_records(subject, case, first[0])
+    pairs = itertools.combinations(range(len(first)), 2)
+    always = repeats = [(a, b) for a, b in pairs if first[a] == first[b]]
+    while always and (orders := next(by_seed, None)):
+        always = [(a, b) for a, b in always if b < len(orders) and orders[a] == orders[b]]
+    anomaly, seeds = None, f"range({SEEDS})"
+    if always:
+        summary = "{} {} and {} have one order, whatever the seed".format(unit, *always[0])
+        hints = [] if subject.options.endless else set_epoch_hints(subject.options.trainer)
+        anomaly = Anomaly("not-random", summary, [_shown(first[always[0][0]]), *hints, _IF_FIXED])
         if subject.options.endless:
-            summary = summary.replace("epochs", "laps")
-            details[1:] = ["Does the stream shuffle again, with another seed, when a lap ends?"]
-        wrong = Anomaly("not-random", summary, [*details, _IF_FIXED])
+            anomaly.cause = "laps"
+        elif len(always) < 6:
+            anomaly.cause = "some-epochs"
+    elif repeats and (better := shuffling.seed_that_reshuffles_better(subject, case)) is not None:
+        summary = "{} {} and {} have one order with seed {}".format(unit, *repeats[0], case.seed)
+        evidence = (
+            f"That is no accident: in {MANY_EPOCHS} {unit}, seed {better} never repeats an order, "
+            f"and seed {case.seed} has at most {MANY_EPOCHS // 2} different orders."
+        )
+        anomaly, seeds = (
+            Anomaly("not-random", summary, [evidence], cause="one-seed"),
+            f"[{case.seed}]",
+        )
     same = "any(a == b for a, b in itertools.combinations(zip(*found), 2))"
-    found = f"found = [orders(seed) for seed in range({_SEEDS})]"
-    subject.recorder.require(wrong, f"{found}\n{exit_if(same, 'two epochs have one order')}")
+    found = f"found = [orders(seed) for seed in {seeds}]"
+    subject.recorder.require(anomaly, f"{found}\n{exit_if(same, 'two epochs have one order')}")
 
 
 @law(
     "epoch.tail",
-    loadings(with_one_left_over, _drops_after_a_shuffle, sizes=_large, records=_LARGE),
+    cases_of(_drops_after_a_shuffle, with_one_left_over, sizes=large_loaders, records=LARGE),
     needs=[*ONCE, "epoch.reshuffle"],
 )
 def tail(subject: Reiterable, case: Loading) -> None:
@@ -210,7 +206,7 @@ def tail(subject: Reiterable, case: Loading) -> None:
 
 @law(
     "epoch.reach",
-    loadings(applies=_shuffles_in_full, sizes=_small, records=_REACH_RECORDS),
+    cases_of(_shuffles_in_full, sizes=_small, records=_REACH_RECORDS, uses_the_seed=False),
     needs=ONCE,
 )
 def reach(subject: Reiterable, case: Loading) -> None:
@@ -220,15 +216,15 @@ def reach(subject: Reiterable, case: Loading) -> None:
         _reach_by_quarters(subject, case, records)
         return
     seeds, met = _REACH_SEEDS_PER_RECORD * len(records), set[tuple[int, Id]]()
-    for index, (order,) in enumerate(subject.orders(case, seeds, 1)):
+    for (order,) in subject.orders(case, range(seeds), 1):
         met.update(enumerate(order[: len(records)]))
         places, came = ({*side} for side in zip(*met, strict=True)) if met else (set(), set())
         is_subset = subject.options.remainder == "subset" or not came <= {*records}
         wanted = sorted(came, key=repr) if is_subset else records
         never = [(p, record) for p in sorted(places) for record in wanted if (p, record) not in met]
-        if not never or _is_control(subject, index):
+        if not never:
             break
-    wrong = None
+    anomaly = None
     if never:
         summary = f"record {never[0][1]!r} never comes at position {never[0][0]}"
         details = [
@@ -238,108 +234,37 @@ def reach(subject: Reiterable, case: Loading) -> None:
         if absent := [record for record in wanted if record not in came]:
             summary = f"record {absent[0]!r} never comes, under any of {seeds:,} seeds"
             details = ["If a short last batch is dropped, shuffle first and drop it then."]
-        wrong = Anomaly("not-random", summary, details)
+        anomaly = Anomaly("not-random", summary, details)
     found = f"met = {{pair for seed in range({seeds}) for pair in enumerate(orders(seed)[0])}}"
     missing = f"never := {{(p, r) for p in range({len(places)}) for r in {wanted}}} - met"
     check = exit_if(missing, "these positions never have these records: {sorted(never)}")
-    subject.recorder.require(wrong, f"{found}\n{check}")
+    subject.recorder.require(anomaly, f"{found}\n{check}")
 
 
 def _reach_by_quarters(subject: Reiterable, case: Loading, records: list[int]) -> None:
-    """A window that is larger than the small cases shows only in a long pass."""
+    """Judge a long pass, since only that shows a shuffle window larger than the small cases."""
     seeds, met = _REACH_SEEDS_PER_RECORD * 4, set[tuple[int, int]]()
-    for index, (order,) in enumerate(subject.orders(case, seeds, 1)):
+    for (order,) in subject.orders(case, range(seeds), 1):
         if not {*order} <= {*records}:
-            raise SetAside("ids that are not the records say nothing of where they began")
+            raise SetAside("the ids are not the records, so their places in the source are unknown")
         met |= sources.quarters_met(records, order)
         never = sources.quarters_never_met(met)
-        if not never or _is_control(subject, index):
+        if not never:
             break
-    wrong = None
+    anomaly = None
     if never:
         summary = "quarter {} of the records never reaches quarter {} of a pass".format(*never[0])
-        wrong = Anomaly("not-random", summary, [_IF_LOCAL])
+        anomaly = Anomaly("not-random", summary, [_IF_LOCAL])
     met_in = f"quarters_met(records, orders(seed)[0]) for seed in range({seeds})"
     check = exit_if(f"never := quarters_never_met(set().union(*({met_in})))", "never: {never}")
-    subject.recorder.require(wrong, check)
+    subject.recorder.require(anomaly, check)
 
 
-@law("epoch.noise", loadings(applies=_has_noise, sizes=_large, records=_LARGE), needs=ONCE)
-def noise(subject: Reiterable, case: Loading) -> None:
-    """Random augmentation is not repeated between records, workers or epochs."""
-    path, recorder = subject.options.noise, subject.recorder
-    read_ids = IdReader(subject.options.id_field, recorder.history.kinds)
-    # The key is the epoch and the record, since a record that pads a batch may keep its noise.
-    by_record: dict[tuple[int, Id], Any] = {}
-
-    def keep(element: Any) -> Any:
-        ids = read_ids(element)
-        for record, draw in _paired(ids_in([ids]), _draws(element, path, ids)):
-            if subject.without_padding([record], case):
-                by_record[loader.epoch, record] = draw
-        return ids
-
-    loader = subject.build(case, keep=keep)
-    takes = subject.passes(loader, case, 3)
-    if subject.sabotaged:
-        by_record = {(e, n): by_record.get((0, n), draw) for (e, n), draw in by_record.items()}
-    counts, limit = Counter(by_record.values()), _repeats_beyond_chance(len(by_record))
-    wrong = None
-    if (repeats := len(by_record) - len(counts)) >= limit:
-        draw = counts.most_common(1)[0][0]
-        places = [f"record {n!r} in epoch {e}" for (e, n), d in by_record.items() if d == draw]
-        example = f"{shortened(str([*draw]), 60)} is the noise of {' and of '.join(places[:3])}"
-        how = "Is a generator seeded alike in every worker or epoch, or copied by a fork?"
-        wrong = Anomaly("not-random", f"{counted(repeats, 'value')} of noise recur", [example, how])
-    for take in takes:
-        part = (
-            f"itertools.islice(iterator, {take.count})" if subject.options.endless else "iterator"
-        )
-        take.code = f"[draws_in(each, {path!r}, len(take([each], 1)[0])) for each in {part}]"
-    recorder.note(f"sum({' + '.join(take.name for take in takes)}, [])", name="draws")
-    check = exit_if(f"len(draws) - len(set(draws)) >= {limit}", "noise recurs: {sorted(draws)}")
-    recorder.require(wrong, check)
-
-
-def _draws(element: Any, path: str, ids: Any) -> list[tuple[float, ...]]:
-    draws = sources.draws_in(element, path, len(ids_in([ids])))
-    if not draws and ids_in([ids]):
-        raise CannotJudge(
-            f"option noise is {path!r}, but {shortened(repr(element), 120)} has none."
-        )
-    if kinds := {type(leaf).__name__ for draw in draws for leaf in draw} - {"float"}:
-        raise CannotJudge(
-            f"option noise names {path!r}, which holds {kinds.pop()} values. Those repeat by "
-            "chance: name a field with a random float."
-        )
-    if "float16" in repr(element) and all(len(draw) < 3 for draw in draws):
-        raise CannotJudge("16-bit floats repeat by chance: give option noise a float32 field.")
-    return draws
-
-
-def _paired(ids: list[Id], draws: list[Any]) -> Iterator[tuple[Id, Any]]:
-    return zip(ids if len(ids) == len(draws) else ids[:1], draws, strict=False)
-
-
-def _repeats_beyond_chance(values: int) -> int:
-    """Three, or as many more as float32 needs where there are very many values."""
-    mean = values**2 / 2 / _FLOAT32_VALUES
-    counts = itertools.count(max(3, math.ceil(2 * mean)))
-    limit = math.log(_CHANCE)
-    return next(k for k in counts if k * math.log(mean or 1e-9) - math.lgamma(k + 1) < limit)
-
-
-def _is_control(subject: Reiterable, index: int) -> bool:
-    """A sabotaged order is the same for every seed, so two show as much as all."""
-    return subject.sabotaged and index > 0
-
-
-def _long_enough(subject: Reiterable, case: Loading, orders: list[list[Id]]) -> list[list[Id]]:
+def _require_enough_records(subject: Reiterable, case: Loading, order: list[Id]) -> None:
     fewest = _ENOUGH_RECORDS // 4 if subject.takes_records else _ENOUGH_RECORDS
-    is_enough = len({*orders[0]}) >= fewest or shuffling.is_plainly_random(orders[0], case)
+    is_enough = len({*order}) >= fewest or shuffling.is_plainly_random(order, case)
     if not (is_enough or subject.recorder.raised):
         raise SetAside(f"an order of fewer than {fewest} records may recur by chance")
-    return orders
 
 
 def _shown(order: list[Id]) -> str:

@@ -1,11 +1,11 @@
-"""What the epoch laws give a loader and read from it, in functions that scripts copy."""
+"""Helpers of the epoch laws that standalone scripts copy, so they import nothing of feedcheck."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 
 class OneBadRecord(list[int]):
-    """A list, for loaders that insist on one. It raises when the record `bad` is read."""
+    """A list of records that raises OSError when the record `bad` is read."""
 
     def __init__(self, records: Iterable[int], bad: int) -> None:
         super().__init__(records)
@@ -49,19 +49,19 @@ def laps_of(
 
 
 def quarters_met(records: Sequence[Any], order: Sequence[Any]) -> set[tuple[int, int]]:
-    """Pairs of a record's quarter of the source and its quarter of the pass, from 1 to 4."""
+    """Return each record's quarter of the source, paired with its quarter of the pass (1 to 4)."""
     source = {record: 1 + 4 * index // len(records) for index, record in enumerate(records)}
     return {(source[n], 1 + 4 * i // len(order)) for i, n in enumerate(order) if n in source}
 
 
 def quarters_never_met(met: set[tuple[int, int]]) -> list[tuple[int, int]]:
-    """Of the quarters that come at all: a loader may take only some of the records."""
+    """Return the pairs that never met, among the quarters from which any record comes at all."""
     starts, ends = ({pair[side] for pair in met} for side in (0, 1))
     return sorted({(start, end) for start in starts for end in ends} - met)
 
 
 def leaves_at(value: Any, path: list[str]) -> list[Any]:
-    """The leaves under a dotted path, which may pass over the positions of a batch."""
+    """Return the values under a dotted path. The path need not name the positions of a batch."""
     if hasattr(value, "dtype"):
         value = value.tolist() if hasattr(value, "tolist") else value.numpy().tolist()
     if hasattr(value, "_asdict") and path and not path[0].isdigit():
@@ -78,7 +78,7 @@ def leaves_at(value: Any, path: list[str]) -> list[Any]:
 
 
 def draws_in(element: Any, path: str, records: int) -> list[tuple[float, ...]]:
-    """The noise of each of an element's records, or else of the element as a whole."""
+    """Return the noise of each record in the element, or else of the element as a whole."""
     leaves = leaves_at(element, path.split("."))
     size = len(leaves) // records if records and len(leaves) % records == 0 else len(leaves)
     return [tuple(leaves[start : start + size]) for start in range(0, len(leaves), size or 1)]

@@ -4,15 +4,15 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from feedcheck.suites.programs.options import RestartOptions, contradiction
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.options import RestartOptions, contradiction
 from feedcheck.toolkit import DataParams, Id, Padding, Runtime, Sampling, is_listed
 
 MOST_RANKS = 8
 
 
 class Split(Cut, frozen=True, kw_only=True, omit_defaults=True):
-    """Records shared out over ranks. `cut` is the step at which every rank is saved.
+    """A list of records that is split over ranks. partition.resume saves every rank at `cut`.
 
     `world_size` counts the shares. With option `replicas`, each has that many ranks.
     """
@@ -20,17 +20,17 @@ class Split(Cut, frozen=True, kw_only=True, omit_defaults=True):
     world_size: Annotated[int, Meta(ge=1, le=4096)]
 
 
-class Change(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
-    """Every rank takes so many steps and saves. A job of another size then goes on."""
+class Resize(Struct, frozen=True, forbid_unknown_fields=True, omit_defaults=True):
+    """Every rank takes `steps` steps and saves. A job with `world_size` ranks then continues."""
 
     steps: Annotated[int, Meta(ge=0)]
     world_size: Annotated[int, Meta(ge=1, le=4096)]
-    # Those that the new job has otherwise.
+    # The new job has these values in place of the old job's parameters.
     params: dict[str, Any] = {}
 
 
 class Rescaling(Split, frozen=True, kw_only=True, omit_defaults=True):
-    changes: Annotated[list[Change], Meta(min_length=1)]
+    changes: Annotated[list[Resize], Meta(min_length=1)]
 
 
 class Options(RestartOptions, frozen=True):
@@ -57,7 +57,7 @@ class Options(RestartOptions, frozen=True):
     data_params: DataParams = ()
     endless: Annotated[
         bool,
-        Meta(description="Whether the streams go round their records for ever."),
+        Meta(description="Whether the streams repeat their records for ever."),
     ] = False
     runtime: Annotated[
         Runtime,
@@ -85,10 +85,10 @@ class Options(RestartOptions, frozen=True):
 
     @property
     def spare_steps(self) -> int:
-        """How many steps more than another a rank may take."""
-        if self.balance == "auto":  # dropping and padding are there to make the steps equal
-            return int(self.remainder == "keep")
-        return int(self.balance == "within-one")
+        """The number of steps that one rank may take more than another."""
+        if self.balance == "auto":  # Dropping and padding are there to make the steps equal.
+            return 1 if self.remainder == "keep" else 0
+        return 1 if self.balance == "within-one" else 0
 
     def is_padding(self, id: Id) -> bool:
         return is_listed(id, self.padding)

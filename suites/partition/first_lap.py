@@ -1,4 +1,4 @@
-"""Whether endless streams overlap in their first lap. Standalone scripts copy this."""
+"""Finding records that two endless streams both yield in their first lap. Scripts copy this."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -8,14 +8,14 @@ T = TypeVar("T", bound=Hashable)
 
 
 def shared_in_first_lap(streams: Sequence[Sequence[T]], slack: int) -> list[T]:
-    """Records that reach a second rank, wherever the ranks' first laps are taken to end.
+    """Return the records that reach two ranks, wherever the ranks' first laps are taken to end.
 
-    No stream says where its lap ends, and the next may be dealt out anew. So this looks for ends
-    at which no record has come to two ranks, and all have come but for a tail of `slack`.
+    No stream says where its lap ends, and the next lap may be split differently. So the function
+    looks for ends at which no record has reached two ranks, and at most `slack` have reached none.
     """
     streams = [stream for stream in streams if stream]
     firsts = [list(dict.fromkeys(stream)) for stream in streams]
-    # Each rank's lap has at least so many records, and at most those in `room`.
+    # Each rank's lap has at least `least` records, and at most the records in `room`.
     least, before = [1] * len(firsts), list[int]()
     while least != before:
         owners = Counter(each for own, n in zip(firsts, least, strict=True) for each in own[:n])
@@ -36,7 +36,7 @@ def shared_in_first_lap(streams: Sequence[Sequence[T]], slack: int) -> list[T]:
 
 
 def in_more_shares_than_others(streams: Sequence[Sequence[T]]) -> list[T]:
-    """Where each rank goes round one fixed share, an overlap shows in every lap."""
+    """If each rank repeats one fixed share, return the records that too many shares have."""
     shares = [set(stream) for stream in streams]
     for stream, share in zip(streams, shares, strict=True):
         laps = range(0, len(stream) - len(share) + 1, len(share))

@@ -5,15 +5,17 @@ from collections import Counter
 from msgspec.structs import replace
 
 from feedcheck.core import Host, law
-from feedcheck.suites.partition import strategies
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.first_lap import shared_in_first_lap
-from feedcheck.suites.partition.reading import read_ids, runs_in
+from feedcheck.suites.partition.laps import runs_in
+from feedcheck.suites.partition.reading import read_ids
 from feedcheck.suites.partition.replicas import one_of_each_group, replicas_hints
+from feedcheck.suites.partition.search import RESTARTS, SPLITS, SPLITS_IN_PROCESSES
 from feedcheck.suites.partition.shared_checkpoint import resume_from_one_checkpoint
-from feedcheck.suites.partition.strategies import splits
-from feedcheck.suites.partition.subject import INTERPRETERS, Partitioned
-from feedcheck.suites.resume.judging import exact_program, execute
+from feedcheck.suites.partition.subject import Partitioned
+from feedcheck.suites.resume.features import program_of
+from feedcheck.suites.resume.judging import judge_cut
+from feedcheck.suites.resume.laws import EXACT
 from feedcheck.toolkit import (
     Anomaly,
     Event,
@@ -57,19 +59,19 @@ def hosts(options: Options) -> list[Host]:
     return [runtime_host(options.runtime)]
 
 
-@law("partition.cover", splits(), hosts=hosts, main=True)
+@law("partition.cover", SPLITS, hosts=hosts, main=True)
 def cover(subject: Partitioned, case: Split) -> None:
     """Every record reaches some rank."""
     _require_cover(subject, case, subject.read(case))
 
 
-@law("partition.disjoint", splits(), hosts=hosts, main=True)
+@law("partition.disjoint", SPLITS, hosts=hosts, main=True)
 def disjoint(subject: Partitioned, case: Split) -> None:
     """No record is seen twice, across ranks or loader workers."""
     _require_disjoint(subject, case, subject.read(case))
 
 
-@law("partition.balance", splits(), hosts=hosts)
+@law("partition.balance", SPLITS, hosts=hosts)
 def balance(subject: Partitioned, case: Split) -> None:
     """Ranks take the same number of steps: unequal steps hang a collective."""
     takes, slack = subject.read(case), subject.options.spare_steps
@@ -89,7 +91,7 @@ def balance(subject: Partitioned, case: Split) -> None:
 
 @law(
     "partition.process",
-    splits(most_ranks=INTERPRETERS, every_pair=False),
+    SPLITS_IN_PROCESSES,
     needs=["partition.cover", "partition.disjoint"],
     hosts=hosts,
 )
@@ -100,32 +102,34 @@ def process(subject: Partitioned, case: Split) -> None:
     _require_disjoint(subject, case, takes)
 
 
-@law("partition.resume", strategies.RESTARTS, hosts=hosts)
+@law("partition.resume", RESTARTS, hosts=hosts)
 def resume(subject: Partitioned, case: Split) -> None:
     """Every rank that is saved at one step and restored yields exactly the rest of its share."""
+    program = program_of(subject, EXACT, case)
     if subject.options.habits.keeps == "all" or not case.opened:
-        subject.on_every_rank(case, execute, exact_program(case))
+        subject.on_every_rank(case, judge_cut, program)
     else:
-        resume_from_one_checkpoint(subject, case)
+        resume_from_one_checkpoint(subject, case, program)
 
 
 def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> None:
     options, width, records = subject.options, widest_step(takes), subject.records_of(case, takes)
     drops = options.remainder == "drop"
     step = (width or (drops and subject.usual_width(case))) * case.world_size
-    # With no step on any records, there is no telling how many records one would take.
+    # If no number of records gives a step, the size of a step is unknown, and all may be dropped.
     may_lose = (step * options.tail or len(records) + 1) - 1 if drops else 0
-    # One rank alone may yield padding of its own, which more ranks need not.
+    # A single rank may yield padding ids, which a job of several ranks need not yield.
     may_lose += len(records) - len(case.records or records)
     if anomaly := each_record_once(takes, records, may_lose, _ANY_NUMBER):
         if drops:
             anomaly.details.append(
-                f"With remainder=drop and tail={options.tail}, {may_lose} may go."
+                f"With remainder=drop and tail={options.tail}, {may_lose} may be dropped."
             )
         elif not each_record_once(takes, records, max(step, case.world_size) - 1):
             anomaly.details.append(_IF_DROPPED)
+            anomaly.cause = "tail"
         if strangers := strangers_in(takes, records, options.padding):
-            anomaly.details.append(f"These ids came too, but are no records: {strangers[:8]}")
+            anomaly.details.append(f"These ids came too, but are not records: {strangers[:8]}")
     note_seen(subject, case, records, takes)
     require(subject, case, takes, anomaly, exit_if_lost(may_lose))
     require_only_padding(subject, takes, records, lambda: _strangers_elsewhere(subject, case))
@@ -135,7 +139,7 @@ def _strangers_elsewhere(subject: Partitioned, case: Split) -> list[Id]:
     if not case.records:
         return []
     other = replace(case, records=other_records(case.records))
-    takes = subject.aside(other, read_ids, False)
+    takes = subject.aside(other, read_ids)
     return strangers_in(takes, subject.records_of(other, takes), subject.options.padding)
 
 
@@ -155,18 +159,20 @@ def _require_disjoint(subject: Partitioned, case: Split, takes: list[Event]) -> 
     if anomaly := each_record_once(takes, own, _ANY_NUMBER, allowed):
         if options.replicas == 1 and (hints := replicas_hints(subject, case)):
             anomaly.details += hints
+            anomaly.cause = "same-stream"
         elif options.remainder == "pad":
             anomaly.details.append(
                 f"With remainder=pad, {allowed} may repeat to fill the last step."
             )
         elif not each_record_once(takes, records, 0, fills):
             anomaly.details.append(_IF_PADDED)
+            anomaly.cause = "tail"
     note_seen(subject, case, own, takes)
     require(subject, case, takes, anomaly, exit_if_repeated(allowed))
 
 
 def _repeats_in_last_steps(takes: list[Event], records: list[Id], tail: int, step: int) -> int:
-    """Some loaders pad more than they must, but never a whole step, and only at the end."""
+    """Count the repeats in each rank's last steps, since some loaders pad more than they must."""
     wanted = Counter(records)
     seen = Counter(each for each in ids_in(elements_of(takes)) if each in wanted)
     last = Counter(ids_in([element for take in takes for element in take.elements[-tail:]]))
@@ -196,6 +202,7 @@ def _require_disjoint_laps(
 
 
 def note_seen(subject: Partitioned, case: Split, records: list[Id], takes: list[Event]) -> None:
+    """Give the standalone script its counters `wanted` and `seen`."""
     steps = " + ".join(take.name for take in takes)
     truth = "records" if records == case.records else literal(records)
     subject.recorder.note(f"collections.Counter({truth})", name="wanted")
@@ -205,6 +212,7 @@ def note_seen(subject: Partitioned, case: Split, records: list[Id], takes: list[
 def require(
     subject: Partitioned, case: Split, takes: list[Event], anomaly: Anomaly | None, check: str
 ) -> None:
+    """Raise a violation for the anomaly, if any, with hints on options that would excuse it."""
     if anomaly and not subject.sabotaged:
         if not subject.options.id_field:
             require_one_id_field(takes, case.records or (), anomaly)

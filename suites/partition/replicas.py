@@ -13,7 +13,7 @@ from feedcheck.training_log.rules import replica_groups
 
 
 def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Event]:
-    """The takes that count. It is a violation unless they fall into groups that agree."""
+    """Return one take for each group of replicas. Raise a violation if replicas disagree."""
     replicas = subject.options.replicas
     if replicas == 1:
         return list(takes)
@@ -37,11 +37,11 @@ def one_of_each_group(subject: Partitioned, takes: Sequence[Event]) -> list[Even
 
 
 def replicas_hints(subject: Partitioned, case: Split) -> list[str]:
-    """For repeated records, if the ranks fall into equal groups that read the same batches."""
-    if case.records is not None:  # with few records, ranks that pad read the same ones too
+    """Suggest option `replicas` if the ranks fall into equal groups that read the same batches."""
+    if case.records is not None:  # With few records, ranks that pad read the same batches too.
         case = replace(case, records=run_of(max(len(case.records), 64 * case.world_size)))
     try:
-        takes = subject.aside(case, read_ids, False)
+        takes = subject.aside(case, read_ids)
     except (SetAside, Violation):
         return []
     sizes = {len(same) for same in _with_the_same_steps(takes) if same[0].count}

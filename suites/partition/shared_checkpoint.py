@@ -6,10 +6,11 @@ from collections.abc import Sequence
 from feedcheck.core import Violation
 from feedcheck.suites.partition.cases import Split
 from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.suites.resume.interpreter import Interpreter
-from feedcheck.suites.resume.programs import EXACT, RESTART, SAVE, Program
-from feedcheck.suites.resume.training_run import Run
-from feedcheck.suites.resume.uninterrupted import Saved, save_at_the_cut
+from feedcheck.suites.programs.interpreter import Interpreter
+from feedcheck.suites.programs.language import RESTART, Program
+from feedcheck.suites.programs.loaders import Loaders
+from feedcheck.suites.programs.transcript import Transcript
+from feedcheck.suites.resume.judging import judge
 from feedcheck.toolkit import NothingCompared, one_value_per_key
 
 _WHAT_IS_KEPT = {
@@ -19,18 +20,20 @@ _WHAT_IS_KEPT = {
 }
 
 
-def resume_from_one_checkpoint(subject: Partitioned, case: Split) -> None:
-    saved: list[Saved] = subject.on_every_rank(case, _save)
-    if len({each.reference.before.ended for each in saved}) > 1 and not subject.recorder.raised:
+def resume_from_one_checkpoint(subject: Partitioned, case: Split, program: Program) -> None:
+    saved: list[Transcript] = subject.on_every_rank(case, _save, program)
+    has_ended = {each.reference.is_saved_after_the_end for each in saved if each.reference}
+    if len(has_ended) > 1 and not subject.recorder.raised:
         raise NothingCompared("a rank has ended before the step at which all ranks save")
-    states = [each.state for each in saved]
+    states = [each.checkpoint for each in saved if each.checkpoint]
     subject.recorder.note(f"[{', '.join(state.name for state in states)}]", name="states")
     keeps = subject.options.habits.keeps
-    # Where any rank's state may be the one that is kept, the cuts take the ranks in turn.
+    # If the trainer may keep any rank's state, each cut keeps that of another rank.
     kept = 0 if keeps == "rank0" else case.cut % case.world_size
     try:
-        subject.on_every_rank(case, _resume, saved, kept)
+        subject.on_every_rank(case, _resume, program, saved, kept)
     except Violation as violation:
+        violation.evidence.cause = "one-checkpoint"
         violation.evidence.details.append(
             f"With trainer={subject.options.trainer}, {_WHAT_IS_KEPT[keeps]}. Here it was rank "
             f"{kept}'s. Save what is the same on all ranks, such as the number of steps taken"
@@ -39,21 +42,21 @@ def resume_from_one_checkpoint(subject: Partitioned, case: Split) -> None:
         raise
 
 
-def _save(run: Run) -> Saved:
-    with run.recorder.naming(f"_of_rank_{run.rank}"):
-        return save_at_the_cut(run, EXACT)
+def _save(loaders: Loaders, program: Program) -> Transcript:
+    with loaders.recorder.naming(f"_of_rank_{loaders.rank}"):
+        return Interpreter(loaders, program).run_first_loader()
 
 
-def _resume(run: Run, saved: Sequence[Saved], kept: int) -> None:
-    assert run.rank is not None
-    own = saved[run.rank].state
-    values = [each.state.value for each in saved]
-    if run.options.habits.keeps == "one-per-key":
-        value = one_value_per_key(own.value, values[kept:] + values[:kept])
-        code = f"one_value_per_key(states[{run.rank}], states[{kept}:] + states[:{kept}])"
-    else:
-        value, code = values[kept], f"states[{kept}]"
-    name = run.recorder.name("kept")
-    run.recorder.note(code, "transport", name=name, source=own.name, rank=run.rank)
-    state = dataclasses.replace(own, value=value, name=name)
-    Interpreter(run, Program([SAVE, RESTART])).resume(saved[run.rank]._replace(state=state))
+def _resume(loaders: Loaders, program: Program, saved: Sequence[Transcript], kept: int) -> None:
+    recorder, rank = loaders.recorder, loaders.rank or 0
+    states = [each.checkpoint for each in saved if each.checkpoint]
+    values = [state.value for state in states]
+    value, code = values[kept], f"states[{kept}]"
+    if loaders.options.habits.keeps == "one-per-key":
+        value = one_value_per_key(values[rank], values[kept:] + values[:kept])
+        code = f"one_value_per_key(states[{rank}], states[{kept}:] + states[:{kept}])"
+    name = recorder.name("kept")
+    recorder.note(code, "transport", name=name, source=states[rank].name, rank=rank)
+    state = dataclasses.replace(states[rank], value=value, name=name)
+    # Each rank loads its own copy of the state.
+    judge(loaders, program._replace(moves=[RESTART]), saved[rank].with_checkpoint(state))

@@ -1,19 +1,22 @@
-"""A factory of one rank's stream, as the laws see it: that of `resume`, with ranks."""
+"""A factory of one rank's loader, as the laws see it: the subject of `resume`, with ranks."""
 
 import contextlib
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
-from feedcheck.suites.partition import first_lap
-from feedcheck.suites.partition.cases import Change, Rescaling, Split
+from feedcheck.core.exceptions import FactoryRefused
+from feedcheck.suites.partition import first_lap, laps, reading
+from feedcheck.suites.partition.cases import MOST_RANKS, Rescaling, Resize, Split
 from feedcheck.suites.partition.reading import read_ids
+from feedcheck.suites.programs.language import Program, Sabotage, Setup
+from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.suites.resume.training_run import LAST_REQUIRED_EPOCH, Run
 from feedcheck.toolkit import (
     MOST_RECORDS,
     ChildGroup,
@@ -21,8 +24,6 @@ from feedcheck.toolkit import (
     Id,
     NoProtocol,
     NothingCompared,
-    Outdated,
-    Refused,
     counted,
     elements_of,
     group_for,
@@ -37,19 +38,19 @@ from feedcheck.toolkit import (
     widest_step,
 )
 
-# Without a runtime, the law about processes uses up to so many: each imports the framework.
+# Without a runtime, partition.process starts only this many, since each imports the framework.
 INTERPRETERS = 3
 _LARGEST_GROUP = 4_096
 _CONTROLS = {
-    "partition.cover": "every rank lost all steps but its first, or its only one",
-    "partition.balance": "one rank took more steps",
+    "partition.cover": "every rank lost all steps after its first, or its only step",
+    "partition.balance": "some ranks took extra steps",
     "partition.resume": "each load was skipped",
     "partition.rescale": "each load was skipped",
 }
 
 
-class RefusedByOneRank(Refused):
-    """Rank 0 was built with the same arguments."""
+class RefusedByOneRank(FactoryRefused):
+    """The factory refused one rank, though it built rank 0 from the same arguments."""
 
 
 class Partitioned(Resumable):
@@ -63,7 +64,7 @@ class Partitioned(Resumable):
         if not self.in_runtime and not {"rank", "world_size"} <= {*self.factory.names}:
             raise CannotJudge(
                 "the subject does not take both rank and world_size, as make(records, rank, "
-                "world_size) does. Add them, or, if it asks its framework for them, --set "
+                "world_size) does. Add them or, if the loader asks its framework, --set "
                 "runtime=torch, jax or tensorflow."
             )
         launched = led_job_size() if self.options.runtime == "torch" else None
@@ -73,10 +74,8 @@ class Partitioned(Resumable):
             self.fixed_size = self._shares_among(launched or self.options.ranks)
         if launched:
             self.note("ranks", f"ran on the {launched} ranks that torchrun started")
-        # The size of the cases that `resume` makes. The required ones find one that is accepted.
+        # The search of `resume` uses this world size. The required cases find an accepted one.
         self.usual_size = self.fixed_size or 2
-        # The settings under which batches grow with the records, as in full-batch training.
-        self.few_steps: list[dict[str, Any]] = []
 
     def _shares_among(self, ranks: int) -> int:
         replicas: int = self.options.replicas
@@ -87,8 +86,19 @@ class Partitioned(Resumable):
             )
         return ranks // replicas
 
-    def ranks_in(self, case: Split | Change) -> int:
+    def ranks_in(self, case: Split | Resize) -> int:
         return case.world_size * int(self.options.replicas)
+
+    def supplied(self, case: Split, rank: int | None) -> dict[str, Any]:
+        return {"rank": rank, "world_size": self.ranks_in(case)}
+
+    def world_sizes(self, most: int = MOST_RANKS) -> Sequence[int]:
+        return [self.fixed_size] if self.fixed_size else [*range(2, most + 1), 1]
+
+    def split_of(self, count: int, params: dict[str, Any], world_size: int = 0) -> Split:
+        """Return a case with `count` records, unless the factory has data of its own."""
+        records = run_of(count) if self.takes_records else None
+        return Split(records=records, params=params, world_size=world_size or self.usual_size)
 
     def case_for(self, records: list[int] | None, params: dict[str, Any], seed: int = 0) -> Split:
         return Split(records=records, params=params, seed=seed, world_size=self.usual_size)
@@ -96,7 +106,7 @@ class Partitioned(Resumable):
     def on_every_rank(
         self, case: Split, function: Callable[..., Any], *arguments: Any, apart: bool = False
     ) -> list[Any]:
-        """`apart` gives each rank its own interpreter, as a runtime does."""
+        """With `apart`, each rank runs in its own interpreter, as it does under a runtime."""
         ranks, runtime = range(self.ranks_in(case)), self.options.runtime
         if not (apart or self.in_runtime):
             return [self._here(case, rank, function, *arguments) for rank in ranks]
@@ -112,59 +122,63 @@ class Partitioned(Resumable):
             group = group_for("partition.process", lambda: ChildGroup(environments))
         calls = [(case, rank, function, *arguments) for rank in ranks]
         answers = []
-        # With replicas there are more ranks than interpreters, which then take them in turn.
+        # With replicas there are more ranks than interpreters, so the ranks take turns.
         for start in range(0, len(calls), len(environments)):
             some = calls[start : start + len(environments)]
             answers += self.in_processes(group, environments, Partitioned._in_own_process, some)
         return answers
 
     def read(self, case: Split, *, apart: bool = False) -> list[Event]:
-        """One epoch of each rank, as ids. With `apart`, each has its own global seeds too."""
-        if self.takes_records != (case.records is not None):
-            raise Outdated("the case no longer fits the factory: only one of them has records")
-        known = len({*self.on_one_rank(case)}) if self.options.endless and not case.records else 0
-        # A loader with a schedule may have only so many epochs.
-        with self.recorder.may_raise(case.epoch > LAST_REQUIRED_EPOCH) as errors:
-            takes: list[Event] = self.on_every_rank(case, read_ids, apart, known, apart=apart)
-        if errors:
-            raise Refused(f"the streams cannot be read for so many epochs: {errors[0]}")
-        if self.options.endless and all(take.ended for take in takes) and widest_step(takes):
-            raise CannotJudge("option endless is true, but every rank's stream ends. Drop it.")
+        """Return the ids of one epoch on each rank. With `apart`, each has its own interpreter."""
+        self.require_case_to_fit(case)
+        lap = len({*self.on_one_rank(case)}) if self.options.endless and not case.records else 0
+        sabotage = self._sabotage_for(case, lap) if self.sabotaged else Sabotage()
+        takes: list[Event] = self.on_every_rank(case, read_ids, apart, lap, sabotage, apart=apart)
+        has_ended = all(take.ended for take in takes) and widest_step(takes)
+        if self.options.endless and has_ended and not self.sabotaged:
+            raise CannotJudge("option endless is true, but every rank's stream ends. Remove it.")
         if case.epoch and not (self.rehearsal or any(take.count for take in takes)):
-            raise NothingCompared("the streams are good for one pass only")
-        return _sabotaged(takes, self.trial.law) if self.sabotaged else takes
+            raise NothingCompared("the streams can be read only once")
+        return takes
+
+    def require_a_loader(self, case: Split) -> None:
+        """Raise `Refused` unless the factory builds a loader for this case on every rank."""
+        self.execute_aside(case, Program([], Setup(is_resumable=False)))
+
+    def _sabotage_for(self, case: Split, lap: int) -> Sabotage:
+        if self.trial.law == "partition.cover":
+            return Sabotage(changes_pass=reading.only_the_first_step)
+        if self.trial.law == "partition.balance":
+            return Sabotage(changes_pass=reading.more_steps_on_later_ranks)
+        longest = max(self.aside(case, read_ids, False, lap), key=lambda take: take.count)
+        return Sabotage(changes_pass=functools.partial(reading.the_same_share, longest.elements))
 
     def records_of(self, case: Split, takes: Sequence[Event]) -> list[Id]:
-        """The ids that must come: the records, or else those that one rank alone yields."""
+        """Return the ids that must come: the records, or else what a single rank yields."""
         options, seen = self.options, ids_in(elements_of(takes))
         if case.records is not None and all(isinstance(each, int) for each in seen):
             return [*case.records]
-        ids = self.on_one_rank(case) if case.records is not None else self._own_data(case)
-        if options.remainder == "drop":  # one rank alone drops a tail too
+        own_data = self.own_data(case, self.on_one_rank) if case.records is None else []
+        ids = own_data or self.on_one_rank(case)
+        if options.remainder == "drop":  # A single rank drops its last batch too.
             ids += {*seen}.difference(ids)
         ids = list(dict.fromkeys(ids))
         ids = [n for n in ids if not (options.is_padding(n) or (isinstance(n, int) and n < 0))]
         return ids + [f"(record {n + 1})" for n in range(len(ids), len(case.records or ()))]
 
-    def _own_data(self, case: Split) -> list[Id]:
-        """The ids that one rank yields under any required setting, since one may lose some."""
-        ids: list[Id] = []
-        for params in self.factory.with_the_same_data(case.params, self.options.data_params):
-            # A setting that is refused or that raises shows that in its own case.
-            with contextlib.suppress(SetAside, Violation):
-                ids += self.on_one_rank(replace(case, params=params))
-        return ids or self.on_one_rank(case)
+    def read_laps(self, loaders: Loaders, count: int) -> list[Event]:
+        return [laps.read_laps(loaders, count)]
 
     def on_one_rank(self, case: Split) -> list[Id]:
         alone = replace(case, world_size=1)
         key = ("one rank", case.records, case.params, case.seed, case.epoch)
-        return [*self.remember(key, lambda: ids_in(self.aside(alone, read_ids, False)[0].elements))]
+        return [*self.remember(key, lambda: ids_in(self.aside(alone, read_ids)[0].elements))]
 
     def steps_by_rank(self, case: Split) -> tuple[list[int], int]:
-        """How many each takes, and how many integers the widest holds. Counted once."""
+        """Return each rank's number of steps, and the largest number of ids in one step."""
 
         def count() -> tuple[list[int], int]:
-            takes = self.aside(case, read_ids, False)
+            takes = self.aside(case, read_ids)
             width = widest_step(takes)
             if not self.options.endless:
                 return [take.count for take in takes], width
@@ -174,11 +188,8 @@ class Partitioned(Resumable):
 
         return self.remember(("steps", case.records, case.params, case.world_size), count)
 
-    def probed_steps(self, case: Split) -> list[int] | None:
-        return self.probe(lambda: self.steps_by_rank(case)[0])
-
     def usual_width(self, case: Split) -> int:
-        """How many records a step takes, from the fewest records that give any."""
+        """Return how many records a step takes, measured on the fewest that give any step."""
         size = case.world_size
         while size <= MOST_RECORDS and case.records is not None:
             with contextlib.suppress(SetAside):
@@ -188,13 +199,13 @@ class Partitioned(Resumable):
         return 0
 
     def group_size(self, params: dict[str, Any]) -> int:
-        """How many records go to a rank together, from the fewest that are split at all."""
+        """Return how many records go to a rank together, as in one batch or one file."""
 
         def find() -> int:
             for size in (2**k for k in range(1, _LARGEST_GROUP.bit_length() + 1)):
                 self.announce(case := self.case_for(run_of(size), params))
                 with contextlib.suppress(SetAside):
-                    ids = (ids_in(take.elements) for take in self.aside(case, read_ids, False))
+                    ids = (ids_in(take.elements) for take in self.aside(case, read_ids))
                     # Padding would look like a share of its own.
                     shares = [{n for n in each if not isinstance(n, int) or n > 0} for each in ids]
                     if (most := max(map(len, shares))) < len(set[Id]().union(*shares)):
@@ -204,7 +215,7 @@ class Partitioned(Resumable):
         return self.probe(lambda: self.remember(("group", params), find)) or 1
 
     def count(self, case: Cut, limit: int | None = None) -> Stream:
-        # A refusal is about these records, so only an answer is kept.
+        # `remember` would keep a refusal too, though that is only about these records.
         if (key := f"resumable {case.params}") not in self.trial.shared:
             answers = self.probe(lambda: self.aside(case, _is_resumable))
             self.trial.shared[key] = all(answers or ())
@@ -216,10 +227,10 @@ class Partitioned(Resumable):
         stream, shortest = super().longest(streams, case), min(each.length for each in streams)
         if stream.violation or not stream.ends:
             return stream
-        if not self.in_runtime:  # one cut more, at which every rank has met its StopIteration
+        if not self.in_runtime:  # At one more cut, every rank has met its StopIteration.
             return stream._replace(last_cut=stream.length + 1)
         if shortest < stream.length:
-            # At its end a rank makes other calls than the rest, which could leave them waiting.
+            # A rank that has ended makes other calls than the rest, which could wait for ever.
             return stream._replace(last_cut=max(shortest - 1, 0))
         return stream
 
@@ -235,25 +246,28 @@ class Partitioned(Resumable):
         if self.restarts:
             return super().can_tell(case)
         if isinstance(case, Rescaling):
-            self.note_coverage(case, max(event.count for event in self.recorder.history.events))
+            longest = max(event.count for event in self.recorder.history.events)
+            self.note_coverage(case, longest, case.epoch)
             return any(change.steps for change in case.changes)
         steps = [event.count for event in self.recorder.history.events if event.elements]
-        is_enough = max(steps, default=0) > 2 * self.options.tail or case.params in self.few_steps
+        is_enough = (
+            max(steps, default=0) > 2 * self.options.tail or case.params in self.full_batch_settings
+        )
         if case.world_size == 1 or not (steps and is_enough):
             return False
-        self.note_coverage(case, max(steps))
+        self.note_coverage(case, max(steps), case.epoch)
         return True
 
-    def note_coverage(self, case: Any, length: int) -> None:
-        super().note_coverage(case, length)
+    def note_coverage(self, case: Any, length: int, *epochs: int) -> None:
+        super().note_coverage(case, length, *epochs)
         sizes = {*self.coverage.values.get("world_size", ()), str(self.ranks_in(case))}
         self.coverage.values["world_size"] = sorted(sizes, key=int)
 
     def describe(self, case: Any) -> list[str]:
         first, *rest = self.factory.describe(case.records, case.params) or [""]
-        first += f"  world_size={self.ranks_in(case)}" + (
-            f"  epoch={case.epoch}" if case.epoch else ""
-        )
+        first += f"  world_size={self.ranks_in(case)}"
+        if case.epoch:
+            first += f"  epoch={case.epoch}"
         where = f"at step {case.cut}" if case.opened else "before iter()"
         if self.restarts:
             rest.append(f"  save every rank {where}, load each state into a new pipeline")
@@ -274,12 +288,10 @@ class Partitioned(Resumable):
         except Violation as violation:
             violation.evidence.summary = f"rank {rank}: {violation.evidence.summary}"
             raise
-        except Refused as refusal:
-            if rank and str(refusal).startswith("the factory refused"):
-                raise RefusedByOneRank(
-                    f"{refusal} (rank {rank} of {self.ranks_in(case)})"
-                ) from None
-            raise
+        except FactoryRefused as refusal:
+            if not rank:
+                raise
+            raise RefusedByOneRank(f"{refusal} (rank {rank} of {self.ranks_in(case)})") from None
 
     def _in_own_process(self, case: Split, rank: int, *call: Any) -> Any:
         if self.in_runtime:
@@ -287,12 +299,12 @@ class Partitioned(Resumable):
         return self.on_rank(case, rank, *call)
 
 
-def _is_resumable(run: Run) -> bool:
-    """A wrapper, such as accelerate's, has the methods even when what it wraps does not."""
+def _is_resumable(loaders: Loaders) -> bool:
+    """Try a save, since a wrapper may have the methods even if the loader inside lacks them."""
     try:
-        pipeline = run.start()
-        pipeline.take(1)
-        pipeline.save(copied=False)
+        loader = loaders.new()
+        loader.take(1)
+        loader.save(copied=False)
     except NoProtocol:
         return False
     except Violation as violation:
@@ -303,14 +315,3 @@ def _is_resumable(run: Run) -> bool:
             return False
         raise
     return True
-
-
-def _sabotaged(takes: list[Event], law: str) -> list[Event]:
-    longest = max(takes, key=lambda take: take.count)
-    if law == "partition.cover":
-        return [
-            replace(take, elements=take.elements[:1] if take.count > 1 else []) for take in takes
-        ]
-    if law == "partition.balance":
-        return [*takes[:-1], replace(takes[-1], count=longest.count + 2)]
-    return [replace(take, elements=longest.elements) for take in takes]

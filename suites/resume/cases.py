@@ -1,4 +1,7 @@
-"""The cases of the resume laws, and how each is told to a reader."""
+"""The cases of the resume laws as they are saved, and the line that describes each case.
+
+Users' known failures match these fields and these lines, so neither may change.
+"""
 
 import itertools
 import re
@@ -6,7 +9,7 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
-from feedcheck.suites.resume.programs import Move, positions
+from feedcheck.suites.programs.language import Move, positions
 from feedcheck.toolkit import counted
 
 Count = Annotated[int, Meta(ge=0)]
@@ -14,41 +17,41 @@ C = TypeVar("C", bound="Cut")
 
 
 class Cut(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A pipeline, and the number of elements after which it is saved."""
+    """The arguments of a loader, and the number of elements after which the loader is saved."""
 
-    # None when the factory has data of its own.
+    # This is None if the factory has data of its own.
     records: list[int] | None
     params: dict[str, Any]
-    # The saved pipeline's global generators start from this; each restart's from another.
+    # The first loader's global generators get this seed, and each restart gets another.
     seed: Count = 0
     cut: Count = 0
-    # The epoch in which it is saved.
+    # The loader is saved in this epoch.
     epoch: Count = 0
-    # How many elements after the save are compared. None is all the rest.
+    # This many elements after the save are compared. With None, all the rest is.
     window: Annotated[int, Meta(ge=1)] | None = None
-    # False if the state is asked for before `iter()`.
+    # If this is False, the state is asked for before iter().
     opened: bool = True
-    # True if it is asked for after the StopIteration that ends the epoch, as most trainers do.
+    # If this is True, the state is asked for after StopIteration, as most trainers do.
     ended: bool = False
-    # How many epochs after the one that is resumed are compared too.
+    # This many epochs after the resumed epoch are compared too.
     epochs_after: Count = 0
 
     def to(self, kind: type[C], **fields: Any) -> C:
-        """The same pipeline and cut, as a case of another law."""
+        """Return the same loader and cut as a case of another type."""
         return kind(**{name: getattr(self, name) for name in Cut.__struct_fields__} | fields)
 
     def positions(self) -> list[int]:
-        """Every place at which this case saves."""
+        """Return every position in the stream at which this case saves."""
         return [self.cut]
 
 
 class InEpoch(Cut, frozen=True, kw_only=True):
-    # If the trainer leaves each earlier epoch unfinished: after how many elements.
+    # If this is set, the trainer breaks out of each earlier epoch after this many elements.
     left_after: Count | None = None
 
 
 class Restarts(Cut, frozen=True, kw_only=True):
-    # The elements taken in each restored pipeline before it is saved in its turn.
+    # Each restarted loader yields this many elements, and is then saved and restarted again.
     hops: list[Annotated[int, Meta(ge=1)]] = []
 
     def positions(self) -> list[int]:
@@ -56,7 +59,7 @@ class Restarts(Cut, frozen=True, kw_only=True):
 
 
 class Rewind(Cut, frozen=True, kw_only=True):
-    # How many elements the pipeline that takes the state has yielded, across epochs.
+    # The loader that gets the state has already yielded this many elements, across epochs.
     reached: Count = 0
 
 
@@ -93,7 +96,7 @@ def _without_repeats(moves: str) -> str:
 
 
 def story(law: str, case: Cut) -> str:
-    """What a law does with a case, in one line."""
+    """Return one line that says what the law does with the case."""
     where = f"after {counted(case.cut, 'element')}" if case.cut else "before the first element"
     then = _THEN.get(law, "load the state into a new pipeline")
     if law == "resume.recheckpoint":

@@ -1,224 +1,247 @@
-"""The laws of `resume`: each is a program, and the cases that it runs on.
+"""The laws of `resume`. Each is an id, a statement and a set of features.
 
-The oracle is what the saved pipeline itself goes on to yield.
+A restarted loader is compared with what the saved loader itself goes on to yield.
 """
 
+import dataclasses
 import functools
 import importlib
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from feedcheck.core import Cases, Law, SetAside, Skip, Violation, calling, law
+from msgspec.structs import replace
+
+from feedcheck.core import Law, SetAside, Skip, Violation, calling, law
+from feedcheck.suites.programs.ladders import HIGHEST_TOP
+from feedcheck.suites.programs.language import LOAD, OPEN, SAVE, STEP, Move, Via
+from feedcheck.suites.programs.sizing import LONG_RUN
 from feedcheck.suites.resume import variants
 from feedcheck.suites.resume.cases import Cut, InEpoch, Observation, Restarts, Rewind
+from feedcheck.suites.resume.features import Features, program_of
 from feedcheck.suites.resume.judging import (
-    compare_with_an_unsaved_run,
-    exact_program,
-    execute,
-    is_for_another_law,
+    is_for_the_epoch_laws,
+    judge_cut,
+    judge_in_another_process,
 )
-from feedcheck.suites.resume.long_streams import Ladders, Reach
+from feedcheck.suites.resume.long_streams import MANY_STEPS, SOME_REPEATS, CutLadders
+from feedcheck.suites.resume.observing import compare_with_an_unsaved_loader
 from feedcheck.suites.resume.options import NO_STATE_TO_FILL, Options
-from feedcheck.suites.resume.programs import EXACT, LOAD, SAVE, STEP, Move, Program
-from feedcheck.suites.resume.required_cases import LONG_RUN
-from feedcheck.suites.resume.search import EXACT_CUTS, Search
+from feedcheck.suites.resume.search import cases_of
+from feedcheck.suites.resume.short_streams import FIRST_CUTS
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit import require_address
 
-NEEDS_EXACT = ["resume.exact"]
-_SAVING_TWICE = ["resume.observe"]
-_ABOUT_EPOCHS = ["resume.epochs", "resume.epoch-end"]
-_MANY_EPOCHS = Reach(epochs=128)
-
-_JSON = Program([SAVE, Move("restart", via="json")])
-_PICKLE = Program([Move("save", via="pickle"), LOAD])
-_TORCH_SAVE = Program([Move("save", via="torch-save"), LOAD])
-_DCP = Program([SAVE, Move("restart", via="dcp")])
-_SNAPSHOT = Program([Move("save", via="live"), LOAD])
-_RELOAD = Program([SAVE, LOAD, LOAD])
-_PEEK = Program([SAVE, Move("peek-and-restart", via="live")])
+_MANY_EPOCHS, _MANY_RECORDS = 128, 4_096
 
 
-def _program(
-    id: str, cases: Cases[Resumable, Any], **how: Any
-) -> Callable[[Callable[[Resumable, Any], Program]], Law]:
-    """Make a law of a function that gives the program for a case."""
-
-    def define(program_of: Callable[[Resumable, Any], Program]) -> Law:
-        @functools.wraps(program_of)
-        def check(subject: Resumable, case: Any) -> None:
-            try:
-                subject.on_every_rank(case, execute, program_of(subject, case))
-            except Violation:
-                if is_for_another_law(subject, case):
-                    raise SetAside("it is for the laws about epochs to judge") from None
-                raise
-
-        return law(id, cases, **how)(check)
-
-    return define
+def _check(features: Features, subject: Resumable, case: Cut) -> None:
+    features.require(subject)
+    try:
+        program = program_of(subject, features, case)
+        if features.restarts_in_another_process:
+            judge_in_another_process(subject, case, program)
+        else:
+            subject.on_every_rank(case, judge_cut, program, features.is_about_epochs)
+    except Violation:
+        if not features.is_about_epochs and is_for_the_epoch_laws(subject, case):
+            raise SetAside("the fault is one for resume.epochs or resume.epoch-end") from None
+        raise
 
 
-def _scanning(program: Program, cuts: int = LONG_RUN // 4, **search: Any) -> Cases[Resumable, Any]:
-    return Search(scanned=program, reach=Reach(every_cut=cuts), **search).cases()
+def _law(
+    name: str,
+    statement: str,
+    features: Features,
+    check: Callable[[Resumable, Any], None] | None = None,
+    **how: Any,
+) -> Law:
+    def check_features(subject: Resumable, case: Cut) -> None:
+        _check(features, subject, case)
+
+    how = {"needs": ["resume.exact"], **how}
+    made = law(f"resume.{name}", cases_of(features), **how)(check or check_features)
+    return dataclasses.replace(made, statement=statement, case_type=features.case_type)
 
 
-def _stored(program: Program) -> Cases[Resumable, Any]:
-    return _scanning(program, LONG_RUN, at_the_end=True)
+def _store(save: Via = "", load: Via = "live", **more: Any) -> Features:
+    """Return the features of a law whose state goes through a store, at the save or the load."""
+    moves = [Move("save", via=save), Move("restart", via=load)]
+    return Features(moves, also_saves_after_the_end=True, scanned_cuts=LONG_RUN, **more)
 
 
-@_program("resume.exact", EXACT_CUTS, main=True)
-def exact(subject: Resumable, case: Cut) -> Program:
-    """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest."""
-    return exact_program(case)
+def _opt_in(store: str) -> dict[str, Any]:
+    def off(options: Options) -> str:
+        how = f"opt-in: turn it on with --set stores={store}, or with a trainer that uses it"
+        return "" if options.uses(store) else how
+
+    return {"off": off, "after": ["resume.epochs", "resume.epoch-end"]}
 
 
-@_program("resume.json", _stored(_JSON), needs=NEEDS_EXACT)
-def json(subject: Resumable, case: Cut) -> Program:
-    """A state that has been through JSON must resume the same stream."""
-    return _JSON
+def _require_json(subject: Resumable) -> None:
+    if subject.options.json == "off":
+        raise Skip("option json is off")
 
 
-@_program("resume.pickle", _stored(_PICKLE), needs=NEEDS_EXACT)
-def pickle(subject: Resumable, case: Cut) -> Program:
-    """A state can be pickled, and then resumes the same stream."""
-    return _PICKLE
+def _require_library(store: str, subject: Resumable) -> None:
+    """Import a store's library first, so that a failure of the import is never the loader's."""
+    module = "accelerate.utils" if subject.options.trainer == "accelerate" else "torch"
+    if store == "dcp":
+        module = "torch.distributed.checkpoint"
+        if subject.options.state_field:
+            raise Skip(NO_STATE_TO_FILL)
+    with calling(f"importing {module}", judged=False):
+        importlib.import_module(module)
 
 
-@_program("resume.snapshot", _scanning(_SNAPSHOT), needs=NEEDS_EXACT, needed_to_restart=False)
-def snapshot(subject: Resumable, case: Cut) -> Program:
-    """A saved state does not change as the pipeline goes on."""
-    return _SNAPSHOT
+def _chained(case: Restarts) -> list[Move]:
+    return [SAVE, LOAD, *(move for hop in case.hops for move in (Move("take", hop), SAVE, LOAD))]
 
 
-@_program("resume.reload", _scanning(_RELOAD), needs=NEEDS_EXACT, needed_to_restart=False)
-def reload(subject: Resumable, case: Cut) -> Program:
-    """One state can be loaded twice."""
-    return _RELOAD
-
-
-def _more_restarts(ladders: Ladders) -> Iterator[Cut]:
-    for count in ladders.climb("restarts", 64):
+def _more_restarts(ladders: CutLadders) -> Iterator[Cut]:
+    for count in ladders.climb("restarts", SOME_REPEATS):
         yield ladders.with_elements(count + 3).to(Restarts, cut=1, hops=[1] * count)
-    for count in ladders.climb("steps between restarts", 256):
+    for count in ladders.climb("steps between restarts", MANY_STEPS):
         yield ladders.with_elements(2 * count + 3).to(Restarts, cut=1, hops=[count])
 
 
-_CHAINS = _scanning(
-    Program([SAVE, LOAD, STEP, SAVE, LOAD]),
-    variants=variants.restarts,
-    own_dimension=_more_restarts,
-)
+def _saved_again(case: Cut) -> list[Move]:
+    return [SAVE, LOAD, OPEN, SAVE, LOAD] if case.opened else [SAVE, LOAD, SAVE, LOAD]
 
 
-@_program("resume.chain", _CHAINS, needs=_SAVING_TWICE)
-def chain(subject: Resumable, case: Restarts) -> Program:
-    """Restore, take one element or more, save and restore again: nothing is lost or repeated."""
-    hops = [move for hop in case.hops for move in (Move("take", hop), SAVE, LOAD)]
-    return Program([SAVE, LOAD, *hops])
+def _rewound(case: Rewind) -> list[Move]:
+    return [SAVE, Move("rewind", via="live", detour=(Move("take", case.reached),))]
 
 
-_RECHECKPOINTS = _scanning(
-    Program([SAVE, LOAD, SAVE, LOAD]), variants=variants.before_and_after_iter, at_the_end=True
-)
-
-
-@_program("resume.recheckpoint", _RECHECKPOINTS, needs=_SAVING_TWICE)
-def recheckpoint(subject: Resumable, case: Cut) -> Program:
-    """A state saved straight after a load, before or after iter(), is as good as the one loaded."""
-    between = [Move("open"), SAVE] if case.opened else [SAVE]
-    return Program([SAVE, LOAD, *between, LOAD])
-
-
-@law("resume.observe", Search(variants.observations).cases(), needs=NEEDS_EXACT)
-def observe(subject: Resumable, case: Observation) -> None:
-    """Saving does not change the stream."""
-    subject.on_every_rank(case, compare_with_an_unsaved_run, case)
-
-
-@_program("resume.peek", _scanning(_PEEK), needs=NEEDS_EXACT, needed_to_restart=False)
-def peek(subject: Resumable, case: Cut) -> Program:
-    """Asking a fresh pipeline for its state does not cancel the load that follows."""
-    return _PEEK
-
-
-def _further_ahead(ladders: Ladders) -> Iterator[Cut]:
-    for count in ladders.climb("steps before a rewind", 256):
+def _further_ahead(ladders: CutLadders) -> Iterator[Cut]:
+    for count in ladders.climb("steps before a rewind", MANY_STEPS):
         yield ladders.with_elements(count + 3).to(Rewind, cut=1, reached=count + 1)
 
 
-_REWINDS = Search(variants.rewinds, own_dimension=_further_ahead).cases()
-
-
-@_program("resume.rewind", _REWINDS, needs=NEEDS_EXACT, needed_to_restart=False)
-def rewind(subject: Resumable, case: Rewind) -> Program:
-    """Loading into a pipeline that has gone on, however far, equals loading into a fresh one."""
-    return Program([SAVE, Move("rewind", via="live", detour=(Move("take", case.reached),))])
-
-
-def _more_epochs_after(ladders: Ladders) -> Iterator[Cut]:
+def _more_epochs_after(ladders: CutLadders) -> Iterator[Cut]:
     if ladders.stream.ends and ladders.stream.length > 1:
-        for count in ladders.climb("epochs after a restart", _MANY_EPOCHS.epochs):
+        for count in ladders.climb("epochs after a restart", _MANY_EPOCHS):
             yield ladders.case.to(InEpoch, cut=1, epochs_after=count)
 
 
-_EPOCHS = Search(
-    variants.in_every_epoch, to_the_end=True, reach=_MANY_EPOCHS, own_dimension=_more_epochs_after
+def _check_epoch_end(subject: Resumable, case: Cut) -> None:
+    _check(_EPOCH_END, subject, replace(case, ended=True))
+
+
+EXACT = Features(
+    [SAVE, LOAD],
+    is_main=True,
+    scanned_cuts=LONG_RUN,
+    tops={"cuts": HIGHEST_TOP, "records": _MANY_RECORDS, "epochs": SOME_REPEATS},
+)
+_EPOCH_END = Features(
+    [SAVE, LOAD], variants=variants.epoch_ends, is_about_epochs=True, tops={"epochs": _MANY_EPOCHS}
 )
 
-
-@_program("resume.epochs", _EPOCHS.cases(), needs=NEEDS_EXACT)
-def epochs(subject: Resumable, case: InEpoch) -> Program:
-    """A cut inside any epoch resumes that epoch, and the next one is whole and in order."""
-    return EXACT if case.epochs_after else EXACT._replace(compares="epochs")
-
-
-_ENDS = Search(variants.epoch_ends, to_the_end=True, reach=_MANY_EPOCHS)
-
-
-@_program("resume.epoch-end", _ENDS.cases(), needs=NEEDS_EXACT)
-def epoch_end(subject: Resumable, case: Cut) -> Program:
-    """A state saved after StopIteration goes on with what the saved pipeline would yield next."""
-    return EXACT._replace(compares="epochs", starts="at the end")
-
-
-# A tie that hash() breaks leaves no trace in a state and touches few records, so streams are long.
-_ELSEWHERE = Search(reach=Reach(records=4_096)).cases()
-
-
-@_program("resume.process", _ELSEWHERE, needs=["resume.pickle"], after=["resume.epochs"])
-def process(subject: Resumable, case: Cut) -> Program:
-    """The state resumes in another interpreter, started afresh with another PYTHONHASHSEED."""
-    require_address(subject.trial)
-    return Program([SAVE, Move("restart", via="process")])
-
-
-def _store(name: str, program: Program) -> Callable[[Callable[[Resumable, Any], Program]], Law]:
-    def off(options: Options) -> str:
-        how = f"opt-in: turn it on with --set stores={name}, or with a trainer that uses it"
-        return "" if options.uses(name) else how
-
-    cases = _stored(program)
-    return _program(f"resume.{name}", cases, needs=NEEDS_EXACT, after=_ABOUT_EPOCHS, off=off)
-
-
-@_store("torch-save", _TORCH_SAVE)
-def torch_save(subject: Resumable, case: Cut) -> Program:
-    """The state resumes after torch.save, and torch.load with its default of weights_only=True."""
-    _require("accelerate.utils" if subject.options.trainer == "accelerate" else "torch")
-    return _TORCH_SAVE
-
-
-@_store("dcp", _DCP)
-def dcp(subject: Resumable, case: Cut) -> Program:
-    """The state resumes after the save and load of torch.distributed.checkpoint."""
-    if subject.options.state_field:
-        raise Skip(NO_STATE_TO_FILL)
-    _require("torch.distributed.checkpoint")
-    return _DCP
-
-
-def _require(module: str) -> None:
-    """A store's library is imported first, so that its faults are never the subject's."""
-    with calling(f"importing {module}", judged=False):
-        importlib.import_module(module)
+LAWS = [
+    _law(
+        "exact",
+        "A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.",
+        EXACT,
+        needs=[],
+        main=True,
+    ),
+    _law(
+        "json",
+        "A state that has been through JSON must resume the same stream.",
+        _store(load="json", require=_require_json),
+    ),
+    _law("pickle", "A state can be pickled, and then resumes the same stream.", _store("pickle")),
+    _law(
+        "snapshot",
+        "A saved state does not change as the pipeline goes on.",
+        Features([Move("save", via="live"), LOAD], scanned_cuts=FIRST_CUTS),
+        needed_to_restart=False,
+    ),
+    _law(
+        "reload",
+        "One state can be loaded twice.",
+        Features([SAVE, LOAD, LOAD], scanned_cuts=FIRST_CUTS),
+        needed_to_restart=False,
+    ),
+    _law(
+        "observe",
+        "Saving does not change the stream.",
+        Features(case_type=Observation, variants=variants.observations),
+        compare_with_an_unsaved_loader,
+    ),
+    _law(
+        "chain",
+        "Restore, take one element or more, save and restore again: nothing is lost or repeated.",
+        Features(
+            [SAVE, LOAD, STEP, SAVE, LOAD],
+            _chained,
+            Restarts,
+            variants.restarts,
+            scanned_cuts=FIRST_CUTS,
+            dimensions=[_more_restarts],
+        ),
+        needs=["resume.observe"],
+    ),
+    _law(
+        "recheckpoint",
+        "A state saved straight after a load, before or after iter(), is as good as the one "
+        "loaded.",
+        Features(
+            [SAVE, LOAD, SAVE, LOAD],
+            _saved_again,
+            variants=variants.before_and_after_iter,
+            also_saves_after_the_end=True,
+            scanned_cuts=FIRST_CUTS,
+        ),
+        needs=["resume.observe"],
+    ),
+    _law(
+        "peek",
+        "Asking a fresh pipeline for its state does not cancel the load that follows.",
+        Features([SAVE, Move("peek-and-restart", via="live")], scanned_cuts=FIRST_CUTS),
+        needed_to_restart=False,
+    ),
+    _law(
+        "rewind",
+        "Loading into a pipeline that has gone on, however far, equals loading into a fresh one.",
+        Features((), _rewound, Rewind, variants.rewinds, dimensions=[_further_ahead]),
+        needed_to_restart=False,
+    ),
+    _law(
+        "epochs",
+        "A cut inside any epoch resumes that epoch, and the next one is whole and in order.",
+        dataclasses.replace(
+            _EPOCH_END,
+            case_type=InEpoch,
+            variants=variants.in_several_epochs,
+            dimensions=[_more_epochs_after],
+        ),
+    ),
+    _law(
+        "epoch-end",
+        "A state saved after StopIteration goes on with what the saved pipeline would yield next.",
+        _EPOCH_END,
+        _check_epoch_end,
+    ),
+    _law(
+        "process",
+        "The state resumes in another interpreter, started afresh with another PYTHONHASHSEED.",
+        # A tie that hash() breaks affects few records, so this law needs long streams.
+        Features([SAVE, LOAD], restarts_in_another_process=True, tops={"records": _MANY_RECORDS}),
+        needs=["resume.pickle"],
+        after=["resume.epochs"],
+    ),
+]
+OPT_IN_LAWS = [
+    _law(
+        "torch-save",
+        "The state resumes after torch.save, and torch.load with its default of weights_only=True.",
+        _store("torch-save", require=functools.partial(_require_library, "torch-save")),
+        **_opt_in("torch-save"),
+    ),
+    _law(
+        "dcp",
+        "The state resumes after the save and load of torch.distributed.checkpoint.",
+        _store(load="dcp", require=functools.partial(_require_library, "dcp")),
+        **_opt_in("dcp"),
+    ),
+]

@@ -1,104 +1,109 @@
-"""The search in each dimension: more records, later cuts and later epochs, while they are cheap."""
+"""The dimensions of `resume` in which sizes grow: cuts, records and epochs."""
 
 import contextlib
-import math
 import random
 import time
-from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from feedcheck.core import SetAside, Violation
+from feedcheck.core import SetAside
+from feedcheck.suites.programs.ladders import SHARE, Ladders, along_every_setting
+from feedcheck.suites.programs.language import RESTART, SAVE, STEP, Move, Program
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.every_cut import SCAN_WINDOW, can_scan, suspects
-from feedcheck.suites.resume.programs import Program
-from feedcheck.suites.resume.required_cases import (
-    WINDOW,
-    required_pipelines,
-    stream_of,
-    with_records,
-)
+from feedcheck.suites.resume.every_cut import can_scan, scan
+from feedcheck.suites.resume.features import Features
+from feedcheck.suites.resume.short_streams import required_loaders
 from feedcheck.suites.resume.state_changes import cuts_at_changes
-from feedcheck.suites.resume.stream_length import FURTHEST, OWN_DATA_LIMIT
+from feedcheck.suites.resume.stream_length import FURTHEST, OWN_DATA_LIMIT, WHOLE_REST_UP_TO, WINDOW
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.suites.resume.training_run import Run
-from feedcheck.toolkit import MOST_RECORDS, OwnNumbers, climb
 
-# The share of a law's time for one dimension, over all its pipelines.
-SHARE = 0.1
+# These are the tops of the ladders of restarts or saves, and of the steps between two of them.
+SOME_REPEATS, MANY_STEPS = 64, 256
+_TOPS = {"cuts": 1_024, "records": 256, "epochs": 16}
+# The state is watched for this many steps, which is past the usual size of a shard or a buffer.
 _WATCHED = 4_100
-_ON_EVERY_PIPELINE = ("resume.exact", "partition.resume")
-# The top of every ladder but the first pipeline's.
-_LOW_TOP = 256
-# No count of epochs, saves or restarts goes beyond this, whatever the subject's numbers are.
-MOST_REPEATS = 2_048
+# Settings other than the first are scanned for this fraction of the cuts.
+_OTHER_SETTINGS_GET = 1 / 8
 
 
-class Reach(NamedTuple):
-    """How far a law's ladders go. The subject's own numbers may go further."""
-
-    cut: int = 1_024
-    records: int = 256
-    epochs: int = 16
-    every_cut: int = 0
-    share: float = SHARE
-
-
-class Ladders:
-    """The sizes for one pipeline."""
+class CutLadders(Ladders):
+    subject: Resumable
+    case: Cut
+    top_for_other_settings = 64
 
     def __init__(self, subject: Resumable, case: Cut, share: float, is_first: bool) -> None:
-        self.subject, self.case, self.stream = subject, case, subject.stream(case)
-        self._share, self.is_first = share, is_first
-        # About how many records go into an element. An endless stream needs no more records.
-        self._scale = len(case.records or ()) / max(self.stream.length, 1)
-        self._grows = case.records is not None and self.stream.ends
-        self._numbers: list[int] = subject.remember(("numbers", case), self._find_numbers)
+        super().__init__(subject, case, share, is_first)
+        self.stream = subject.stream(case)
+        # A fault of size alone shows in the main law, so the others only need to get far enough.
+        self.tries_neighbours = subject.trial.law in ("resume.exact", "partition.resume")
+        self._records_per_element = len(case.records or ()) / max(self.stream.length, 1)
+        # More records make no difference to the length of an endless stream.
+        self._grows = bool(case.records) and self.stream.ends
 
-    def climb(self, dimension: str, top: int, most: int = MOST_REPEATS) -> Iterator[int]:
-        numbers = [*self._numbers]
-        if dimension == "cut" and self._grows:  # a threshold may count records, and not elements
-            numbers += [round(n / self._scale) for n in self._numbers]
-        top = top if self.is_first else min(top // 4, _LOW_TOP)
-        return climb(self.subject, dimension, numbers, top=top, most=most, share=self._share)
+    @property
+    def seconds(self) -> float:
+        """The time that one dimension may take."""
+        return min(self.share * self.subject.trial.seconds, self.subject.seconds_left() / 2)
+
+    def first_steps(self) -> Program:
+        return Program([STEP, SAVE, RESTART], compares="stream", window=WINDOW)
 
     def with_elements(self, count: int) -> Cut:
-        """The pipeline with enough records for about so many elements, if it can have more."""
-        size = max(math.ceil(count * self._scale), len(self.case.records or ()))
-        return with_records(self.case, size) if self._grows else self.case
-
-    def more_records(self, top: int) -> Iterator[Cut]:
-        """Each is cut after its first element, and before and after its last."""
-        if self.case.records is None:
-            return
-        top = top if self._grows else min(top, _LOW_TOP)
-        for size in self.climb("records", top, MOST_RECORDS):
-            with contextlib.suppress(SetAside):
-                last = stream_of(self.subject, case := with_records(self.case, size)).last_cut
-                yield from (replace(case, cut=cut) for cut in (1, last - 1, last) if cut > 0)
-
-    def later_cuts(self, top: int) -> Iterator[Cut]:
-        """Each is in the middle of its stream, unless so long a rest would be slow to compare."""
-        most = 2 * FURTHEST
-        if self.stream.ends:
-            most = int(MOST_RECORDS / self._scale) - 1 if self._grows else self.stream.length
-        for cut in self.climb("cut", top, max(most, 1)):
-            if cut > OWN_DATA_LIMIT and not self.subject.options.any_order:
-                yield replace(self.with_elements(cut + cut // 8), cut=cut, window=WINDOW)
-            else:
-                yield replace(self.with_elements(2 * cut + 1), cut=cut)
+        """Return the case with enough records for about `count` elements, if it can have more."""
+        size = max(count * self._records_per_element, len(self.case.records or ()))
+        case: Cut = self.with_records(size) if self._grows else self.case
+        return case
 
     def later_epochs(self, top: int) -> Iterator[Cut]:
         if self.stream.ends and self.stream.has_epochs:
-            yield from (replace(self.case, cut=1, epoch=n) for n in self.climb("epoch", top))
+            yield from (replace(self.case, cut=1, epoch=n) for n in self.climb("epochs", top))
+
+    def more_records(self, top: int) -> Iterator[Cut]:
+        """Cut each stream after its first element, and before and after its last."""
+        top = top if self._grows else min(top, _TOPS["records"])
+        for size in self.climb_records("records", top) if self.case.records else ():
+            yield replace(case := self.with_records(size), cut=1)
+            with contextlib.suppress(SetAside):
+                last = self.subject.announced_stream(case).last_cut
+                yield from (replace(case, cut=cut) for cut in (last - 1, last) if cut > 0)
+
+    def later_cuts(self, top: int) -> Iterator[Cut]:
+        """Cut each stream in its middle, or near its end if the rest would be slow to compare."""
+        scale = self._records_per_element
+        if self._grows:  # A threshold in the loader's code may count records, and not elements.
+            in_elements = [round(number / scale) for number in self.numbers]
+            cuts = self.climb_records("cuts", top, scale, in_elements)
+        else:
+            cuts = self.climb(
+                "cuts", top, max(self.stream.length, 1) if self.stream.ends else 2 * FURTHEST
+            )
+        for cut in cuts:
+            is_far = cut > WHOLE_REST_UP_TO and not self.subject.options.any_order
+            case = self.with_elements(cut + cut // 8 if is_far else 2 * cut + 1)
+            yield replace(case, cut=cut, window=WINDOW if is_far else None)
+
+    def every_cut(self, moves: Sequence[Move], count: int) -> list[Cut]:
+        """Return the cuts among the first `count` at which the moves failed in a scan."""
+        if not (count and can_scan(self.subject)):
+            return []
+        count = count if self.is_first else int(count * _OTHER_SETTINGS_GET)
+        case = self.with_elements(count + count // 8)
+        count = max(count, self.stream.length) if case.records is None else count
+        seconds = self.share * self.subject.trial.seconds
+        suspects, read, _ = scan(self.subject, case, moves, range(count), count, seconds=seconds)
+        furthest = self.subject.coverage.furthest
+        furthest["cuts in a row"] = max(furthest.get("cuts in a row", 0), read)
+        return [replace(case, cut=cut, window=WINDOW) for cut in suspects]
 
     def at_state_changes(self) -> Iterator[Cut]:
-        """They are looked for once, whichever law asks."""
+        """Cut where the state first looks different. All laws share one look at the states."""
         subject, seconds = self.subject, self.seconds
+        if subject.in_runtime:
+            return
         case = self.with_elements(min(_WATCHED, self._affordable))
         if case.records and not self.is_first:
-            case = with_records(case, min(len(case.records), _WATCHED))
+            case = self.with_records(min(len(case.records), _WATCHED))
 
         def look() -> tuple[Cut, list[int]]:
             subject.announce(case)
@@ -109,20 +114,10 @@ class Ladders:
         until = time.monotonic() + 2 * seconds
         for cut in cuts:
             if time.monotonic() < until:
-                yield replace(watched, cut=cut, window=WINDOW)
-
-    def suspects(self, program: Program, count: int) -> list[Cut]:
-        """Among the first `count` cuts of a stream that is so long, or all cuts of own data."""
-        count = count if self.is_first else count // 8
-        case = replace(self.with_elements(count + count // 8), window=SCAN_WINDOW)
-        count = max(count, self.stream.length) if case.records is None else count
-        found, read = suspects(self.subject, case, program, range(count), count, self.seconds)
-        furthest = self.subject.coverage.furthest
-        furthest["every cut"] = max(furthest.get("every cut", 0), read)
-        return [replace(case, cut=cut, window=WINDOW) for cut in found]
+                yield replace(watched, cut=cut, window=WINDOW if can_scan(subject) else None)
 
     def to_the_end_of_own_data(self) -> Iterator[Cut]:
-        """Own data that is quick to read is followed further, to its end if it has one."""
+        """Follow a factory's own data to its end, if it has one and is quick to read."""
         subject, case, reach = self.subject, self.case, min(2 * self._affordable, FURTHEST)
         if self.stream.ends or case.records is not None or reach < 2 * OWN_DATA_LIMIT:
             return
@@ -133,73 +128,40 @@ class Ladders:
             yield replace(case, cut=1, epoch=1, window=last + WINDOW)
 
     @property
-    def seconds(self) -> float:
-        """The time for one dimension."""
-        return min(self._share * self.subject.trial.seconds, self.subject.seconds_left() / 2)
-
-    @property
     def _affordable(self) -> int:
-        """How many elements can be read in the time for one dimension."""
+        """The number of elements that can be read in the time for one dimension."""
         return int(self.seconds / (self.stream.seconds_per_element or 1e-9))
 
-    def _find_numbers(self) -> list[int]:
-        self.subject.announce(self.case)
-        ranks = self.subject.probe(lambda: self.subject.aside(self.case, _own_numbers))
-        return ranks[0] if ranks else []
 
-
-def along_every_pipeline(
-    subject: Resumable, share: float, *dimensions: Callable[[Ladders], Iterator[Cut]]
+def along(
+    subject: Resumable,
+    dimensions: Sequence[Callable[[CutLadders], Iterable[Cut]]],
+    share: float = SHARE,
+    *,
+    every_setting: bool = False,
 ) -> Iterator[Cut]:
-    """Each dimension of the first required pipeline, and with less time and reach, of others."""
-    # Cuts that the user names take the place of the search, which could not tell anything either
-    # where no required case could.
+    """Yield the cases of these dimensions for the first required setting, and for another."""
+    # Cuts that the user names replace the search. If no required case could show a fault, larger
+    # cases cannot either.
     if subject.options.named_cuts or not subject.coverage.telling:
         return
-    cases = [case for case in required_pipelines(subject) if not subject.stream(case).violation]
-    if subject.trial.law not in _ON_EVERY_PIPELINE and len(cases) > 2:
-        # Each law takes another of them, so that the laws share the work.
+    cases = [case for case in required_loaders(subject) if not subject.stream(case).violation]
+    if len(cases) > 2 and not every_setting:
+        # Each law takes a different second setting, so that the laws share the work.
         cases[1:] = [random.Random(f"{subject.trial.seed} {subject.trial.law}").choice(cases[1:])]
-    for index, case in enumerate(cases):
-        is_first = index == 0
-        part = 1 if is_first else 1 / 2 / (len(cases) - 1)
-        for dimension in dimensions:
-            try:
-                with contextlib.suppress(SetAside):
-                    yield from dimension(Ladders(subject, case, share * part, is_first))
-            except Violation as violation:  # outside any case, so the law must not pass on it
-                subject.doubt(violation, lambda: None)
+    yield from along_every_setting(CutLadders, subject, cases, dimensions, share)
 
 
-def long_cases(subject: Resumable, reach: Reach, program: Program | None) -> Iterator[Cut]:
-    def scanned(ladders: Ladders) -> Iterator[Cut]:
-        if program and reach.every_cut and can_scan(subject):
-            yield from ladders.suspects(program, reach.every_cut)
-
-    def watched(ladders: Ladders) -> Iterator[Cut]:
-        if not subject.in_runtime:
-            for case in ladders.at_state_changes():
-                yield case if can_scan(subject) else replace(case, window=None)
-
-    return along_every_pipeline(
-        subject,
-        reach.share,
-        lambda ladders: ladders.later_epochs(reach.epochs),
-        watched,
-        scanned,
-        lambda ladders: ladders.later_cuts(reach.cut),
-        lambda ladders: ladders.more_records(reach.records),
-        Ladders.to_the_end_of_own_data,
-    )
-
-
-def _own_numbers(run: Run) -> list[int]:
-    """Those of a loader that is built, read, saved and loaded."""
-    with OwnNumbers() as numbers:
-        first = run.start().open()
-        numbers.read_attributes(first.built)
-        first.take(1)
-        state = first.save()
-        first.take(WINDOW)
-        run.restart().load(state).take(WINDOW)
-    return numbers.found()
+def long_cases(subject: Resumable, features: Features) -> Iterator[Cut]:
+    tops = {**_TOPS, **features.tops}
+    dimensions: list[Callable[[CutLadders], Iterable[Cut]]] = [
+        lambda ladders: ladders.every_cut(features.moves, features.scanned_cuts),
+        *features.dimensions,
+        lambda ladders: ladders.later_epochs(tops["epochs"]),
+        CutLadders.at_state_changes,
+        lambda ladders: ladders.later_cuts(tops["cuts"]),
+        lambda ladders: ladders.more_records(tops["records"]),
+        CutLadders.to_the_end_of_own_data,
+    ]
+    share = 2 * SHARE if features.is_main else SHARE
+    return along(subject, dimensions, share, every_setting=features.is_main)

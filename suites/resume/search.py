@@ -1,154 +1,147 @@
-"""Where the cases of a law that cuts come from: short streams at every cut, and then long ones."""
+"""The order of a law's cases: the required cuts, long streams, then listed and drawn loaders."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+import contextlib
+import functools
+import random
+from collections.abc import Iterable, Iterator
 from typing import Any
 
+from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import Cases, Skip
-from feedcheck.suites.resume import required_cases as required
+from feedcheck.core import Cases, SetAside
+from feedcheck.suites.programs import shrinking
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.long_streams import (
-    SHARE,
-    Ladders,
-    Reach,
-    along_every_pipeline,
-    long_cases,
-)
-from feedcheck.suites.resume.pipelines import fresh_cuts, is_affordable, listed_pipelines, pipelines
-from feedcheck.suites.resume.programs import EXACT, Program
-from feedcheck.suites.resume.required_cases import EVERY_CUT_UP_TO, WHOLE_REST_UP_TO
-from feedcheck.suites.resume.shrinking import pipeline_of, smaller
+from feedcheck.suites.resume.features import Features
+from feedcheck.suites.resume.long_streams import long_cases
+from feedcheck.suites.resume.short_streams import first_loader, further_cuts, required_cuts
 from feedcheck.suites.resume.stream_length import OWN_DATA_LIMIT
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.suites.resume.variants import draw_for
-from feedcheck.toolkit import run_of
+from feedcheck.toolkit import fresh_runs, record_lists, run_of
 
-_EPOCHS_AFTER, _DRAWN_CUTS, _FEW_COMBINATIONS = 3, 2, 12
-_EDGES = [run_of(3), run_of(2), run_of(8, first=0), run_of(1), []]
+_FEW_SETTINGS = 12
+_TINY_LISTS = [run_of(3), run_of(2), run_of(8, first=0), run_of(1), []]
+_FRESH_LOADERS, _FRESH_CUTS, _FRESH_SIZES = 3_000, 4, range(300, OWN_DATA_LIMIT)
 
 
-@dataclass(frozen=True)
-class Search:
-    # The cases that the law makes of a cut.
-    variants: Callable[[Resumable, Cut], Iterable[Cut]] = lambda _, case: [case]
-    # Whether every pipeline is cut in full, and in its last steps however long it is.
-    to_the_end: bool = False
-    # Whether a state is also saved after StopIteration.
-    at_the_end: bool = False
-    reach: Reach = Reach()  # noqa: RUF009 - it is a tuple
-    # The program that is run at every cut of a long stream, in one pass.
-    scanned: Program | None = None
-    # The law's cases in a dimension that only it has, such as the number of restarts.
-    own_dimension: Callable[[Ladders], Iterator[Cut]] = lambda _: iter(())
+def cases_of(features: Features) -> Cases[Resumable, Any]:
+    return Cases(
+        drawn_loaders,
+        functools.partial(_boundary, features),
+        functools.partial(_cases_for, features),
+        smaller,
+        _at_its_saves,
+        required=functools.partial(_required, features),
+        overlaps=_in_resume_epochs,
+        fresh=_fresh_cuts if features.is_main else lambda _: (),
+    )
 
-    def cases(self) -> Cases[Resumable, Any]:
-        return Cases(
-            pipelines,
-            self.boundary,
-            self.sweep,
-            smaller,
-            _at_its_positions,
-            required=self._required,
-            overlaps=_in_resume_epochs,
-            fresh=fresh_cuts if self.scanned is EXACT else lambda _: (),
-        )
 
-    def _required(self, subject: Resumable) -> Iterator[Cut]:
-        if self.scanned is EXACT:
-            yield from required.required_for_exact(subject)
-            return
-        if subject.trial.law == "resume.json" and subject.options.json == "off":
-            raise Skip("option json is off")
-        for case in required.required_cuts(subject, self.to_the_end, self.scanned):
-            yield from self.variants(subject, case)
-        for case in self._after_the_end(subject, required.first_pipeline(subject)[0]):
-            yield from self.variants(subject, case)
+def drawn_loaders(subject: Resumable) -> st.SearchStrategy[Cut]:
+    first = first_loader(subject)
+    scale = len(first.records or ()) // 5 if subject.stream(first).varied else 1
+    # The seed also chooses the sampled cuts. Without any to sample, other seeds add little.
+    has_samples = subject.takes_records or subject.options.cuts == "auto"
+    records = record_lists(scale) if subject.takes_records else st.none()
+    seeds = st.integers(0, 3 if has_samples else 0)
+    return st.builds(subject.case_for, records, subject.factory.strategy(), seeds)
 
-    def boundary(self, subject: Resumable) -> Iterator[Cut]:
-        short = listed_pipelines(subject, [run_of(5)])
-        # Long streams can take all the time of a slow subject, and drawn cases meet only a few of
-        # many combinations. The required cases have already met most of few.
-        if len(subject.factory.combinations) > _FEW_COMBINATIONS:
-            yield from short
-        yield from along_every_pipeline(subject, SHARE, self.own_dimension)
-        yield from long_cases(subject, self.reach, self.scanned)
+
+def listed_loaders(subject: Resumable, lists: Iterable[list[int]]) -> Iterator[Cut]:
+    """Yield each setting of the parameters with each list of records, or with its own data."""
+    settings = subject.factory.combinations_for(subject.trial)
+    for records in lists if subject.takes_records else [None]:
+        yield from (subject.case_for(records, params) for params in settings)
+
+
+def likely_length(subject: Resumable, case: Cut) -> float:
+    """Estimate the number of elements in the case's stream, without reading it."""
+    first = first_loader(subject)
+    return len(case.records or ()) / len(first.records or [0]) * subject.stream(first).last_cut
+
+
+def is_affordable(subject: Resumable, case: Cut) -> bool:
+    """Return whether there is time to read the case's stream a few times."""
+    pace = subject.stream(first_loader(subject)).seconds_per_element
+    return 4 * likely_length(subject, case) * pace < subject.seconds_left()
+
+
+def smaller(subject: Resumable, case: Cut) -> Iterator[Cut]:
+    if subject.stream(case).ends:
+        case = replace(case, window=None)  # The whole rest shows a fault at more cuts.
+    fixed = ["world_size"] if subject.in_runtime else []
+    if subject.options.named_cuts:
+        yield from shrinking.smaller(subject, case, [*fixed, "cut", "epoch"])
+        return
+    yield from shrinking.smaller(subject, case, fixed)
+    # The fault may be at another cut of a smaller loader, such as its last.
+    for other in shrinking.smaller_loaders(subject, case):
+        subject.fully_cut.clear()
+        yield _uncut(other)
+
+
+def _uncut(case: Cut) -> Cut:
+    """Return a case with only the records, parameters, seed and ranks of this case."""
+    case = case if hasattr(case, "world_size") else case.to(Cut)
+    return replace(case, cut=0, epoch=0, window=None, opened=True, ended=False, epochs_after=0)
+
+
+def _variants(features: Features, subject: Resumable, cuts: Iterable[Cut]) -> Iterator[Cut]:
+    for case in cuts:
+        yield from features.variants(subject, case)
+
+
+def _required(features: Features, subject: Resumable) -> Iterator[Cut]:
+    features.require(subject)
+    yield from _variants(features, subject, required_cuts(subject, features))
+
+
+def _boundary(features: Features, subject: Resumable) -> Iterator[Cut]:
+    short = listed_loaders(subject, [run_of(5)])
+    # Long streams can take all of a slow loader's time, so many settings get their turn first.
+    if len(subject.factory.combinations) > _FEW_SETTINGS:
         yield from short
-        yield from listed_pipelines(subject, _EDGES)
-
-    def sweep(self, subject: Resumable, origin: Cut) -> Iterator[Cut]:
-        """A bare pipeline stands for its cuts. Any other case is only fitted to its stream."""
-        if not is_affordable(subject, origin):
-            return
-        if origin == pipeline_of(origin):
-            for case in self._cuts_of(subject, origin):
-                yield from self.variants(subject, case)
-            return
-        case = origin
-        if not origin.window:  # which spares the counting of a long stream
-            stream = required.stream_of(subject, origin)
-            if stream.ends and (origin.cut > stream.last_cut or origin.ended):
-                case = replace(origin, cut=stream.last_cut)
-        is_the_laws_own = type(case) is not type(pipeline_of(case))
-        yield from [case] if is_the_laws_own else self.variants(subject, case)
-
-    def _cuts_of(self, subject: Resumable, case: Cut) -> Iterator[Cut]:
-        stream, options = subject.stream(case), subject.options
-        last = stream.last_cut
-        if options.named_cuts:
-            cuts = [cut for cut in options.named_cuts if cut <= last or not stream.ends]
-            yield from (replace(case, cut=cut) for cut in cuts)
-            return
-        draw = draw_for(case, (last, case.records and case.records[0]))
-        is_short = last <= (WHOLE_REST_UP_TO if options.cuts == "all" else EVERY_CUT_UP_TO)
-        if is_short:
-            # Another seed matters only if it gives another stream.
-            if (key := (repr(replace(case, seed=0)), stream.hash)) in subject.swept:
-                return
-            subject.swept.add(key)
-            cuts = [*range(last + 1)]
-        elif last <= OWN_DATA_LIMIT:
-            cuts = [1, last - 1, last, *(draw.randrange(last) for _ in range(_DRAWN_CUTS))]
-        else:
-            cuts = [1, last - 1]
-        yield from (replace(case, cut=cut) for cut in cuts)
-        if self.scanned is EXACT and last <= WHOLE_REST_UP_TO:
-            yield replace(case, opened=False)
-        if not (stream.ends and stream.has_epochs and 0 < last <= WHOLE_REST_UP_TO):
-            return
-        yield replace(case, cut=draw.randint(1, last), epoch=draw.choice([1, 1, 2, 3]))
-        if case.seed or stream.violation:
-            return
-        yield from self._after_the_end(subject, case)
-        # What a restart has left behind may show only when a later epoch is planned. A fault that
-        # a plain restart shows there is for resume.epochs.
-        is_wanted = self.scanned is not EXACT and 2 < last <= EVERY_CUT_UP_TO
-        if is_wanted and subject.holds("resume.epochs", case):
-            yield replace(case, cut=1, epochs_after=_EPOCHS_AFTER)
-
-    def _after_the_end(self, subject: Resumable, case: Cut) -> Iterator[Cut]:
-        """A state from there holds what is carried into the next epoch, which no other cut has."""
-        stream = subject.stream(case)
-        is_in_reach = stream.ends and stream.has_epochs and 0 < stream.length <= WHOLE_REST_UP_TO
-        is_wanted = self.at_the_end and subject.holds("resume.epoch-end", case)
-        if is_wanted and is_in_reach and not stream.violation:
-            yield replace(case, cut=stream.length, ended=True)
+    yield from long_cases(subject, features)
+    yield from short
+    yield from listed_loaders(subject, _TINY_LISTS)
 
 
-def _at_its_positions(subject: Resumable, case: Cut) -> Iterator[Cut]:
+def _cases_for(features: Features, subject: Resumable, origin: Cut) -> Iterable[Cut]:
+    """An uncut case stands for many cuts. Any other case is only fitted to its stream."""
+    if not is_affordable(subject, origin):
+        return ()
+    if origin == _uncut(origin):
+        return _variants(features, subject, further_cuts(subject, origin, features))
+    case = origin
+    if not origin.window:
+        stream = subject.stream(origin)
+        if stream.ends and (origin.cut > stream.last_cut or origin.ended):
+            case = replace(origin, cut=stream.last_cut)
+    is_the_laws_own = type(case) is not type(_uncut(case))
+    return [case] if is_the_laws_own else _variants(features, subject, [case])
+
+
+def _fresh_cuts(subject: Resumable) -> Iterator[Cut]:
+    """Compare the whole rest of streams of other ids, in which one rare record may be wrong."""
+    if not subject.takes_records or subject.options.named_cuts:
+        return
+    draw = random.Random(subject.trial.seed)
+    for records in fresh_runs(subject.trial.seed, _FRESH_LOADERS, _FRESH_SIZES):
+        case = subject.case_for(records, draw.choice(subject.factory.combinations))
+        if is_affordable(subject, case):
+            with contextlib.suppress(SetAside):
+                last = subject.announced_stream(case).last_cut
+                yield from (replace(case, cut=draw.randint(0, last)) for _ in range(_FRESH_CUTS))
+
+
+def _at_its_saves(subject: Resumable, case: Cut) -> Iterator[Cut]:
+    """Yield the cases of resume.exact that this case relies on."""
     for cut in case.positions():
         yield case.to(Cut, cut=cut, opened=True, ended=False, epochs_after=0)
 
 
 def _in_resume_epochs(subject: Resumable, case: Cut) -> Iterator[tuple[str, Cut]]:
-    """A fault in a later epoch was most likely declared for that law."""
+    """A user has most likely declared a fault in a later epoch for resume.epochs."""
     if case.epoch and subject.trial.law != "resume.epochs":
         whole = replace(case, window=None)
-        yield from (("resume.epochs", each) for each in _at_its_positions(subject, whole))
-
-
-EXACT_CUTS = Search(
-    reach=Reach(cut=2**16, records=4_096, epochs=64, every_cut=required.LONG_RUN, share=2 * SHARE),
-    scanned=EXACT,
-).cases()
+        yield from (("resume.epochs", each) for each in _at_its_saves(subject, whole))

@@ -1,7 +1,7 @@
-"""Cuts at which a long stream's state first looks different, as when a buffer fills.
+"""Finding the cuts at which a loader's state first looks different, as when a buffer fills.
 
-A fault at one rare position usually sits at such a change. States only choose cuts here: they are
-still never judged.
+A fault that shows at only one position is usually at such a change. The states only choose the
+cuts here, and are never judged themselves.
 """
 
 import contextlib
@@ -10,23 +10,24 @@ import math
 import time
 from collections import deque
 from collections.abc import Hashable, Iterator, Mapping
-from typing import Any
+from typing import Any, cast
 
 from feedcheck.core import Violation
-from feedcheck.suites.resume.training_run import Run
+from feedcheck.suites.programs.loaders import Loaders
+from feedcheck.suites.resume.subject import Resumable
 
-# Of changes in structure, and in the size of a number.
+# At most this many changes in a state's structure, and in the size of a number, are cut.
 _MOST_CHANGES = {"structure": 16, "size": 6}
 # A state is looked at only in part, so that a large one costs no more than a small one.
 _ITEMS, _FIELDS, _DEPTH = 3, 32, 8
 
 
-def cuts_at_changes(run: Run, limit: int, seconds: float) -> list[int]:
-    """Just before and after each change, but for those at the ends, which all streams have."""
+def cuts_at_changes(loaders: Loaders, limit: int, seconds: float) -> list[int]:
+    """Return the cuts before and after each change, except at the two ends of the stream."""
     changes, position, shapes = dict[int, str](), 0, Shapes()
     until = time.monotonic() + seconds
     try:
-        for state in _states(run):
+        for state in _states(loaders):
             if (change := shapes.change_in(state)) and position > 2:
                 changes[position] = change
             position += 1
@@ -38,8 +39,8 @@ def cuts_at_changes(run: Run, limit: int, seconds: float) -> list[int]:
         if violation.kind != "raised":
             raise
         changes[position] = "structure"
-        subject, case = run.subject, run.case
-        if subject.may_doubt(case):
+        subject, case = cast(Resumable, loaders.subject), loaders.case
+        if subject.may_be_called_flaky(case):
             subject.doubt(violation, lambda: subject.aside(case, _save_at_each, position + 1))
     cuts: set[int] = set()
     for kind, most in _MOST_CHANGES.items():
@@ -49,18 +50,18 @@ def cuts_at_changes(run: Run, limit: int, seconds: float) -> list[int]:
     return sorted(cuts)
 
 
-def _states(run: Run) -> Iterator[Any]:
-    """At each cut, from 0 to after the last element."""
-    saved = run.start().open()
+def _states(loaders: Loaders) -> Iterator[Any]:
+    """Yield the state at each cut, from before the first element to after the last."""
+    saved = loaders.new().open()
     while True:
         yield saved.save(copied=False).value
         if not saved.take(1).count:
             return
-        run.recorder.history.events.clear()
+        loaders.recorder.history.events.clear()
 
 
-def _save_at_each(run: Run, cuts: int) -> None:
-    deque(itertools.islice(_states(run), cuts), maxlen=0)
+def _save_at_each(loaders: Loaders, cuts: int) -> None:
+    deque(itertools.islice(_states(loaders), cuts), maxlen=0)
 
 
 class Shapes:
@@ -69,14 +70,14 @@ class Shapes:
     def __init__(self) -> None:
         self._seen: set[Hashable] = set()
         self._numbers: dict[Hashable, float] = {}
-        # The numbers that have fallen, such as an offset in a shard.
+        # The numbers at these paths have gone down at least once, as an offset in a shard does.
         self._cyclic: set[Hashable] = set()
         self._sizes: set[Hashable] = set()
 
     def change_in(self, state: Any) -> str:
-        """What is new in it, if anything."""
+        """Return "structure" or "size" if that is new in this state, or else ""."""
         known, sizes = len(self._seen), len(self._sizes)
-        with contextlib.suppress(Exception):  # a thread of the pipeline may be changing it
+        with contextlib.suppress(Exception):  # A loader's thread may be changing the state.
             self._seen.update(self._traits(state, ()))
         if len(self._seen) > known:
             return "structure"

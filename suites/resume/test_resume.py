@@ -14,8 +14,8 @@ from feedcheck.fixtures.correct import resume as correct
 from feedcheck.fixtures.mutants import resume as mutants
 from feedcheck.fixtures.regressions import catalogue
 from feedcheck.releases.faults import catalogued
+from feedcheck.suites.resume import contract
 from feedcheck.suites.resume.options import Options
-from feedcheck.suites.resume.search import EXACT_CUTS
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.toolkit import Trial
 
@@ -118,7 +118,7 @@ def test_a_loud_refusal_of_json_skips_the_law_but_hides_no_silent_case():
 
 def test_fresh_pipelines_that_differ_skip_the_law_that_compares_them():
     result = certify(correct.UnseededShuffle, "observe")
-    assert (result.status, "two fresh pipelines differ" in result.reason) == ("skipped", True)
+    assert (result.status, "two new loaders differ" in result.reason) == ("skipped", True)
 
 
 def test_an_endless_stream_is_cut_off_and_the_report_says_so():
@@ -185,7 +185,9 @@ def test_each_of_many_combinations_is_tried_before_any_long_run():
     def make(records, a: Literal[0, 1, 2, 3], b: Literal[0, 1, 2, 3]):
         return correct.Loader(records)
 
-    short = itertools.islice(EXACT_CUTS.boundary(Resumable(make, Options(), Trial())), 16)
+    short = itertools.islice(
+        contract.law("resume.exact").cases.boundary(Resumable(make, Options(), Trial())), 16
+    )
     assert len({(case.params["a"], case.params["b"]) for case in short}) == 16
 
 
