@@ -4,6 +4,7 @@ import itertools
 import json
 import os
 import select
+import shutil
 import signal
 import subprocess
 import sys
@@ -115,6 +116,8 @@ class Project:
         path = self.folder / name
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(textwrap.dedent(text), encoding="utf-8")
+        # Python would reuse the bytecode of a file that is rewritten within a second at one size.
+        shutil.rmtree(path.parent / "__pycache__", ignore_errors=True)
         return path
 
     def loaders(self, more):

@@ -88,11 +88,17 @@ def marks(name):
         if COMMAND.search(page.read_text()) and name != "docs/job-tutorial.md"
     ],
 )
-def test_the_examples_run(project, name):
+def test_the_examples_run(project, pytestconfig, name):
     text = PAGES[name].read_text()
     for file, content in FILE.findall(text):
         project.write(file, content)
     for command, code in COMMAND.findall(text):
         words = shlex.split(command.replace("-- python", f"-- {shlex.quote(sys.executable)}"))
-        done = project.python("-m", *words)
+        if words[0] != "feedcheck":
+            done = project.python("-m", *words)
+        elif words[1] in ("certify", "survey") and not pytestconfig.getoption("--slow"):
+            # A correct subject would use up the 30 seconds that the default profile gives each law.
+            done = project.feedcheck(words[1], "--profile", "quick", *words[2:])
+        else:
+            done = project.feedcheck(*words[1:])
         assert done.returncode == int(code), f"{command}\n{done.stdout}{done.stderr}"

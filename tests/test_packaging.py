@@ -1,5 +1,6 @@
 """The package as users get it: from a wheel or from git, into an empty environment."""
 
+import os
 import shutil
 import subprocess
 import sys
@@ -12,7 +13,10 @@ pytestmark = pytest.mark.xdist_group("packaging")
 
 
 def run(*command, cwd=None):
-    return subprocess.run([*map(str, command)], cwd=cwd, capture_output=True, text=True)
+    # The installs are not compiled, so let Python keep the bytecode of the modules that it imports.
+    environment = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    words = [*map(str, command)]
+    return subprocess.run(words, cwd=cwd, env=environment, capture_output=True, text=True)
 
 
 def succeed(*command, cwd=None):
@@ -29,7 +33,7 @@ def environment_with(folder, *requirements):
 
 @pytest.fixture(scope="module")
 def source(checkout, tmp_path_factory):
-    """The working tree as a repository of its own, so that builds leave the checkout clean."""
+    """A copy of the working tree in a new git repository, so that builds leave no files here."""
     copy = tmp_path_factory.mktemp("source")
     for name in ("feedcheck", "fixtures", "reference", "suites"):
         shutil.copytree(checkout / name, copy / name, True, shutil.ignore_patterns("__pycache__"))
@@ -43,7 +47,7 @@ def source(checkout, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def wheel(source, tmp_path_factory):
-    """Built from the sdist, so that it shows what either leaves out."""
+    """The wheel. It is built from the sdist, so it lacks any file that either one leaves out."""
     folder = tmp_path_factory.mktemp("dist")
     succeed(sys.executable, "-P", "-m", "build", "--outdir", folder, source)
     return next(folder.glob("*.whl"))
@@ -93,7 +97,7 @@ def test_the_wheel_has_its_starters(installed, project):
 
 
 @pytest.mark.slow
-def test_so_does_an_install_from_git(source, project, tmp_path):
+def test_an_install_from_git_has_its_starters_and_judges_a_loader(source, project, tmp_path):
     scripts = environment_with(tmp_path / "venv", f"git+{source.as_uri()}")
     init_and_certify(scripts, project.folder)
     command = [scripts / "feedcheck", "certify", "resume", "--law", "resume.exact"]
