@@ -15,6 +15,7 @@ nav:
       - contracts/partition.md
       - contracts/job.md
       - contracts/reduce.md
+      - contracts/mix.md
       - contracts/pack.md
       - contracts/deshard.md
       - contracts/detect.md

@@ -10,6 +10,7 @@ CONTRACTS = (
     "partition",
     "tensorflow",
     "epoch",
+    "mix",
     "pack",
     "job",
     "reduce",
