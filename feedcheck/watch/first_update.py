@@ -47,8 +47,20 @@ class FirstUpdate(Listener):
 
             torch_switches.switch_off(self._switched_off)
             torch.nn.modules.module.register_module_forward_pre_hook(self._before_layer)
-        if self._sabotages:
-            (_halve_each_loss if self._is_training else _skip_first_batches)(torch)
+        if self._sabotages and self._is_training:
+            self._halve_each_loss(torch)
+        elif self._sabotages:
+            _skip_first_batches(torch)
+
+    def _halve_each_loss(self, torch: Any) -> None:
+        backward = torch.autograd.backward
+
+        def halved(losses: Any, *arguments: Any, **named: Any) -> None:
+            self._sabotages = False
+            each = [losses] if isinstance(losses, torch.Tensor) else losses
+            backward([loss / 2 for loss in each], *arguments, **named)
+
+        torch.autograd.backward = halved
 
     def _before_layer(self, *_: Any) -> None:
         if self._reseeds and sys.modules["torch"].is_grad_enabled():
@@ -83,6 +95,10 @@ class FirstUpdate(Listener):
         from feedcheck.watch.update_contents import gradient_of
 
         parameters = model.parameters()
+        # A job that computes its gradient without backward() has not been sabotaged yet.
+        for each in parameters if self._sabotages else ():
+            if each.grad is not None:
+                each.grad = each.grad / 2
         self.precisions.update(str(each.dtype).removeprefix("torch.") for each in parameters)
         size = sum(each.numel() for each in parameters)
         # JSON has no NaN, so floats go as text.
@@ -120,16 +136,6 @@ def _seed(seed: int) -> None:
     random.seed(seed)
     when_imported("numpy", lambda: sys.modules["numpy"].random.seed(seed))
     when_imported("torch", lambda: sys.modules["torch"].manual_seed(seed))
-
-
-def _halve_each_loss(torch: Any) -> None:
-    backward = torch.autograd.backward
-
-    def halved(losses: Any, *arguments: Any, **named: Any) -> None:
-        each = [losses] if isinstance(losses, torch.Tensor) else losses
-        backward([loss / 2 for loss in each], *arguments, **named)
-
-    torch.autograd.backward = halved
 
 
 def _skip_first_batches(torch: Any) -> None:

@@ -25,8 +25,17 @@ class Shares(NamedTuple):
 
 def distance(expected: Vector, found: Vector, least_scale: float = 0.0) -> float:
     """Return the length of the difference, as a fraction of the length of `expected`."""
-    if len(expected) != len(found) or not all(map(math.isfinite, found)):
+    if len(expected) != len(found):
         return math.inf
+    # An array of metrics may have NaN for a class with no records, as long as both runs have it.
+    pairs = [
+        (a, b)
+        for a, b in zip(expected, found, strict=True)
+        if math.isfinite(a) or repr(a) != repr(b)
+    ]
+    if not all(math.isfinite(a - b) for a, b in pairs):
+        return math.inf
+    expected, found = [a for a, _ in pairs], [b for _, b in pairs]
     apart, scale = math.dist(expected, found), max(math.hypot(*expected), least_scale)
     if not apart:
         return 0.0

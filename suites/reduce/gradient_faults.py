@@ -14,6 +14,9 @@ from feedcheck.suites.reduce.subject import Reduction
 
 # Each record's own gradient costs a run. A longer list is shrunk before it is shown.
 _MOST_RECORDS_WEIGHED = 8
+# A loss of several terms, each with its own count, also leaves a part of a batch's gradient that
+# the records' own gradients do not explain. A loss that couples the records leaves most of it.
+_COUPLED = 0.5
 _BY_DESIGN = (
     "A loss that depends on the batch by design would also cause this: a contrastive loss, batch "
     "normalisation that is written by hand, or the balancing loss of a mixture of experts."
@@ -91,18 +94,20 @@ def _weights(
     ):
         return []
     due, given = (shares_in(each.numbers["gradient"], alone, tolerance) for each in (truth, run))
-    if due.unexplained > 10 * tolerance:
+    if due.unexplained > _COUPLED:
         # Padding that counts in the loss also ties the records of a batch together, and is a fault.
         is_unpadded = len({*(shape for each in (truth, *singles) for shape in _shapes(each))}) == 1
         if is_unpadded and not is_explained and relation_between(singles, truth) == "same":
             raise CannotJudge(
-                "The loss depends on the batch by design: even in one batch, the gradient is not a "
-                "weighted sum of the gradients that its records have alone. A contrastive loss "
-                "does that, and so does batch normalisation that is written by hand. No split can "
-                "give the same update, so check the loop with a loss that is a sum over records."
+                "The loss depends on the batch by design: even in one batch, the gradient is far "
+                "from any weighted sum of the gradients that its records have alone. A contrastive "
+                "loss does that, and so does batch normalisation that is written by hand. No split "
+                "can give the same update, so check the loop with a loss that sums over records."
             )
         return []
-    if given.unexplained > 10 * tolerance or not (due.weights and given.weights):
+    if max(due.unexplained, given.unexplained) > 10 * tolerance or not (
+        due.weights and given.weights
+    ):
         return []
     return [
         f"Record {record} has a weight of {abs(has):.3g}, and should have {abs(wanted):.3g}."

@@ -40,7 +40,10 @@ def relation(expected: TokenRows, rows: TokenRows) -> Relation:
     # A token that pads shows at the ends of rows more often than others do.
     ends = Counter(row[at] for row in (*expected, *rows) if len(row) > 1 for at in (0, -1))
     paddings = [None, 0, *(token for token, _ in ends.most_common(_PADDINGS_TRIED))]
-    found = [_relation(_stripped(expected, each), _stripped(rows, each)) for each in paddings]
+    found = []
+    for padding in paddings:
+        wanted, seen = _stripped(expected, padding), _stripped(rows, padding)
+        found += [_relation(wanted, seen), _relation(_cut_like(wanted, seen), seen)]
     return min(found, key=_BEST_FIRST.index)
 
 
@@ -54,6 +57,22 @@ def _relation(expected: list[tuple[int, ...]], rows: list[tuple[int, ...]]) -> R
     if wanted <= seen and (is_packed or {*expected} == {*rows}):
         return "repeats"
     return "fewer" if seen <= wanted else "other"
+
+
+def _cut_like(
+    expected: list[tuple[int, ...]], rows: list[tuple[int, ...]]
+) -> list[tuple[int, ...]]:
+    """Drop the last token of each expected row that `rows` has without that token.
+
+    A language model is often given `tokens[:, :-1]`. That cuts a token off the longest row of
+    a batch, and only padding off the others.
+    """
+    unmatched, cut = Counter(rows), []
+    for row in sorted(expected, key=len):
+        match = row[:-1] if unmatched[row[:-1]] > 0 else row
+        unmatched[match] -= 1
+        cut.append(match)
+    return cut
 
 
 def _stripped(rows: TokenRows, padding: int | None) -> list[tuple[int, ...]]:

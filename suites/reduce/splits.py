@@ -35,6 +35,8 @@ _EVALUATIONS: dict[Varied, list[Shape]] = {
     "ranks": [(6, 3, 1, 2), (6, 2, 1, 3), (5, 5, 1, 2), (7, 7, 1, 3), (7, 2, 1, 2), (131, 4, 1, 3)],
     "settings": [(4, 4, 1, 1), (7, 7, 1, 1), (24, 24, 1, 1)],
 }
+# The size of a subject's own data may be unknown, so these leave last batches of many sizes.
+_OWN_DATA_BATCH_SIZES = (1, 2, 3, 5, 7, 11, 13, 64)
 # Each case starts processes, so the cases beyond the required ones get only this share of the time.
 _SHARE = 0.1
 # Beyond a few hundred terms, the rounding of a float32 gradient nears the tolerance.
@@ -91,6 +93,8 @@ def _for_params(varied: Varied, subject: Reduction, params: Params) -> Iterator[
     shapes = (_UPDATES if has_one_window else _EVALUATIONS).get(varied, [])
     if has_one_window and not subject.takes_records:
         shapes = _own_data_shapes(varied, subject, params, shapes)
+    elif varied == "batches" and not subject.takes_records:
+        shapes = [(1, size, 1, 1) for size in _OWN_DATA_BATCH_SIZES]
     for shape in shapes:
         cases = _cases(varied, subject, params, shape)
         yield from (case for case in cases if _is_fair(subject, case))

@@ -215,7 +215,8 @@ class Reduction(FactorySubject[Options]):
         if not run.numbers:
             raise CannotJudge("\n".join([_NOTHING_SEEN, *_last_lines(run)]))
         for path, values in run.numbers.items():
-            if not all(map(math.isfinite, values)):
+            is_usable = all if run.first.gradient else any
+            if values and not is_usable(map(math.isfinite, values)):
                 name = "The gradient" if run.first.gradient else f"The result{path}"
                 raise CannotJudge(
                     f"{name} is NaN or infinite even with one batch on one rank, so nothing can "

@@ -27,6 +27,8 @@ def test_padding_and_packing_leave_the_records_the_same(documents, token, is_lef
     whole, first = padded(documents, token, is_left), documents[0]
     assert relation(whole, [first, *padded(documents[1:], token, is_left)]) == "same"
     assert relation(whole, [[each for document in documents for each in document]]) == "same"
+    if min(map(len, documents)) > 1 and not is_left:
+        assert relation([row[:-1] for row in whole], [row[:-1] for row in documents]) == "same"
     assert relation(documents, [*documents[1:], [*first, 41, first[0]]]) == "other"
 
 
@@ -42,6 +44,8 @@ def test_results_differ_only_beyond_rounding_and_never_by_their_timings():
     assert differences(expected, close, 1e-4) == []
     for wrong in ([2.001], [math.nan], [2.0, 2.0]):
         assert differences(expected, close | {"['loss']": wrong}, 1e-4) == ["['loss']"]
+    assert not differences({"": [math.nan, 1.0]}, {"": [math.nan, 1.0]}, 1e-4)
+    assert differences({"": [math.nan, 1.0]}, {"": [0.0, 1.0]}, 1e-4)
     assert differences({"['sentiment']": [1.0]}, {"['sentiment']": [2.0]}, 1e-4)
 
 
