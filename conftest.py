@@ -46,6 +46,8 @@ FRAMEWORKS = {
     "jax": {"jax", "flax"},
 }
 KEPT_CHILDREN = 4
+# A mutant of these contracts may be correct on one host, where a search would use up all its time.
+WITH_SEVERAL_HOSTS = {"deliver", "deshard"}
 
 
 def pytest_addoption(parser):
@@ -157,7 +159,8 @@ class Judge:
         """
         key = (contract, repr(mutant), seed)
         if key not in self.searched:
-            asked = {"laws": mutant.caught_by, "options": mutant.options, "profile": "default"}
+            profile = "required" if contract in WITH_SEVERAL_HOSTS else "default"
+            asked = {"laws": mutant.caught_by, "options": mutant.options, "profile": profile}
             self.searched[key] = self(contract, mutant.subject, seed=seed, **asked)
         return self.searched[key]
 

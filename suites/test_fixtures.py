@@ -1,4 +1,4 @@
-"""Every law, on every reference, correct subject, mutant and bundled adapter."""
+"""Runs the laws on every reference, correct subject, mutant and bundled adapter."""
 
 from dataclasses import replace
 
@@ -24,7 +24,7 @@ def marks(entry, slow=False):
     return [*found, pytest.mark.slow] if slow else found
 
 
-# Each takes a good part of a minute. CI still runs their catalogued bugs.
+# Each of these subjects takes most of a minute. CI still runs their catalogued bugs.
 SLOW = {
     "accelerate_shards:padding",
     "correct.deliver:as_py_dataset",
@@ -80,7 +80,7 @@ def assert_conforms(results):
 
 
 def skips_in(results):
-    """The reason for each law that was skipped, apart from opt-in laws."""
+    """Return the reason for each skipped law, apart from opt-in laws."""
     return {
         law: result.reason
         for law, result in results.items()
@@ -88,7 +88,7 @@ def skips_in(results):
     }
 
 
-# The one that is added runs below, as an adapter.
+# CI runs all laws on first_replica in the test of adapters, so it need not run them here too.
 @pytest.mark.parametrize(
     ("contract", "fixture"), each("correct", SLOW | {"reference.deshard:first_replica"})
 )
@@ -100,7 +100,7 @@ def test_a_correct_subject_fails_no_law(judge, pytestconfig, seeds, contract, fi
         results = judge(contract, fixture.subject, seed=seed, **asked)
         assert_conforms(results)
         skipped = skips_in(results)
-        # That law runs on a machine with a GPU.
+        # Whether tensorflow.gpu-details is skipped depends on whether the machine has a GPU.
         assert {*skipped} ^ {*fixture.skips} <= {"tensorflow.gpu-details"}, skipped
 
 
@@ -146,7 +146,7 @@ def each_option(group):
         for one in fixtures(group, contract)
         for name in one.options
         if not turns_a_law_on(contract, one, name)
-        # It only chooses which of Keras's backends are imported.
+        # The option `backends` only chooses which of Keras's backends are imported.
         if name != "backends"
     ]
 
@@ -173,7 +173,7 @@ def test_a_mutant_sets_only_options_that_its_fault_is_about(judge, contract, fix
     results = judge(contract, fixture.subject, profile="required", **asked).values()
     if not all(each.violation and each.violation.kind == fixture.kind for each in results):
         return
-    # It fails without the option too, so the option must be one that excuses other subjects.
+    # The mutant fails without the option too, so some correct subject must need that option.
     for correct in fixtures("correct", contract):
         if correct.options.get(name) == fixture.options[name]:
             asked["options"] = without(correct.options, name)
@@ -193,8 +193,9 @@ def test_a_correct_subject_sets_only_options_that_it_is_about(judge, contract, f
         assert not conforms or sorted(skips_in(results)) != sorted(fixture.skips)
 
 
+# In CI, an adapter of one of these contracts gets the first law and every nth of the others.
 STRIDES = {"resume": 5, "partition": 4, "epoch": 3}
-# All their laws take minutes, which `tox -e survey` and --slow spend.
+# In CI, these adapters get only the listed laws. `tox -e survey` and --slow run all of them.
 SAMPLED = {
     "hf_datasets:workers": ["resume.pickle"],
     "torchdata_loader:workers": ["resume.pickle"],
@@ -206,11 +207,15 @@ SAMPLED = {
     "reference.job:train": ["job.epochs", "job.chain"],
     "deliver:keras_adapter": ["deliver.num-batches"],
     "tf_data:pipelines": ["resume.pickle", "resume.chain"],
+    "deshard:flax_unreplicate": ["deshard.structure", "deshard.scalar"],
+    "deshard:dtensor": ["deshard.replicated", "deshard.no-fragment"],
+    "hf_packers:splitting": ["pack.tokens", "pack.positions"],
+    "hf_packers:truncating": ["pack.tokens", "pack.labels"],
 }
 
 
 def sampled_laws(contract, fixture):
-    """A library's adapter gets some of them, and the next adapter gets others."""
+    """Return the laws that CI runs on an adapter, or () for all. Adapters get different samples."""
     if fixture.name in SAMPLED or not fixture.needs or contract not in STRIDES:
         return SAMPLED.get(fixture.name, ())
     wanted = request(contract, fixture.subject, options=fixture.options)
@@ -228,7 +233,7 @@ def test_an_adapter_has_only_catalogued_bugs(judge, pytestconfig, contract, fixt
 
 
 def is_slow(entry):
-    """A job starts its trainer cold, and a hang waits for its timeout."""
+    """Tell whether an entry is slow: a job imports its trainer, and a hang waits for a timeout."""
     return entry.kind == "hung" or (entry.contract == "job" and entry.id != "lightning-empty-epoch")
 
 
@@ -275,7 +280,7 @@ def test_a_kind_that_needs_a_further_step_is_excused_only_with_all_steps(steps, 
     assert bool(matching(known, "resume.epochs", "changed", "", case)) == is_excused
 
 
-# A planted subject has a child of its own, which imports TensorFlow or JAX anew.
+# Planting a fault behind these adapters starts TensorFlow or JAX again, so it needs --slow.
 HEAVY = {
     "deliver:keras_adapter",
     "deshard:flax_unreplicate",
@@ -348,10 +353,10 @@ def test_a_fault_that_is_planted_behind_an_adapter_is_not_absorbed(
     judge, tmp_path, contract, fixture
 ):
     known = known_in(fixture, contract)
-    # Those with the broadest entries, or else the first. Keras's own adapter is out of reach.
+    # Test the laws whose known failures match any parameters, or else the first law that has one.
     laws = {each.law for each in known if not (each.where or {}).get("params")} or {known[0].law}
-    laws -= {"deshard.no-fragment"}  # which an exception satisfies
-    laws -= {"deliver.fit", "deliver.evaluate", "deliver.predict"}
+    laws -= {"deshard.no-fragment"}  # A subject that raises satisfies this law.
+    laws -= {"deliver.fit", "deliver.evaluate", "deliver.predict"}  # These laws bypass the subject.
     about_states = not laws.isdisjoint(["partition.resume", "partition.rescale"])
     facts = {"about_states": about_states, "is_order_free": fixture.options.get("order") == "any"}
     code = PLANTED.format(address=fixture.subject, contract=contract, **facts)

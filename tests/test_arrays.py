@@ -1,4 +1,4 @@
-"""Comparing the real arrays of each library."""
+"""Tests of how the arrays of each library are compared."""
 
 import importlib
 import sys
@@ -9,6 +9,9 @@ from feedcheck.toolkit.arrays import Array, frozen_array, plain_array
 from feedcheck.toolkit.frozen_elements import KEPT_WHOLE_BYTES, Freezer, show
 from feedcheck.toolkit.record_ids import integers_by_field
 from feedcheck.toolkit.value_diff import first_difference
+
+# One worker runs all of these tests, so that only one imports every framework.
+pytestmark = pytest.mark.xdist_group("arrays")
 
 NAN = float("nan")
 # By library: an expression in `x`, a list of three floats.

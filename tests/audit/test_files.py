@@ -127,7 +127,10 @@ def test_a_renamed_script_may_be_declared(log):
 
 def test_ctrl_c_ends_a_query_at_once_and_leaves_no_files(tmp_path):
     code = """
+import signal
 from feedcheck.suites.audit.database import Database
+# A shell starts its background jobs with SIGINT ignored, and their children inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 db = Database(lambda doing: print("running", flush=True))
 try:
     db.run("SELECT sum(hash(n)) FROM range(10000000000000) AS t(n)")
