@@ -37,7 +37,7 @@ PROFILES["required"] = Profile(generated=0, seconds=0.0)
 # This profile adds a few generated cases, so that the code which generates them runs too.
 PROFILES["brief"] = Profile(generated=3, seconds=0.15)
 # These libraries need versions that conflict with constraints.txt, so tox tests them apart.
-OWN_ENVIRONMENTS = {"megatron.energon", "streaming"}
+OWN_ENVIRONMENTS = {"megatron.energon", "sentence_transformers", "streaming"}
 # This maps each framework that is slow to import to the `needs` marks that imply it.
 FRAMEWORKS = {
     "tensorflow": {"tensorflow"},

@@ -228,7 +228,8 @@ def is_installed(package, version):
 
 def on_release(id, version, *marks):
     entry = catalogue()[id]
-    needs = pytest.mark.needs(*entry.needs)
+    # No environment has sentence-transformers, so these tests get it from `--with` alone.
+    needs = pytest.mark.needs(*(each for each in entry.needs if each != "sentence_transformers"))
     return pytest.param(entry, version, id=f"{id}-{version}", marks=[needs, *marks])
 
 

@@ -102,10 +102,10 @@ def _violation(
     return Violation("lost", summary, details, cause=cause)
 
 
-def require_as_many_as_one_rank(
+def lost_by_ranks(
     subject: Mixer, case: LapsCase, streams: Sequence[Stream], length: int
-) -> None:
-    """In an epoch that ends, the ranks must cover each source that one rank alone covers."""
+) -> Violation | None:
+    """Return a violation if the ranks miss much of a source that one rank alone yields whole."""
     script = subject.recorder
     alone = {*subject.read(replace(case, world_size=1), length)[0].records}
     together = {record for stream in streams for record in stream.records}
@@ -122,4 +122,5 @@ def require_as_many_as_one_rank(
                 f"the ranks together yield {count:,} of source {index}'s {len(source):,} records"
             )
             details = ["One rank alone yields all of them."]
-            raise Violation("lost", summary, details, cause="sharded-twice")
+            return Violation("lost", summary, details, cause="sharded-twice")
+    return None

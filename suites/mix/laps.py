@@ -23,7 +23,7 @@ _WORKERS = 12
 _UNIT = 48
 # How much longer than source 0 the others last. A mixer that ends need not repeat source 1.
 _ROOM = (1.0, 4.0, 2.0)
-# A failure is tried again on larger sources: by this factor, and by the mixer's own numbers.
+# A failure is tried again on sources that are larger by this factor, and then on larger ones still.
 _LARGER, _RECORDS_PER_BUFFERED, _LARGEST_BUFFER = 32, 100, 20_000
 _MOST_RECORDS = 2**21
 # In half a lap, draws with replacement repeat 9% of a source, and the largest buffer 6%.
@@ -85,7 +85,7 @@ def _boundary(subject: Mixer) -> Iterator[LapsCase]:
         ranks = strategies.world_sizes(subject, 4)[-1]
         yield drafted(subject, setting.params, usual_weights(setting.sources), ranks)
     case = drafted(subject, params, weights, 1)
-    for count in climb(subject, "laps", numbers, top=16, most=256, share=share):
+    for count in climb(subject, "laps", numbers, top=16, most=64, share=share):
         yield replace(case, laps=count + 1)
     for count in climb(subject, "records of a source", numbers, top=4096, most=2**17, share=share):
         # The size is a power of two past the number, so that few cases differ.
@@ -120,7 +120,14 @@ def laps(subject: Mixer, case: LapsCase) -> None:
         subject.recorder = script
         raise _violation(case, found)
     if case.world_size > 1 and all(stream.ended for stream in streams):
-        absent_records.require_as_many_as_one_rank(subject, case, streams, _length(case))
+        loss = absent_records.lost_by_ranks(subject, case, streams, _length(case))
+        script, larger = subject.recorder, case.scaled(_LARGER)
+        # With small sources, chance may decide which source ends the epoch.
+        if loss and absent_records.lost_by_ranks(
+            subject, larger, subject.read(larger, _length(larger)), _length(larger)
+        ):
+            subject.recorder = script
+            raise loss
 
 
 def _length(case: LapsCase) -> int:
@@ -189,12 +196,14 @@ def _stays_with_larger_sources(
     numbers = subject.outline(case.params, len(case.sizes)).numbers
     buffer = max((n for n in numbers if n <= _LARGEST_BUFFER), default=0)
     total = sum(case.sizes)
-    for factor in sorted({_LARGER, max(_LARGER, _RECORDS_PER_BUFFERED * buffer // total)}):
+    # Workers drift apart a little with each lap, so more laps need larger sources.
+    first = _LARGER * math.ceil(case.laps / 4)
+    for factor in (first, max(8 * first, _RECORDS_PER_BUFFERED * buffer // total)):
         larger = case.scaled(max(min(factor, _MOST_RECORDS // total), 1))
         again = None
         # The place of the fault is read first, since a fault that stays then costs little. Only
         # a whole epoch shows whether it was shuffled as a whole.
-        if factor > _LARGER or not streams[0].ended:
+        if factor > first or not streams[0].ended:
             length = round((found.lap + 0.6) * larger.lap_lengths[found.source])
             again = _unevenness(subject, larger, subject.read(larger, length))
         again = again or _unevenness(subject, larger, subject.read(larger, _length(larger)))

@@ -155,7 +155,8 @@ class Mixer(FactorySubject[Options]):
         loader = self._build(case, rank, recorder, keep)
         try:
             if case.epoch:
-                if not loader.take(2 * round(max(case.lap_lengths))).ended:
+                batch_size = self.outline(case.params, len(case.sizes)).batch_size
+                if not loader.take(round(3 * max(case.lap_lengths) / batch_size) + 1).ended:
                     raise SetAside(
                         "the first epoch does not end with the sources, so no second is read"
                     )
