@@ -13,7 +13,7 @@ from collections.abc import Iterator
 
 
 class Sampler:
-    """Every index once in each epoch, in any order with equal chance."""
+    """This sampler yields every index once in each epoch. All orders are equally likely."""
 
     def __init__(self, size: int, seed: int) -> None:
         self.size = size
@@ -27,10 +27,10 @@ class Sampler:
         return self.size
 
     def __iter__(self) -> Iterator[int]:
-        # A string, since with `seed + epoch` the next seed would replay this one's epochs.
+        # The seed is a string, since with `seed + epoch` the next seed would replay these epochs.
         return iter(random.Random(f"{self.seed} {self.epoch}").sample(range(self.size), self.size))
 
 
 def generator_for(seed: int, epoch: int, index: int) -> random.Random:
-    """For one record's augmentation: the same in whichever worker reads it."""
+    """Return the generator for one record's augmentation, whichever worker reads the record."""
     return random.Random(f"{seed} {epoch} {index}")

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Share(Generic[T]):
-    """Ranks differ by at most one step. With `drop_remainder`, by none."""
+    """The ranks' numbers of steps differ by at most one, or with `drop_remainder` not at all."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class Share(Generic[T]):
             yield record
 
     def state_dict(self) -> dict[str, int]:
-        """The step alone: the trainer sets the epoch."""
+        """Return only the step, since the trainer sets the epoch."""
         return {"step": self._step}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:

@@ -1,7 +1,7 @@
 """A loader that goes on with any number of ranks, and any batch size, from rank 0's state.
 
-All ranks walk one order, and each step takes the next records of it for all of them. The state
-is how far the job has got in that order, so it says nothing of ranks, and every rank has it.
+All ranks share one order of the records, and each step takes the next records for all ranks. The
+state is the job's position in that order, so it is the same on every rank and for any world size.
 """
 
 import random
@@ -40,7 +40,7 @@ class Rescalable(Generic[T]):
                 yield batch
 
     def state_dict(self) -> dict[str, int]:
-        """The position alone: the trainer sets the epoch."""
+        """Return only the position, since the trainer sets the epoch."""
         return {"position": self.position}
 
     def load_state_dict(self, state: Mapping[str, int]) -> None:

@@ -11,7 +11,7 @@ from collections.abc import Mapping, Sequence
 
 
 class Packer:
-    """Joins rows of tokens end to end and cuts them into pieces of `length`, padding the last."""
+    """Joins rows of tokens end to end, cuts them into pieces of `length`, and pads the last."""
 
     def __init__(self, rows: Sequence[Sequence[int]], length: int, padding: int = 0) -> None:
         if length < 1:

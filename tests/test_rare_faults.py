@@ -180,7 +180,6 @@ class ForgetsLateEpochs(Loader):
     [
         (EachSaveEndsTheEpoch, "resume.observe"),
         (KeepsTheNextPlan, "resume.rewind"),
-        (ForgetsLateEpochs, "resume.epochs"),
     ],
 )
 def test_the_epochs_after_a_save_are_compared(subject, law):
@@ -188,6 +187,7 @@ def test_the_epochs_after_a_save_are_compared(subject, law):
 
 
 def test_a_fault_in_the_epochs_after_a_plain_restart_is_left_to_its_own_law():
+    assert one(ForgetsLateEpochs, "resume.epochs").status == "fail"
     assert one(ForgetsLateEpochs, "resume.pickle").status == "pass"
 
 
