@@ -25,19 +25,22 @@ def climb(
     top: int,
     most: int,
     share: float = SHARE,
-    with_neighbours: bool = True,
+    is_dense: bool = True,
 ) -> Iterator[int]:
     """Yield sizes to try in `dimension` while time allows, and record the largest for the report.
 
     The ladder doubles up to `top`, and the sizes near `numbers` go up to `most`. The caller runs
     each size before it asks for the next, so the time between the two is what that size cost.
+    Without `is_dense`, every second rung is left out, and so are the rungs' neighbours.
     """
     own = {size for size in near(numbers) if size <= most}
     # A rung lies just past a power of two. Rungs also lead up to the subject's largest number,
     # so that the cost of each size is estimated from one that is at least half as large.
     powers = [2**k for k in range(max(top, *own, 1).bit_length())]
+    if not is_dense:
+        powers = [power for power in powers if (top.bit_length() - power.bit_length()) % 2 == 0]
     first = own | {min(power + 1, most) for power in powers}
-    last_neighbour = min(top // 4, _NEIGHBOURS_UP_TO, most) if with_neighbours else 0
+    last_neighbour = min(top // 4, _NEIGHBOURS_UP_TO, most) if is_dense else 0
     neighbours = {n for power in powers for n in (power - 1, power) if 0 < n <= last_neighbour}
     until = time.monotonic() + share * subject.trial.seconds
     for sizes in (first, neighbours - first):

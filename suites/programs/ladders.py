@@ -34,12 +34,12 @@ class Ladders:
 
     # No ladder goes higher than this, except under the first setting.
     top_for_other_settings = 4_096
+    # If this is False, sizes grow fourfold, and the sizes beside them are not tried.
+    is_dense = True
 
     def __init__(self, subject: LoaderSubject, case: Any, share: float, is_first: bool) -> None:
         self.subject, self.case, self.share, self.is_first = subject, case, share, is_first
         self._most_records = MOST_RECORDS
-        # If this is True, the sizes just below each small power of two are tried too.
-        self.tries_neighbours = True
         self.numbers = subject.remember(("numbers", type(self), case), self._find_numbers)
 
     def climb(
@@ -55,7 +55,7 @@ class Ladders:
             top=top,
             most=most,
             share=self.share,
-            with_neighbours=self.tries_neighbours,
+            is_dense=self.is_dense,
         )
 
     def at_equal_cost(self, dimension: str, top: int) -> Iterator[int]:

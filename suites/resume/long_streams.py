@@ -31,12 +31,12 @@ class CutLadders(Ladders):
     subject: Resumable
     case: Cut
     top_for_other_settings = 64
+    # The scan tries the cuts in between, and resume.exact tries the numbers of records.
+    is_dense = False
 
     def __init__(self, subject: Resumable, case: Cut, share: float, is_first: bool) -> None:
         super().__init__(subject, case, share, is_first)
         self.stream = subject.stream(case)
-        # A fault of size alone shows in the main law, so the others only need to get far enough.
-        self.tries_neighbours = subject.trial.law in ("resume.exact", "partition.resume")
         self._records_per_element = len(case.records or ()) / max(self.stream.length, 1)
         # More records make no difference to the length of an endless stream.
         self._grows = bool(case.records) and self.stream.ends
@@ -67,6 +67,11 @@ class CutLadders(Ladders):
             with contextlib.suppress(SetAside):
                 last = self.subject.announced_stream(case).last_cut
                 yield from (replace(case, cut=cut) for cut in (last - 1, last) if cut > 0)
+
+    def around_powers_of_two(self) -> Iterator[Cut]:
+        """Try the numbers of records that fill a usual buffer or shard exactly, or nearly."""
+        self.is_dense = self.is_first
+        return self.more_records(_TOPS["records"])
 
     def later_cuts(self, top: int) -> Iterator[Cut]:
         """Cut each stream in its middle, or near its end if the rest would be slow to compare."""
@@ -103,7 +108,7 @@ class CutLadders(Ladders):
             return
         case = self.with_elements(min(_WATCHED, self._affordable))
         if case.records and not self.is_first:
-            case = self.with_records(min(len(case.records), _WATCHED))
+            case = self.with_records(min(len(case.records), _WATCHED // 4))
 
         def look() -> tuple[Cut, list[int]]:
             subject.announce(case)
@@ -163,5 +168,7 @@ def long_cases(subject: Resumable, features: Features) -> Iterator[Cut]:
         lambda ladders: ladders.more_records(tops["records"]),
         CutLadders.to_the_end_of_own_data,
     ]
+    if features.is_main:
+        dimensions.append(CutLadders.around_powers_of_two)
     share = 2 * SHARE if features.is_main else SHARE
     return along(subject, dimensions, share, every_setting=features.is_main)

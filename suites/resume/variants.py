@@ -32,7 +32,8 @@ def restarts(subject: Resumable, case: Cut) -> Iterator[Restarts]:
     last = subject.stream(case).last_cut
     room = min(last - case.cut, case.window or last)
     choices = [[1], [draw_for(case, room).randint(1, room)]] if room > 0 else []
-    if room > 1 and case.cut <= 1 and not case.epoch:
+    # With more records, the ladders of restarts and of steps between them take over.
+    if room > 1 and (room <= SHORT or case.records is None) and case.cut <= 1 and not case.epoch:
         choices += [[1] * min(room, 5), [room // 2] * 2, [room]]
     yield from (case.to(Restarts, hops=hops) for hops in choices)
 
