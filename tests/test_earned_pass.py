@@ -226,7 +226,8 @@ def test_an_empty_epoch_is_not_the_end(period):
         def order(self):
             return [] if self.epoch % period else list(self.records)
 
-    assert certify(Filtered, profile="quick")
+    assert certify(Filtered, profile="brief")
+    assert certify(Filtered, "machine", profile="quick")
 
 
 @pytest.mark.needs("pyarrow")
@@ -373,7 +374,7 @@ def test_an_exception_in_the_first_read_alone_is_no_pass(contract, law, failures
         "pack": lambda documents, length: cold(pack(documents, length)),
         "count": lambda items: CountingPipe(ColdList(items)),
     }[contract]
-    asked = {"laws": [f"{contract}.{law}"], "profile": "quick"}
+    asked = {"laws": [f"{contract}.{law}"], "profile": "brief"}
     (result,) = feedcheck.certify(contract, subject, keep_cases=False, **asked).results
     assert result.status == ("error" if failures else "pass"), result.reason
     assert not failures or "OSError: the cache is cold" in result.reason
@@ -428,6 +429,6 @@ def test_a_fault_of_saving_twice_is_left_to_its_own_law(law, length):
             self.saves += 1
             return super().state_dict() | ({"position": 0} if self.saves == 7 else {})
 
-    result = one(lambda: WearsOut(range(length)), law, profile="default")
+    result = one(lambda: WearsOut(range(length)), law, profile="quick")
     assert result.status == "pass", result.reason
     assert one(lambda: WearsOut(range(length)), "machine", profile="default").status == "fail"

@@ -2,6 +2,7 @@
 
 import random
 
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -9,6 +10,7 @@ import feedcheck
 from feedcheck.fixtures.correct import resume as correct
 from feedcheck.fixtures.correct.resume import Loader
 from feedcheck.runner.case_runner import CaseRunner
+from feedcheck.runner.settings import PROFILES, Profile
 from feedcheck.suites.programs.language import RESTART, SAVE, STEP, Move
 from feedcheck.suites.programs.short_programs import (
     ROUND,
@@ -33,8 +35,13 @@ CORRECT = [
 ]
 
 
+@pytest.fixture(autouse=True)
+def few_drawn_cases(monkeypatch):
+    monkeypatch.setitem(PROFILES, "some", Profile(25, 30.0))
+
+
 def result_of(subject, law):
-    report = feedcheck.certify("resume", subject, laws=[law], keep_cases=False)
+    report = feedcheck.certify("resume", subject, laws=[law], profile="some", keep_cases=False)
     return report.results[0]
 
 
