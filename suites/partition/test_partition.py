@@ -27,7 +27,7 @@ def test_a_failure_shows_which_rank_got_which_record():
         )
 
     assert explanation(certify(overlaps, "cover"))[2:6] == [
-        "  records=[1, 2, 3]  world_size=2",
+        "  Case: records=[1, 2, 3]  world_size=2",
         "  rank 0   1 3",
         "  rank 1   1 3",
         "  no rank  2",
