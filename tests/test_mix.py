@@ -63,16 +63,16 @@ def test_weights_are_positive_and_add_up_to_exactly_one(sources):
 @pytest.mark.parametrize(
     ("streams", "found"),
     [
-        ([[0, 1, 2, 3] * 3], (3, {})),
-        ([[0, 1, 2, 0, 3, 1, 2, 3, 0, 1]], (3, {})),
-        ([[0, 0, 1, 1]], (0, {0: 2})),
-        ([[0, 1, 2] * 4], (1, {3: 0})),
-        ([[0] * 6, [1, 2, 3] * 2], (3, {})),
-        ([[0, 1], [0, 1]], (0, {0: 2})),
+        ([[0, 1, 2, 3] * 3], []),
+        ([[0, 1, 2, 0, 3, 1, 2, 3, 0, 1]], []),
+        ([[0, 0, 1, 1]], [(0, {0: 2})]),
+        ([[0, 1, 2] * 4], [(1, {3: 0})]),
+        ([[0] * 6, [1, 2, 3] * 2], []),
+        ([[0, 1], [0, 1]], [(0, {0: 2})]),
     ],
 )
 def test_laps_may_blur_and_shares_may_differ_but_no_record_may_fall_behind(streams, found):
-    assert counting.uneven_on_ranks(streams, range(4), 3) == found
+    assert counting.uneven_on_ranks(streams, range(4)) == found
 
 
 @pytest.mark.parametrize(

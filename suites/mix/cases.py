@@ -71,8 +71,8 @@ class SharesCase(Mixture, frozen=True, kw_only=True):
 
 
 class LapsCase(Mixture, frozen=True, kw_only=True):
-    # The number of laps of each source whose records are counted.
-    laps: _Count = 4
+    # The mixture is read until its slowest source has gone round so often.
+    laps: _Count = 3
     # If this names a source, the case asks only whether each record of that source ever comes.
     source: _Index | None = None
 

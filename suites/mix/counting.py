@@ -10,33 +10,32 @@ def in_training_order(streams: Sequence[Sequence[int]]) -> list[int]:
     return [n for step in itertools.zip_longest(*streams) for n in step if n is not None]
 
 
-def uneven(drawn: Sequence[int], records: Collection[int], laps: int) -> tuple[int, dict[int, int]]:
-    """Return the first lap that goes wrong, and how often each record at fault came by then.
+def uneven(drawn: Sequence[int], records: Collection[int]) -> list[tuple[int, dict[int, int]]]:
+    """Return the first lap that goes wrong, with how often each record at fault had come by then.
 
     In the middle of lap k, each record has come k or k + 1 times. That still holds where
-    workers or a shuffle buffer blur the edges of the laps.
+    workers or a shuffle buffer blur the edges of the laps. The list is empty if all laps hold.
     """
-    counts, start = Counter[int](), 0
-    for lap in range(laps):
+    counts, start, lap = Counter[int](), 0, 0
+    while start < len(drawn):
         middle = lap * len(records) + len(records) // 2
         counts.update(drawn[start:middle])
         least = lap if len(drawn) >= middle else 0
         if wrong := {n: counts[n] for n in records if not least <= counts[n] <= lap + 1}:
-            return lap, wrong
-        start = middle
-    return laps, {}
+            return [(lap, wrong)]
+        start, lap = middle, lap + 1
+    return []
 
 
 def uneven_on_ranks(
-    streams: Sequence[Sequence[int]], source: Collection[int], laps: int
-) -> tuple[int, dict[int, int]]:
+    streams: Sequence[Sequence[int]], source: Collection[int]
+) -> list[tuple[int, dict[int, int]]]:
     """Apply `uneven` to each rank if each keeps to its own share, and else to all together."""
     drawn = [[n for n in stream if n in source] for stream in streams]
     shares = [set(own) for own in drawn]
     if len(streams) == 1 or sum(map(len, shares)) > len(set().union(*shares)):
-        return uneven(in_training_order(drawn), source, laps)
-    found = [uneven(own, share, laps) for own, share in zip(drawn, shares, strict=True)]
-    return min(found, key=lambda each: each[0])
+        return uneven(in_training_order(drawn), source)
+    return [each for own, share in zip(drawn, shares, strict=True) for each in uneven(own, share)]
 
 
 def workers_in_step(choices: Sequence[object]) -> int:

@@ -131,7 +131,7 @@ def laps(subject: Mixer, case: LapsCase) -> None:
 
 
 def _length(case: LapsCase) -> int:
-    """Return how many records take the slowest source past the middle of its last lap."""
+    """Return how many records take the slowest source through its laps."""
     return round(case.laps * max(case.lap_lengths))
 
 
@@ -152,21 +152,21 @@ def _require_other_records(subject: Mixer, streams: Sequence[Stream]) -> None:
 def _unevenness(subject: Mixer, case: LapsCase, streams: Sequence[Stream]) -> _Unevenness | None:
     subject.check(
         "for source in sources:\n"
-        f"    lap, counts = uneven_on_ranks(runs[-1], source, {case.laps})\n"
-        "    if counts:\n"
+        "    for lap, counts in uneven_on_ranks(runs[-1], source):\n"
         '        sys.exit(f"in the middle of lap {lap}, records had come this often: {counts}")'
     )
     records = [stream.records for stream in streams]
     found = [
-        _Unevenness(index, *uneven_on_ranks(records, source, case.laps))
+        _Unevenness(index, lap, counts)
         for index, source in enumerate(case.sources)
+        for lap, counts in uneven_on_ranks(records, source)
     ]
-    first = min(found, key=lambda each: each.lap)
-    if first.counts and _is_shuffled_as_a_whole(case, first, streams):
+    first = min(found, key=lambda each: each.lap, default=None)
+    if first and _is_shuffled_as_a_whole(case, first, streams):
         subject.recorder.history.events.pop()
         subject.note("whole", "the sources are repeated first and shuffled then, so laps overlap")
         return None
-    return first if first.counts else None
+    return first
 
 
 def _is_shuffled_as_a_whole(case: LapsCase, found: _Unevenness, streams: Sequence[Stream]) -> bool:
@@ -197,7 +197,7 @@ def _stays_with_larger_sources(
     buffer = max((n for n in numbers if n <= _LARGEST_BUFFER), default=0)
     total = sum(case.sizes)
     # Workers drift apart a little with each lap, so more laps need larger sources.
-    first = _LARGER * math.ceil(case.laps / 4)
+    first = _LARGER * math.ceil(case.laps / 3)
     for factor in (first, max(8 * first, _RECORDS_PER_BUFFERED * buffer // total)):
         larger = case.scaled(max(min(factor, _MOST_RECORDS // total), 1))
         again = None
