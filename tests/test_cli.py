@@ -233,6 +233,28 @@ def test_a_contract_from_outside_the_package_runs(project, checkout, subject, st
     assert replays == ([] if subject == "batches" else [1])
 
 
+def test_generated_cases_run_although_time_ends_while_a_boundary_case_is_chosen(project):
+    code = """
+        from hypothesis import strategies as st
+        from feedcheck.core import Cases, Contract, Violation, law
+        from feedcheck.core.calls import OutOfTime
+
+        def boundary(subject):
+            yield 1
+            raise OutOfTime
+
+        @law("own.small", Cases(lambda _: st.just(2), boundary, required=lambda _: [0]))
+        def small(subject, case):
+            if case == 2:
+                raise Violation("changed", "too large")
+
+        contract = Contract("own", "", [small])
+    """
+    project.write("own.py", code)
+    result = project.run("certify", "own.py:contract", "builtins:len").result
+    assert (result["status"], result["case"]) == ("fail", 2)
+
+
 def test_any_contract_with_a_command_subject_takes_a_command(project):
     code = """
         from hypothesis import strategies as st

@@ -17,6 +17,10 @@ class LosesTuples(Loader):
 
     def set_state(self, state):
         self.position = state["position"][0] if isinstance(state["position"], tuple) else 0
+
+
+def small():
+    return LosesTuples([1, 2, 3])
 """
 
 
@@ -26,9 +30,11 @@ def verdicts(run):
 
 def test_the_number_of_children_and_of_shards_changes_no_result(project):
     project.loaders(FAULTY)
-    subjects = ["certify", "resume", "loaders.py:LosesTuples", "loaders.py:Skips", *QUICK]
+    subjects = ["certify", "resume", "loaders.py:small", "loaders.py:Skips", *QUICK]
     whole = project.run(*subjects, "--jobs", 1)
     assert whole.code == 1
+    assert ("loaders.py:small", "resume.json", "fail") in verdicts(whole)
+    assert ("loaders.py:small", "resume.machine", "pass") in verdicts(whole)
     assert verdicts(project.run(*subjects, "--jobs", 3)) == verdicts(whole)
     parts = [f"{number}.json" for number in range(1, 5)]
     for number, part in enumerate(parts, 1):

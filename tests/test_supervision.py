@@ -53,8 +53,8 @@ def wait_until(condition):
 def test_a_fault_in_a_call_fails_the_law_with_the_case_the_call_and_the_stack(
     project, code, method
 ):
-    project.loaders(faulty(method, code))
-    run = project.certify("Subject", "loaders.py:Loader", "--timeout", 1)
+    project.loaders(faulty(method, code) + "def small():\n    return Loader([1, 2, 3])")
+    run = project.certify("Subject", "loaders.py:small", "--timeout", 1, "--jobs", 1)
     failed, next_subject = run.report["results"]
     kind, words = FAULTS[code]
     assert (run.code, failed["violation"]["kind"]) == (1, kind), run

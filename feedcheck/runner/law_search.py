@@ -178,13 +178,17 @@ class LawSearch:
         until = time.monotonic() + seconds
         self._allow(seconds / 2)
         keep_alive()
-        for case in self._boundary:
-            try:
-                if self._fails(case):
-                    return
-            except OutOfTime:
-                self._boundary = itertools.chain([case], self._boundary)
-                break
+        try:
+            for case in self._boundary:
+                try:
+                    if self._fails(case):
+                        return
+                except OutOfTime:
+                    self._boundary = itertools.chain([case], self._boundary)
+                    break
+        except OutOfTime:
+            # Time ran out inside the generator, which cannot go on. Generated cases still run.
+            self._found.stopped_by = "time"
         self._allow(until - time.monotonic())
         # If the law applied to no required case, it will not apply to a generated one.
         is_exempt = self._cases.required and self._found.exemption and not self._found.judged
