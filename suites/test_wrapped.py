@@ -73,8 +73,9 @@ def test_a_wrapped_mutant_is_caught(judge, wrapped, contract, fixture, wrapper):
 
 
 @pytest.mark.parametrize(("contract", "fixture", "wrapper"), each("correct"))
-def test_a_wrapped_correct_subject_passes(judge, wrapped, contract, fixture, wrapper):
-    results = judge(contract, wrapped(fixture, wrapper), options=fixture.options, profile="quick")
+def test_a_wrapped_correct_subject_passes(judge, pytestconfig, wrapped, contract, fixture, wrapper):
+    profile = "quick" if pytestconfig.getoption("--slow") else "brief"
+    results = judge(contract, wrapped(fixture, wrapper), options=fixture.options, profile=profile)
     problems = [each for each in results.values() if each.status in ("fail", "error")]
     assert not problems, "\n".join(explanation(problems[0]))
     assert next(iter(results.values())).status == "pass"

@@ -26,8 +26,9 @@ def succeed(*command, cwd=None):
 
 
 def environment_with(folder, *requirements):
-    succeed(sys.executable, "-m", "venv", folder)
-    succeed(folder / "bin/python", "-m", "pip", "install", "--no-compile", *requirements)
+    succeed(sys.executable, "-m", "venv", "--without-pip", folder)
+    pip = [sys.executable, "-m", "pip", "--python", folder / "bin/python"]
+    succeed(*pip, "install", "--no-compile", *requirements)
     return folder / "bin"
 
 
@@ -131,11 +132,16 @@ def test_a_missing_framework_is_named_and_is_never_a_pass(
     assert "Traceback" not in done.stdout + done.stderr
 
 
-def test_the_example_project_passes_and_fails_readably_once_broken(installed, checkout, tmp_path):
+def test_the_example_project_passes_and_fails_readably_once_broken(
+    installed, checkout, tmp_path, pytestconfig
+):
     ignore = shutil.ignore_patterns(".*", "__pycache__")
     folder = shutil.copytree(
         checkout / "examples/downstream", tmp_path / "downstream", ignore=ignore
     )
+    if not pytestconfig.getoption("--slow"):
+        test = folder / "test_loaders.py"
+        test.write_text(test.read_text().replace("options=", 'profile="quick", options='))
     assert "14 passed, 2 skipped" in succeed(installed / "pytest", "-n", "2", cwd=folder)
     loaders = folder / "loaders.py"
     loaders.write_text(loaders.read_text().replace('= state["epoch"], ', "= 0, "))

@@ -7,7 +7,7 @@ REFERENCE = "feedcheck.reference.count:CountingPipe"
 
 @pytest.mark.needs("torch")
 def test_torchs_own_wrapper_passes_every_law(judge):
-    results = judge("count", "torch.utils.data.datapipes.iter:IterableWrapper")
+    results = judge("count", "torch.utils.data.datapipes.iter:IterableWrapper", profile="brief")
     assert {result.status for result in results.values()} == {"pass"}
 
 

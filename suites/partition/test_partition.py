@@ -153,11 +153,7 @@ def test_ranks_listen_on_loopback_and_a_killed_one_leaves_nothing_behind(tmp_pat
 
 @pytest.mark.needs("torch")
 @pytest.mark.slow
-def test_under_torchrun_rank_0_gives_the_one_report(tmp_path):
-    # torchrun's store listens on every interface, so it gets a network of its own.
-    isolated = ["unshare", "--map-root-user", "--net"]
-    if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("no network namespace can be made here")
+def test_under_torchrun_rank_0_gives_the_one_report(tmp_path, own_network):
     launch = (
         "from feedcheck.core.child_main import raise_loopback; raise_loopback();"
         "import os; os.environ['GLOO_SOCKET_IFNAME'] = 'lo';"
@@ -166,7 +162,7 @@ def test_under_torchrun_rank_0_gives_the_one_report(tmp_path):
     flags = ["--nproc-per-node", "2", "--master-addr", "127.0.0.1", "--master-port", "29500"]
     arguments = [*command("correct", "hangs", "ignores_its_rank"), "--timeout", "5"]
     done, (passed, hung, failed) = run_in(
-        tmp_path, *isolated, sys.executable, "-c", launch, *flags, *arguments
+        tmp_path, *own_network, sys.executable, "-c", launch, *flags, *arguments
     )
     assert done.returncode == 1
     assert done.stdout.count("Does not conform: 2 failed, 1 passed") == 1
