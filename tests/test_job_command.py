@@ -18,14 +18,15 @@ import feedcheck
 def train(folder, fault=""):
     path = pathlib.Path(folder, "state")
     saved = json.loads(path.read_text()) if path.exists() else [0, 0]
-    for step, position in enumerate(range(saved[1] * (fault != "repeats"), 4), saved[0]):
+    for step, position in enumerate(range(0 if fault == "repeats" else saved[1], 4), saved[0]):
         if fault == "hangs" and step == 1:
             subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)", sys.argv[-1]],
                              start_new_session=True)
             print("waiting for a lock")
             time.sleep(600)
         if fault != "mute":
-            feedcheck.log([position * (fault != "alike")], -step if fault == "falls" else step)
+            record = 0 if fault == "alike" else position
+            feedcheck.log([record], -step if fault == "falls" else step)
         if fault == "raises":
             raise KeyError("no such column")
         if fault == "only logs":
@@ -257,11 +258,7 @@ def test_two_ranks_are_killed_and_audit_agrees(project, tmp_path, name, code):
         ),
     ],
 )
-def test_an_unedited_script_is_watched_through_its_launcher(project, launcher):
-    # torchrun's store listens on every interface.
-    isolated = ["unshare", "--map-root-user", "--net"]
-    if sys.platform != "linux" or subprocess.run([*isolated, "true"]).returncode:
-        pytest.skip("no network namespace can be made here")
+def test_an_unedited_script_is_watched_through_its_launcher(project, own_network, launcher):
     script = """
         import pathlib, sys
         import torch.distributed as dist
@@ -274,7 +271,7 @@ def test_an_unedited_script_is_watched_through_its_launcher(project, launcher):
     main = "import feedcheck.core.child_main as m, feedcheck.cli as c; m.raise_loopback(); c.main()"
     words = ["certify", "job", "--law", "job.epochs", "--law", "job.weights", "--", sys.executable]
     done = subprocess.run(
-        [*isolated, sys.executable, "-c", main, *words, "-m", *launcher.split(), *COMMAND[1:]],
+        [*own_network, sys.executable, "-c", main, *words, "-m", *launcher.split(), *COMMAND[1:]],
         cwd=project.folder,
         env=project.environment | {"GLOO_SOCKET_IFNAME": "lo"},
         capture_output=True,

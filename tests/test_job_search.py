@@ -54,7 +54,7 @@ import os, pathlib, sys, feedcheck
 path, steps, warmup = pathlib.Path(sys.argv[1], "step"), int(sys.argv[2]), WARMUP
 first = int(path.read_text()) if path.exists() else 0
 for step in range(first, steps):
-    feedcheck.log([step + (first == warmup)], step)
+    feedcheck.log([step + 1 if first == warmup else step], step)
     if step % 3 == 2:
         path.with_name("partial").write_text(str(step + 1))
         path.with_name("partial").replace(path)

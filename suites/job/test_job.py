@@ -41,7 +41,7 @@ def watched(steps, ending="killed", weights_from=None):
     """Return a run in which step n trains on record n. A killed run's last batch has no update."""
     first = steps[0] if weights_from is None else weights_from
     batches = [ObservedBatch(n, [step], update=n) for n, step in enumerate(steps)]
-    count = len(steps) - (ending == "killed")
+    count = len(steps) - 1 if ending == "killed" else len(steps)
     updates = [
         Update(0, [0.1], None if n else held(first), held(first + n + 1), n + 1)
         for n in range(count)

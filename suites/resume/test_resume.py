@@ -233,7 +233,7 @@ def test_the_reference_packs_as_it_says():
 
 
 @pytest.mark.parametrize("name, named", [("CountsPrefetched", True), ("LambdaInState", False)])
-def test_a_failure_names_a_premise_that_fails_on_its_case_too(name, named):
+def test_a_failure_names_a_prerequisite_that_fails_on_its_case_too(name, named):
     result = certify(getattr(mutants, name), "pickle")
     assert result.status == "fail"
     assert ("resume.exact, which this law relies" in str(result.violation.details)) == named

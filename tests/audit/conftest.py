@@ -1,4 +1,4 @@
-"""Writing a log as a job would, and auditing it."""
+"""Fixtures that write a training log as a job would, and audit it."""
 
 import itertools
 import json
@@ -22,7 +22,7 @@ class Audited:
 
     @property
     def outcome(self):
-        """The exit code, and the laws that failed or could not be judged."""
+        """Return the exit code, and the laws that failed or could not be judged."""
         return self.code, self.laws("fail") + self.laws("error")
 
     @property
@@ -44,7 +44,7 @@ class Log:
         folder.mkdir(exist_ok=True)
 
     def file(self, rows, rank=0, world_size=1, tokens=False, skew=0, **header):
-        """Each row is a step, an epoch, its ids or tokens, and perhaps a source; or a dict."""
+        """Write one rank's file. A row is (step, epoch, ids or tokens[, source]), or a dict."""
         first = {"format": 2, "rank": rank, "world_size": world_size}
         lines = [first | {"started": next(self.clock) + skew} | header]
         for row in rows:
@@ -57,7 +57,7 @@ class Log:
         return path
 
     def life(self, rows, ranks=1, replicas=1, **header):
-        """The ranks share out each row's data."""
+        """Write the files of one attempt, with each row's data divided among the ranks."""
         return [
             self.file(
                 [(s, e, data[rank // replicas :: ranks], *more) for s, e, data, *more in rows],
@@ -69,7 +69,7 @@ class Log:
         ]
 
     def audit(self, *words):
-        """A word with = is an option."""
+        """Run `feedcheck audit` on the log. A word that contains = is passed with --set."""
         report = self.folder / "report.json"
         report.unlink(missing_ok=True)
         flags = [
