@@ -3,6 +3,9 @@
 import json
 from pathlib import Path
 
+import msgspec
+
+from feedcheck.fixtures import scoreboard
 from feedcheck.fixtures.regressions import Promise, Regression, catalogue
 from feedcheck.reports.json_report import schema
 
@@ -64,8 +67,10 @@ def _catalogue() -> str:
 
 def pages() -> dict[str, str]:
     """Return the text of each generated file, by its name in docs/."""
+    survey = msgspec.json.decode((DOCS / "scoreboard.json").read_bytes(), type=scoreboard.Survey)
     return {
         "catalogue.md": _catalogue(),
+        "scoreboard.md": scoreboard.page(survey),
         "report.schema.json": json.dumps(schema(), indent=2) + "\n",
     }
 

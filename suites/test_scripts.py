@@ -165,6 +165,7 @@ def test_one_script_fails_until_its_subject_is_fixed(
     (result,) = judge("resume", subject, laws=[f"resume.{law}"]).values()
     assert kind in (None, result.violation.kind)
     script = judge.script("resume", subject, result)
+    assert script.startswith(f'"""{result.statement[:40]}')
     assert script_fails(script)
     monkeypatch.setenv("FIXED", "1")
     assert not script_fails(script)

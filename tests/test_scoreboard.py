@@ -82,10 +82,8 @@ def test_a_cell_is_crossed_only_for_the_librarys_own_broken_promise():
     assert cells["Survives a restart"] == "✅"
     assert cells["Survives a second restart"].startswith("bug of torchdata: [")
     # The survey did not meet this entry, and the page shows it all the same.
-    assert (
-        cells["Its state survives other formats"] == "not promised: [DCP](catalogue.md#lhotse-dcp)"
-    )
-    assert cells["Reads each record once an epoch"] == ""
+    assert cells["State survives DCP"] == "not promised: [DCP](catalogue.md#lhotse-dcp)"
+    assert cells["Has complete, shuffled epochs"] == ""
     own = row("torchdata", "0.11.0", met={"resume.chain": ["torchdata-second-resume"]})
     assert own["Survives a second restart"].startswith("❌ [")
 
@@ -93,7 +91,7 @@ def test_a_cell_is_crossed_only_for_the_librarys_own_broken_promise():
 def test_a_failure_that_needs_no_restart_is_not_held_against_restarts():
     cells = row("datasets", "5.2.0", met={"resume.exact": ["datasets-filter-twice"]})
     assert "datasets-filter-twice" not in cells["Survives a restart"]
-    assert "datasets-filter-twice" in cells["Reads each record once an epoch"]
+    assert "datasets-filter-twice" in cells["Has complete, shuffled epochs"]
 
 
 @pytest.mark.parametrize("contract", CONTRACTS)

@@ -69,7 +69,8 @@ class Trial:
     broken: Sequence[Known] = ()
     # Whether loaders leave so many files open that one process can build only a few.
     leaks_files: bool = False
-    # The law's function.
+    # The law's statement and its function.
+    statement: str = ""
     check: Callable[[Any, Any], None] | None = None
     # A cache that all of this subject's laws share while they run in the same process.
     shared: dict[Any, Any] = field(default_factory=dict)

@@ -152,6 +152,7 @@ def _bind(assignment: Assignment, target: Any) -> Subject[Any]:
         deadline=time.monotonic() + assignment.budget,
         broken=assignment.broken,
         leaks_files=assignment.so_far is not None,
+        statement=contract.law(assignment.law).statement,
         check=contract.law(assignment.law).check,
         shared=_shared_by(assignment.plan),
     )

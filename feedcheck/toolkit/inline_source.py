@@ -93,7 +93,7 @@ def program(
     parts += [*_imports_for(body), body]
     imports = import_block(filter(_is_import, parts))
     blocks = [imports, *dict.fromkeys(part for part in parts if not _is_import(part))]
-    statement = inspect.getdoc(subject.trial.check) or ""
+    statement = textwrap.fill(subject.trial.statement, 96)
     title = f'"""{statement}\n\nThis script exits with 1 as long as that is not true.\n"""'
     return title + "\n\n" + "\n\n\n".join(filter(None, blocks)) + "\n"
 
