@@ -20,7 +20,9 @@ class LosesABatchLateInAnEpoch(PlainJob):
     save_every = 8
 
     def load(self, state):
-        self.state = state | {"position": state["position"] + (state["position"] > 5 * 9)}
+        self.state = state
+        if state["position"] > 5 * 9:
+            state["position"] += 1
 
 class ForgetsItsPlaceAfterSeveralRestarts(PlainJob):
     def load(self, state):

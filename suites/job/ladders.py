@@ -35,7 +35,7 @@ _DRAWS_FOR_A_RUNG = 50
 def longer_jobs(subject: TrainingJob, job: Kills) -> Iterator[Kills]:
     """Yield the job at greater lengths: followed further, or with more records or steps."""
     run = subject.reference(job)
-    steps = max(_STEPS_FOR_ANY_JOB, *(2 * number for number in subject.own_numbers(job)), 0)
+    steps = max(_STEPS_FOR_ANY_JOB, 2 * max(subject.own_numbers(job), default=0))
     if run.ending == "stopped":
         top = min(steps * len(run.leading) // run.steps, MOST_BATCHES)
         for batches in _rungs(subject, "batches", len(run.leading), top, _LENGTH_SHARE):

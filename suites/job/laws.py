@@ -24,7 +24,11 @@ ONCE, EXACTNESS = ["job.once"], ["job.weights", "job.order", "job.state"]
 
 def _opt_in(name: str, places: Places) -> Callable[[Callable[[Any, Any], None]], Law]:
     def off(options: Options) -> str:
-        return "" if name in options.also else f"opt-in: turn it on with --set also={name}"
+        return (
+            ""
+            if name in options.also
+            else f"the law is off by default. Turn it on with --set also={name}"
+        )
 
     return job_law(f"job.{name}", cases(places, share=0.2), needs=ONCE, after=EXACTNESS, off=off)
 
