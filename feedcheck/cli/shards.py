@@ -49,10 +49,10 @@ def run_shard(text: str, requests: Sequence[Request], run: Runner) -> Report:
 
 
 def _with_earlier_laws(result: Result, whole: Request, own: Sequence[Law], run: Runner) -> Result:
-    """Run a law that went wrong again, after the laws in its `after` that another shard has.
+    """Rerun a law that failed or gave an error, if another shard has a law in its `after`.
 
-    Such a law leaves out what a failed law covers, so its result depends on theirs. Prerequisites
-    need no second run, because `feedcheck report` works out which laws they block.
+    The law leaves out whatever a failed law in its `after` covers, so it needs their results.
+    Prerequisites need no second run, because `feedcheck report` works out which laws they block.
     """
     law = whole.contract.law(result.law)
     after = [each for each in whole.laws if each.id in law.after]

@@ -67,7 +67,11 @@ class FirstPass:
             return None
 
     def _best_for(self, worker: Worker) -> Task | None:
-        """Prefer a task that suits this worker's child, and then one that suits no busy child."""
+        """Return the next task that this worker may start, or None.
+
+        Tasks that can reuse the worker's child process come first. Next come tasks whose pool key
+        no running task has.
+        """
         keys = self._keys
         busy = {keys[task] for task in self._running}
         for task in sorted(self._waiting, key=lambda t: (keys[t] != worker.key, keys[t] in busy)):

@@ -33,9 +33,9 @@ def finish_law(plan: Plan, law: Law, dispatcher: Dispatcher) -> Result:
 
 
 def is_loud(found: Findings) -> bool:
-    """Return whether the subject raised, crashed, hung or did not start, and gave no wrong data.
+    """Return whether the subject raised, crashed, hung or did not start, rather than gave bad data.
 
-    That is how processes fail when they compete for a port, a lock or memory.
+    Processes fail in those ways when they compete for a port, a lock or memory.
     """
     return not found.failures or found.failures[0].violation.kind in ("raised", *FATAL_KINDS)
 

@@ -258,7 +258,8 @@ def _classified(
     readable = by_elements or all(fields & fields_in([each]).keys() for each in got)
     by_records = readable and ids[0] != ids[1] and _by_units(ids[0], ids[1], ids[2], "record")
     if by_records and by_records.kind == "reordered" and not by_elements:
-        # Other fields, such as positions, may hold the records that have gone from their own.
+        # Another field, such as the positions, may happen to hold a missing record's id. So the
+        # records count as reordered only if both streams hold the same integers overall.
         numbers = [Counter(n for e in stream for n in integers_in(e)) for stream in (expected, got)]
         by_records = by_records if numbers[0] == numbers[1] else None
     if by_records and not (by_elements and by_elements.kind != by_records.kind):
@@ -289,7 +290,10 @@ def _by_units(
 
 
 def _old_in_place_of_new(expected: list[Frozen], got: list[Frozen], before: list[Frozen]) -> int:
-    """Count the surplus elements, if the first wrong element is one that had come before."""
+    """Return how many unexpected elements `got` has if it went back in the stream, or else 0.
+
+    It went back if its first wrong element was seen earlier, and the expected element was not.
+    """
     seen = set(before)
     for due, came in zip(expected, got, strict=False):
         if due != came:
@@ -306,7 +310,7 @@ def _marks(
         pairs = zip(expected, got, strict=True)
         return [["" if a == b else "reordered" for a, b in pairs]] * 2
     seen = {*before, *expected} if anomaly.kind != "changed" else set()
-    # An element that is new stands in for one that is missing: the two make a change.
+    # If `got` has an element never seen before, missing elements are marked as changed, not lost.
     missing: Mark = "lost" if seen.issuperset(got) else "changed"
     surplus = zip(got, _unmatched(got, expected), strict=True)
     return [

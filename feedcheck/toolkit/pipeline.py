@@ -181,7 +181,8 @@ class Pipeline:
                 raise CannotJudge(f"the factory returned a {kind}, which is not iterable.")
             self._set_epoch()
             self._iter()
-        self._restore_generators()  # This comes last, since `iter()` may draw from them.
+        # The global generators are restored last, because `iter()` may draw from them.
+        self._restore_generators()
         return self
 
     def take(self, count: int, name: str = "") -> Event:

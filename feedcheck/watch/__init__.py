@@ -24,7 +24,10 @@ _WATCHERS = {"torch": "torch_training", "keras": "keras_fit"}
 
 
 def variables(entry: str) -> dict[str, str]:
-    """Python runs the `sitecustomize` of the first folder on PYTHONPATH as it starts."""
+    """Return the environment variables that make each new Python process call `entry`.
+
+    They put our `sitecustomize` first on PYTHONPATH, and Python imports that module as it starts.
+    """
     folders = [str(Path(__file__).with_name("startup")), os.environ.get("PYTHONPATH", "")]
     return {WATCH_VARIABLE: entry, "PYTHONPATH": os.pathsep.join(filter(None, folders))}
 

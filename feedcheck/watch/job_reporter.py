@@ -73,7 +73,7 @@ class JobReporter(Listener):
         self._models: dict[int, Model] = {}
         self._has_written_outside = False
         # After an update, the weights are reported again at the next "batch" and the next "save".
-        # This holds those of the two that are still to come.
+        # This set holds the occasions whose report has not been sent yet.
         self._weights_due: set[str] = set()
         # These are the ids of the process and the thread that train, once a batch has shown them.
         self._trainer = (0, 0)
@@ -142,7 +142,8 @@ class JobReporter(Listener):
     def _send_weights(self, occasion: str) -> None:
         """Report the weights again, since a job may clip or normalise them after an update.
 
-        The next batch has the last word, since a save may hold weights that were swapped in.
+        The report at the next batch replaces the one at a save, because a job may swap in other
+        weights while it saves.
         """
         if occasion in self._weights_due:
             self._weights_due -= {occasion, "save"}

@@ -20,8 +20,8 @@ from feedcheck.watch.hooks import guarded
 from feedcheck.watch.listener import Batch, Listener, Model
 
 CHECKPOINTS_VARIABLE = "FEEDCHECK_CHECKPOINTS"
-# Checks for a save that may not have happened get this share of the job's time, and these seconds
-# to begin with.
+# Handling events that may not be real saves can take this share of the job's running time, plus
+# this many seconds.
 _SPARE_PART, _SPARE_SECONDS = 0.002, 0.5
 
 

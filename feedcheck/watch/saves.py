@@ -13,8 +13,8 @@ from feedcheck.training_log.writer import SUFFIX
 from feedcheck.watch.imports import when_imported
 
 Hook = Callable[[], object]
-# These are listed by module. A job takes an optimizer's state only for a checkpoint, whatever code
-# then writes the file.
+# A call of one of these functions, listed by module, counts as a save. An optimizer's `state_dict`
+# is included because jobs call it only for a checkpoint, whatever code then writes the file.
 _SAVES = {
     "torch": ["optim.Optimizer.state_dict"],
     "torch.distributed.checkpoint.state_dict_saver": ["save", "async_save"],

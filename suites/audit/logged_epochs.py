@@ -10,8 +10,8 @@ from feedcheck.suites.audit.gaps import Gap
 from feedcheck.suites.audit.run import LoggedRun
 from feedcheck.training_log import rules
 
-# Token rows count as repacked in each epoch if the whole run has over this many times as many
-# distinct rows as its fullest epoch.
+# A run is taken to pack its text into new rows in each epoch if this ratio is exceeded: the
+# distinct rows of the whole run, divided by those of its fullest epoch.
 _REPACKED = 1.5
 _OCCURRENCES = """
 CREATE TABLE occurrences AS

@@ -72,7 +72,11 @@ class ReferenceLog:
         return round((after - before) / self._run.stride)
 
     def _lead(self, first: int, end: float) -> float | None:
-        """Return how much later the reference has these steps' data, ignoring duplicated text."""
+        """Return how many steps later the reference run trained on the data of these steps.
+
+        The result is a median, or None if no data matches. Text that the reference run has in
+        several steps is ignored.
+        """
         has_epochs = self._run.log.has_epochs and self._other.log.has_epochs
         key = "id, epoch" if has_epochs else "id"
         for table in ("windows", "ids"):

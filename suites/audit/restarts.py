@@ -301,7 +301,11 @@ class _Judge:
         return any(epoch.different >= each.different for each in finished if not each.unlogged)
 
     def _has_no_repeated_text(self, attempt: Attempt, epoch: LoggedEpoch) -> bool:
-        """Return whether no text repeats at the restart or the epoch's end, which totals hide."""
+        """Return whether the attempt's first step and the epoch's last step hold mostly new data.
+
+        An epoch's totals would hide repeats there. If the epochs were inferred, the test is instead
+        that the epoch repeats less than one step's worth of rows.
+        """
         if self.subject.epochs.are_inferred:
             return epoch.size - epoch.different < epoch.widest_step
         return not any(map(self.subject.repeats.has_much_seen_before, (attempt.first, epoch.last)))

@@ -108,7 +108,8 @@ def fast_forward(subject: Counted, case: Reading) -> None:
         fresh.require_count()  # The next restart will fast-forward by this count.
     remaining = rest.count - first.count
     if pipe.ended:
-        remaining += 1  # This shows an element after the expected end.
+        # Ask for one more element, to catch a pipe that goes past the expected end.
+        remaining += 1
     got = [first, fresh.take(remaining, "got")]
     subject.recorder.require_same([rest], got, [before])
     if pipe.ended:

@@ -110,7 +110,8 @@ class DataAdapter(RecordedSubject[Options]):
     def _strategy(self, source: Source) -> Any:
         if source.kind != "distributed":
             return None
-        tf_distribute.strategy(self.trial, "mirrored", source.replicas)  # This checks the devices.
+        # This call only checks that there are enough devices for the replicas.
+        tf_distribute.strategy(self.trial, "mirrored", source.replicas)
         return _strategy_of(source.strategy_code())
 
     def _build(self, source: Source) -> Any:

@@ -62,7 +62,10 @@ class Reader:
 
 
 class Touches(list[str]):
-    """The methods called on a watched object. A generator's state is read by `bool()` instead."""
+    """The names of the methods that were called on a watched object.
+
+    For a generator, `bool()` adds "__next__" to the list if the generator has started or ended.
+    """
 
     generator: Any = None
 

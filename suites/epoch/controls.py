@@ -41,7 +41,8 @@ def sabotage_for(law: str, options: Options, first: Event, records: Sequence[Id]
                 return itertools.chain(first.elements, itertools.repeat(record))
         return batches if is_first else itertools.islice(batches, options.tail, None)
 
-    if law == "epoch.repeatable":  # This one is sent to another process, so it is no closure.
+    if law == "epoch.repeatable":
+        # This sabotage is sent to another process, so its function cannot be a closure.
         return Sabotage(changes_pass=_without_the_first_batch)
     if law == "epoch.noise":
         return Sabotage(changes_raw_pass=functools.partial(_replayed, [], first.count, options))

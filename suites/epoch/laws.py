@@ -96,7 +96,8 @@ def _require_the_other_records(
     subject: Reiterable, case: Loading, healthy: Event, take: Event, bad: int
 ) -> None:
     options, truth = subject.options, subject.truth(case, healthy)
-    # As many records may go as a healthy pass drops. After a shuffle, they may be other records.
+    # The pass may lose as many records as a healthy pass drops. They need not be the same records,
+    # because the loader may shuffle.
     may_lose = len({*truth} - {*ids_in(healthy.elements)})
     if options.errors == "skip":
         if not all(isinstance(each, int) for each in truth):  # The bad record's id is unknown.
@@ -122,7 +123,10 @@ def _require_the_other_records(
 
 
 def _require_as_long(subject: Reiterable, healthy: Event, take: Event, bad: int) -> None:
-    """With replacement no record has to come, so only a pass that is too short shows a fault."""
+    """Fail if the pass with a bad record is too short, compared with the healthy pass.
+
+    A loader that samples with replacement may miss any record, so only the length can be checked.
+    """
     drawn, came = ids_in(healthy.elements), ids_in(take.elements)
     least = len(drawn) - drawn.count(bad) if subject.options.errors == "skip" else len(drawn)
     if bad not in drawn or (subject.options.errors == "raise" and len(came) >= least):

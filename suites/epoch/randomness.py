@@ -242,7 +242,10 @@ def reach(subject: Reiterable, case: Loading) -> None:
 
 
 def _reach_by_quarters(subject: Reiterable, case: Loading, records: list[int]) -> None:
-    """Judge a long pass, since only that shows a shuffle window larger than the small cases."""
+    """Check that records from each quarter of the source can reach each quarter of a long pass.
+
+    The small cases would miss a shuffle window that is larger than their datasets.
+    """
     seeds, met = _REACH_SEEDS_PER_RECORD * 4, set[tuple[int, int]]()
     for (order,) in subject.orders(case, range(seeds), 1):
         if not {*order} <= {*records}:

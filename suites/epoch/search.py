@@ -84,7 +84,8 @@ def cases_of(
         applies(subject)
         for index, case in enumerate((sizes or _usual_sizes)(subject)):
             yield from variants(subject, case)
-            # Seed 0 is falsy and cancels a product, so seed 1 may behave very differently.
+            # Seed 1 is tried too, because 0 is special: it is falsy, and `seed * epoch` is always
+            # 0.
             if index == 0 and uses_the_seed and subject.takes_seed:
                 yield from variants(subject, replace(case, seed=1))
 
@@ -152,7 +153,8 @@ def _usual_sizes(subject: Reiterable) -> Iterator[Loading]:
     cases = []
     for case in required_loaders(subject):
         cases.append(case)
-        # One and two records more leave a short last batch. Id 0 is falsy, so it comes once.
+        # Adding one or two records leaves a short last batch. The last case starts at id 0, which a
+        # loader may mishandle because it is falsy.
         count = len(case.records or ())
         yield from (case, with_records(case, count + 1), with_records(case, count + 2, first=0))
     if 0 < len(cases[0].records or ()) < LONG_RUN:
@@ -202,7 +204,10 @@ def _other_seeds(ladders: Ladders) -> Iterator[Loading]:
 
 
 def part_way(subject: Reiterable, case: Loading) -> Iterator[Loading]:
-    """Drop the pass after its first element and in its middle, and a short pass at its last."""
+    """Yield cases that abandon the pass after its first element, and in its middle.
+
+    A short pass is also abandoned after its last element.
+    """
     if take := subject.probe(lambda: subject.first_pass(case)):
         count = take.count
         places = [1, count // 2, count] if count <= _ELEMENTS else [1, count // 2]

@@ -42,7 +42,11 @@ def shuffles(subject: Reiterable, case: Loading) -> bool:
 
 
 def is_plainly_random(order: Sequence[Id], case: Loading) -> bool:
-    """A loader's own ids show a shuffle only if they are indices: keys may be in any order."""
+    """Return whether this order of ids looks shuffled.
+
+    If the loader has its own data, the ids must look like dataset indices. Other keys could be in a
+    random-looking order without any shuffle.
+    """
     if case.records is not None:
         index = {record: place for place, record in enumerate(case.records)}
         return looks_shuffled(index[each] for each in order if each in index)
@@ -63,7 +67,8 @@ def ignores_its_seed(subject: Reiterable, case: Loading) -> bool:
                     output = _output(subject, setting, seed)
                     if first.setdefault(repr(setting), output) != output:
                         return False
-            except (CannotJudge, Violation):  # What cannot be compared may differ.
+            except (CannotJudge, Violation):
+                # If the outputs cannot be compared, assume that the seed has an effect.
                 return False
         return True
 
@@ -73,7 +78,7 @@ def ignores_its_seed(subject: Reiterable, case: Loading) -> bool:
 
 
 def _settings_and_seeds(subject: Reiterable, case: Loading) -> Iterator[tuple[Loading, int]]:
-    """Yield first what is most likely to show a difference, since the search ends there."""
+    """Yield (case, seed) pairs. Those likeliest to show a seed's effect come first."""
     covering = subject.factory.covering()
     for params in [*covering, *subject.factory.combinations]:
         yield from ((replace(case, params=params), seed) for seed in (0, 1))

@@ -166,9 +166,12 @@ class Reiterable(LoaderSubject):
         return take
 
     def truth(self, case: Loading, first: Event, later: Event | None = None) -> list[Id]:
-        """Return the ids that each pass must hold: the records, or else what first passes yield.
+        """Return the ids that each pass must hold.
 
-        A record that is known to exist but has not come gets a name such as "(record 7)".
+        These are normally the case's records. They are read from the loader's output instead if the
+        factory has its own data, if the ids are not integers, or if option `remainder` is "subset".
+        Except with "subset", the list is then filled up to the size of the dataset with
+        placeholders such as "(record 7)".
         """
         ids, is_subset = ids_in(first.elements), self.options.remainder == "subset"
         is_known = case.records is not None and all(isinstance(each, int) for each in ids)

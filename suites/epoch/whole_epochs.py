@@ -60,7 +60,8 @@ def require_whole(subject: Reiterable, case: Loading, take: Event, first: Event)
     recorder.note(f"collections.Counter({as_code(wanted, case)})", name="wanted")
     recorder.note(f"collections.Counter(sum({take.name}, []))", name="seen")
     lost = exit_if_lost(may_lose)
-    if truth and isinstance(truth[-1], Unseen):  # A script cannot name those, so it counts.
+    if truth and isinstance(truth[-1], Unseen):
+        # A standalone script cannot list ids that were never yielded, so it checks only the count.
         lost = exit_if(f"len(seen) < {len(wanted) - may_lose}", "only {len(seen)} records came")
     recorder.require(anomaly, f"{lost}\n{exit_if_repeated(may_repeat)}")
     # One pass of a loader that drops its last batch does not show all of its own data.

@@ -20,7 +20,7 @@ class Kills(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     # This is None for a job that loads its own data.
     records: list[int] | None
     params: dict[str, Any]
-    # Each run but the last is killed in this one of its own batches, counted from 1.
+    # Run n is killed in its batch `calls[n]`, counted from 1. The last run is not killed.
     calls: list[Positive] = []
     how: How = "kill"
     # A "torn" kill comes in the save after that batch, just before this file operation of the save.

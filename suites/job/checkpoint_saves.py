@@ -126,7 +126,11 @@ class Saves:
         return "files-one-by-one" if replaced else "unfinished-checkpoint"
 
     def _places(self, call: int) -> Iterator[tuple[int, int, FolderState]]:
-        """Yield each state of the save after this batch, with its operation and its files done."""
+        """Yield each state of the folder during the save that follows batch `call`.
+
+        Each state comes after two numbers: that of its file operation, and that of the files which
+        have been completed since that operation.
+        """
         operation = files_done = 0
         for state in self._after[call][1:]:
             if state.mark == "operation":

@@ -46,7 +46,8 @@ def single_kills(subject: TrainingJob, job: Kills, everywhere: bool) -> Iterator
     yield from (replace(job, calls=[call]) for call in sorted(calls))
     is_first = job == subject.remember("first job", lambda: job)
     is_forked = subject.trial.address and not subject.run_cache.is_cold
-    # Forks share a hash seed, so one restart is a new interpreter. A command's reference run was.
+    # Forks share a hash seed, so one case restarts in a new interpreter. A command needs no such
+    # case, because its reference run already ran in a new interpreter.
     if is_first and is_forked and not subject.options.command:
         yield replace(job, calls=[saves[0] + 1], cold=True)
 

@@ -114,9 +114,10 @@ def later_kills(subject: TrainingJob, job: Kills) -> Iterator[Kills]:
 
 
 def _kills_past(subject: TrainingJob, job: Kills, covered: int) -> Iterator[Kills]:
-    """Yield kills at the highest step, at the highest place in an epoch, and at own numbers.
+    """Yield kills after the job's last save, and after the last save inside its first epoch.
 
-    A shorter job has shown the numbers up to `covered` batches already.
+    Further kills follow the saves near the job's own numbers, such as its warm-up steps. Numbers
+    below `covered` batches are left out, because a shorter job has tested them.
     """
     batches, saves = subject.reference(job).leading, subject.run_cache.saves(job).calls
     first_epoch = [*epoch_starts(batches), len(batches)][0]
@@ -156,7 +157,10 @@ def more_restarts(subject: TrainingJob, job: Kills) -> Iterator[Kills]:
 def _rungs(
     subject: TrainingJob, dimension: str, start: int, top: int, share: float
 ) -> Iterator[int]:
-    """Yield doubling sizes above `start`, a size that takes about three typical runs to check."""
+    """Yield doubling sizes above `start`, until one would take too long to check.
+
+    The estimate assumes that size `start` costs three typical runs, and that cost grows linearly.
+    """
     seconds_per_unit, last = 3 * subject.run_cache.typical_seconds / start, 0
     for size in climb(subject, dimension, (), top=top, most=top, share=share):
         # After the ladder, `climb` goes back for the sizes next to each rung, which cost too much.

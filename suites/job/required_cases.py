@@ -17,8 +17,9 @@ from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Refused, counted, run_of
 
 FIRST_SIZE = 6
-# A function gets more records until a restart resumes. The search gives up at this many batches
-# if the job has written something that looks like a checkpoint, and otherwise at the second number.
+# A job that is a function gets more records until a restart resumes. The search gives up at
+# _BATCHES_TO_RESUME batches if the job has written something that looks like a checkpoint, and
+# otherwise at _BATCHES_TO_SAVE.
 _BATCHES_TO_RESUME, _BATCHES_TO_SAVE = 128, 1_000
 # With fewer records than this, a shuffled order can look regular.
 _RECORDS_TO_SHUFFLE = 32

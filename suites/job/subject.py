@@ -35,8 +35,9 @@ from feedcheck.toolkit.own_numbers import OwnNumbers
 GIVEN = ("records", "folder", "rank", "world_size")
 # The report has the largest size that was tried in each of these dimensions.
 BATCHES_BEFORE_A_KILL, RESTARTS_IN_A_ROW = "batches before a kill", "restarts in a row"
-# A restart is blamed for another order only once so many uninterrupted runs agree that an unseeded
-# shuffle would do that once in 2 ** 18 tries. The number of runs is limited too.
+# Before a restart is blamed for a different order, several uninterrupted runs must agree. Their
+# number is chosen so that unseeded shuffles would agree only once in 2 ** 18 tries, but it is
+# capped at _MOST_FORKS or _MOST_COLD_RUNS.
 _BITS_BEYOND_LUCK = 18
 _MOST_FORKS, _MOST_COLD_RUNS = 12, 4
 _MOST_OWN_NUMBERS = 24

@@ -82,7 +82,8 @@ def _other_rate(subject: TrainingJob, outcome: JobOutcome) -> Anomaly | None:
     """Find the first update, however late, whose learning rate differs after the restart."""
     rank = min(outcome.whole.updates)
     pairs = zip(outcome.whole.updates[rank], outcome.history.updates.get(rank, ()), strict=False)
-    # Once batches are lost or repeated, a schedule by the epoch differs too, through no fault.
+    # The comparison stops where batches were lost or repeated. From there on, even a correct
+    # per-epoch schedule gives different rates.
     index, _ = first_other_batch(outcome.expected, outcome.got) or (None, rank)
     due = outcome.expected[min(outcome.expected)]
     is_shifted = len(due) != len(outcome.got.get(min(outcome.expected), ()))

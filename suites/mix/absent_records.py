@@ -35,7 +35,10 @@ def drafted(subject: Mixer, case: LapsCase, source: int) -> LapsCase:
 
 
 def fitted(case: LapsCase, unit: int) -> LapsCase:
-    """Round the small source up to whole units, keep its leftover, and grow the others alike."""
+    """Round the small source's size up to a multiple of `unit`, and scale the other sources too.
+
+    If the size was odd, one record is added again after the rounding.
+    """
     assert case.source is not None
     leftover = case.sizes[case.source] % 2
     size = -(-(case.sizes[case.source] - leftover) // unit) * unit + leftover

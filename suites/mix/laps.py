@@ -21,7 +21,8 @@ from feedcheck.toolkit.sizes import climb
 # A source is a whole number of steps for 1 to 4 workers, so that nothing is padded or dropped.
 _WORKERS = 12
 _UNIT = 48
-# How much longer than source 0 the others last. A mixer that ends need not repeat source 1.
+# Each source lasts this many times as long as source 0. Source 1 lasts longest, so that a finite
+# mixer need not repeat it.
 _ROOM = (1.0, 4.0, 2.0)
 # A failure is tried again on sources that are larger by this factor, and then on larger ones still.
 _LARGER, _RECORDS_PER_BUFFERED, _LARGEST_BUFFER = 32, 100, 20_000
@@ -136,7 +137,7 @@ def _length(case: LapsCase) -> int:
 
 
 def _require_other_records(subject: Mixer, streams: Sequence[Stream]) -> None:
-    """Two ranks must not yield the very same stream, however the records are drawn."""
+    """Fail if two ranks yield exactly the same stream, which no way of sampling excuses."""
     if len(streams) == 1:
         return
     same = "len({*map(tuple, runs[-1])}) < len(runs[-1])"
@@ -192,7 +193,10 @@ def _is_shuffled_as_a_whole(case: LapsCase, found: _Unevenness, streams: Sequenc
 def _stays_with_larger_sources(
     subject: Mixer, case: LapsCase, found: _Unevenness, streams: Sequence[Stream]
 ) -> bool:
-    """A fault stays, but workers and shuffle buffers mix up only sources that are small."""
+    """Return whether the uneven laps also show with larger sources.
+
+    A real fault does. Workers and shuffle buffers blur the laps of small sources only.
+    """
     numbers = subject.outline(case.params, len(case.sizes)).numbers
     buffer = max((n for n in numbers if n <= _LARGEST_BUFFER), default=0)
     total = sum(case.sizes)

@@ -8,10 +8,12 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-# Chernoff's bound: n independent draws stray so far that n * divergence exceeds x with a chance
-# below exp(-x). A share is wrong beyond the first value. The second rules an error out.
+# By Chernoff's bound, n independent draws give n * divergence > x with a chance below exp(-x).
+# Above _WRONG, the measured share is a failure. Above _RULED_OUT, a supposed true share is ruled
+# out.
 _WRONG, _RULED_OUT = 35.0, math.log(10_000)
-# The first is the error, as a part of the share, that is never a failure: schedules round.
+# Both are relative errors in a share. An error within TOLERANCE never fails, because schedules
+# round their weights. The law reads on until it can rule out an error of NOTICED.
 TOLERANCE, NOTICED = 0.02, 0.2
 _CHUNKS, _FEWEST_CHUNKS = 128, 48
 # A chunk must hold several blocks. A longer run of one source is no block, but a lack of mixing.

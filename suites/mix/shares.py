@@ -17,12 +17,14 @@ from feedcheck.suites.mix.subject import Mixer, Stream
 from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.toolkit.sizes import climb
 
-# In records of all ranks together. The second measures a weight of 0.01 in nine runs of ten.
+# These lengths count the records of all ranks together. _LONG is enough to measure a weight of 0.01
+# in nine runs out of ten.
 _SHORT, _LONG = 4_000, 100_000
 _LONGEST_RUN, _GROWTH = 2_000_000, 4
 _MOST_RUNS, _MOST_RECORDS = 512, 32_000_000
 _FEWEST_STEPS = 256
-# How much longer than source 0 the others last. It keeps the sizes far from the weights.
+# Each source lasts this many times as long as source 0. The factors differ so that the sources'
+# sizes are not proportional to their weights.
 _ROOM = (1.0, 8.0, 1.2, 2.2)
 
 
@@ -157,7 +159,7 @@ def _measure(subject: Mixer, case: SharesCase) -> tuple[SharesCase, Measurement,
             smaller, shorter_run = case, len(sample)
             case, samples = case.scaled(_GROWTH), []
         else:
-            # Far apart, since a mixer may add its rank or its epoch to the seed.
+            # The seeds are far apart, because a mixer may add its rank or its epoch to the seed.
             seeds.append(case.seed)
             case = replace(case, seed=case.seed + 1009)
 

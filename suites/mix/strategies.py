@@ -31,7 +31,10 @@ class Setting(NamedTuple):
 
 
 def outline_of(subject: Mixer, params: dict[str, Any], sources: int) -> Outline:
-    """If the mixer raises, return a plain outline, and let the law's own case show the error."""
+    """Return the mixer's outline, or a default one if the mixer raises.
+
+    The law's own case then reports the exception.
+    """
     subject.announce(subject.first_case(params, sources))
     return subject.probe(functools.partial(subject.outline, params, sources)) or Outline("", 1, [])
 

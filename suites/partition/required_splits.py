@@ -127,7 +127,10 @@ def required_restarts(subject: Partitioned) -> Iterator[Any]:
 def _for_each_world_size(
     subject: Partitioned, sizes: Sequence[int], cases_for: Callable[[int], Iterable[Split]]
 ) -> Iterator[Split]:
-    """A factory may refuse some world sizes, if it does so on every rank and accepts another."""
+    """Yield the cases for each world size that the factory accepts.
+
+    It is an error if the factory refuses only some ranks of a job, or every size above 1.
+    """
     problems: list[CannotJudge] = []
     for size in sizes:
         if size == 1 and len(problems) == len(sizes) - 1:

@@ -111,7 +111,10 @@ def _require_once(
     *,
     is_next_epoch: bool = False,
 ) -> None:
-    """Option `remainder` excuses `slack` records, and option `may_lose` excuses `loss` more."""
+    """Fail unless these takes hold each record once.
+
+    Option `remainder` allows `slack` records to be dropped or padded, and `loss` more may be lost.
+    """
     options = subject.options
     records = [each for each in subject.records_of(job, takes) if not options.is_padding(each)]
     may_lose = loss + slack if options.remainder == "drop" else loss

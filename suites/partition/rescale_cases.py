@@ -116,7 +116,7 @@ def _drawn(subject: Partitioned) -> st.SearchStrategy[Rescaling]:
 
 
 def _smaller(subject: Partitioned, case: Rescaling) -> Iterator[Rescaling]:
-    """The world sizes stay, since equal sizes would make the case a plain restart."""
+    """Yield smaller cases with the same world sizes. Equal sizes would give a plain restart."""
     return smaller(subject, case, fixed=["world_size"])
 
 

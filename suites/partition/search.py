@@ -110,7 +110,7 @@ def _every_pair(subject: Partitioned, shift: int, settings: Sequence[Any]) -> It
 
 
 def _pairs_of_groups(subject: Partitioned, params: dict[str, Any]) -> Iterator[Split]:
-    """If whole batches or files go to a rank, it is their number that can be awkward."""
+    """Yield cases that vary the number of batches or files, if ranks get those whole."""
     if not subject.in_runtime and (group := subject.group_size(params)) > 1:
         pairs = itertools.product(range(1, _SWEPT_GROUPS + 1), subject.world_sizes())
         for count, size in (*AWKWARD_PAIRS[::-1], *pairs):

@@ -106,7 +106,10 @@ class Partitioned(Resumable):
     def on_every_rank(
         self, case: Split, function: Callable[..., Any], *arguments: Any, apart: bool = False
     ) -> list[Any]:
-        """With `apart`, each rank runs in its own interpreter, as it does under a runtime."""
+        """Return `function(loaders, *arguments)` for each rank.
+
+        With `apart`, or under a distributed runtime, the ranks run in other interpreters.
+        """
         ranks, runtime = range(self.ranks_in(case)), self.options.runtime
         if not (apart or self.in_runtime):
             return [self._here(case, rank, function, *arguments) for rank in ranks]

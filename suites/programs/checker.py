@@ -102,7 +102,10 @@ class Rules(NamedTuple):
         return self.equality.holds(elements_of(self._due), came) or (may_be_empty and not came)
 
     def _at_the_end(self, restart: Restart) -> Comparison:
-        """A state from the end of an epoch resumes to an empty pass, or to the next epoch."""
+        """Return the comparison for a state that was saved at the end of an epoch.
+
+        Such a state resumes to an empty pass or to the next epoch, as the convention allows.
+        """
         convention, got, came = self.convention, restart.got, elements_of(restart.got)
         names = [" + ".join(take.name for take in side) or "[]" for side in (self._due, got)]
         code = "compare({}, {})".format(*names)

@@ -316,7 +316,7 @@ class Interpreter:
 
     @property
     def _pass_limit(self) -> int:
-        """A take of this many elements reads a whole pass, and would show surplus elements."""
+        """Return how many elements to ask for, to read a whole pass and see any surplus."""
         transcript = self.transcript
         return self._program.window + count_of(transcript.takes[: transcript.takes_at_checkpoint])
 

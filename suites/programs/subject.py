@@ -114,7 +114,7 @@ class LoaderSubject(FactorySubject[Any]):
         self.coverage.epochs = sorted({*self.coverage.epochs, *epochs})
 
     def collect_leftovers(self) -> None:
-        """Stop workers that a reference cycle keeps alive. That is slow, so it is done on need."""
+        """Collect garbage if workers or threads remain, since a reference cycle may hold them."""
         most = self._threads + _SPARE_THREADS
         if multiprocessing.active_children() or threading.active_count() > most:
             with calling("shutting the pipeline down", judged=False):

@@ -281,7 +281,7 @@ class Reduction(FactorySubject[Options]):
         return True
 
     def facts(self, case: Split) -> dict[str, Any]:
-        """A known failure can match on `even`: whether the records fill their last step."""
+        """Return the field `even` for known failures: whether the records fill their last step."""
         return {"even": len(case.records) % case.window == 0} if case.records else {}
 
     def describe(self, case: Split) -> list[str]:

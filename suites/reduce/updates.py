@@ -74,9 +74,10 @@ def _require_sabotage_to_show(subject: Reduction, truth: RunReport, run: RunRepo
 
 
 def _may_drop(subject: Reduction, case: Split) -> bool:
-    """Whether the job may drop a short step.
+    """Return whether the job may drop a last step that is not full.
 
-    A job with its own data may, since only feedcheck's large window has made the step short.
+    A job with its own data may do so, because the step is short only through the large batch size
+    or accumulation that feedcheck chose.
     """
     return subject.options.remainder == "drop" or case.records is None
 

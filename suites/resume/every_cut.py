@@ -37,8 +37,9 @@ class Scan(NamedTuple):
 class Allowance:
     """A time limit that does not count the time in which other processes had the CPU.
 
-    A loader that sleeps or waits for workers uses little CPU. So each piece of work is also
-    counted at the shortest wall time that such a piece has taken, which a busy machine keeps.
+    CPU time alone would undercount a loader that sleeps or waits for workers. So the limit also
+    applies to an estimate of wall time, which counts each piece of work at the shortest time that
+    its kind has taken. A busy machine hardly changes that minimum.
     """
 
     def __init__(self, seconds: float, seconds_left: float) -> None:

@@ -180,7 +180,10 @@ def _explain(loaders: Loaders, transcript: Transcript, violation: Violation) -> 
 
 
 def _note_convention(loaders: Loaders, transcript: Transcript) -> None:
-    """Report what a state from an epoch's end resumed to, since both conventions pass."""
+    """Note whether a state saved at an epoch's end resumes to an empty pass or to the next epoch.
+
+    Under the convention "either" both pass, so the report says which one the loader does.
+    """
     subject, reference = loaders.subject, transcript.reference
     if subject.sabotaged or not (reference and transcript.restarts):
         return

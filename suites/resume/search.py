@@ -68,7 +68,8 @@ def is_affordable(subject: Resumable, case: Cut) -> bool:
 
 def smaller(subject: Resumable, case: Cut) -> Iterator[Cut]:
     if subject.stream(case).ends:
-        case = replace(case, window=None)  # The whole rest shows a fault at more cuts.
+        # Compare the whole rest of the stream, so that more cuts can show the fault.
+        case = replace(case, window=None)
     fixed = ["world_size"] if subject.in_runtime else []
     if subject.options.named_cuts:
         yield from shrinking.smaller(subject, case, [*fixed, "cut", "epoch"])
@@ -107,7 +108,11 @@ def _boundary(features: Features, subject: Resumable) -> Iterator[Cut]:
 
 
 def _cases_for(features: Features, subject: Resumable, origin: Cut) -> Iterable[Cut]:
-    """An uncut case stands for many cuts. Any other case is only fitted to its stream."""
+    """Yield the law's cases for `origin`, or none if its stream would take too long to read.
+
+    A case that names no cut is expanded into many cuts. Any other case keeps its cut, which may be
+    moved to the end of a stream that is too short for it.
+    """
     if not is_affordable(subject, origin):
         return ()
     if origin == _uncut(origin):
@@ -141,7 +146,10 @@ def _at_its_saves(subject: Resumable, case: Cut) -> Iterator[Cut]:
 
 
 def _in_resume_epochs(subject: Resumable, case: Cut) -> Iterator[tuple[str, Cut]]:
-    """A user has most likely declared a fault in a later epoch for resume.epochs."""
+    """Yield the cases of resume.epochs that match a case which saves in a later epoch.
+
+    A user who knows of a fault in later epochs has most likely declared it for that law.
+    """
     if case.epoch and subject.trial.law != "resume.epochs":
         whole = replace(case, window=None)
         yield from (("resume.epochs", each) for each in _at_its_saves(subject, whole))

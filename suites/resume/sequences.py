@@ -236,7 +236,10 @@ def _program(subject: Resumable, case: MoveList) -> Program:
 
 
 def _leaves_alike(subject: Resumable, case: MoveList, program: Program) -> bool:
-    """When its loop is left, a thread that reads ahead may have drawn any number of values."""
+    """Return whether the program's reads and early breaks give the same elements in every run.
+
+    They may not if a prefetching thread has drawn a varying number of random values by each break.
+    """
     moves = [OPEN, *(move for move in program.moves if move.do in ("take", "leave"))]
     plain = program._replace(moves=moves, setup=Setup())
     runs = (subject.execute_aside(case, plain)[0].takes for _ in range(_RUNS_THAT_MUST_AGREE))

@@ -162,7 +162,10 @@ def _required_cuts_of(
 
 
 def _after_the_end(subject: Resumable, case: Cut, features: Features) -> Iterator[Cut]:
-    """Only a state from after StopIteration holds what is carried into the next epoch."""
+    """Yield a case that saves after StopIteration, if the law wants one and the stream allows it.
+
+    Only such a state holds what the loader carries into its next epoch.
+    """
     if features.also_saves_after_the_end and subject.holds("resume.epoch-end", case):
         stream = subject.stream(case)
         is_in_reach = stream.ends and stream.has_epochs and 0 < stream.length <= WHOLE_REST_UP_TO
@@ -202,7 +205,7 @@ def _all_cuts(subject: Resumable, case: Cut, features: Features) -> Iterator[Cut
 
 
 def _cuts_of_the_main_law(subject: Resumable, features: Features) -> Iterator[Cut]:
-    """Yield a save before iter(), cuts at a last batch that is not full, and a long stream's."""
+    """Yield the main law's extra cuts: before iter(), at a short last batch, in a long stream."""
     streams = ((each, subject.stream(each)) for each in required_loaders(subject))
     case = next(each for each, stream in streams if stream.varied or stream.is_one_batch)
     yield replace(cut_at(subject, case, 0), opened=False)

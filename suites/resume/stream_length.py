@@ -12,7 +12,8 @@ from feedcheck.toolkit.record_ids import integers_in
 
 # A stream of up to this many elements is cut at every position.
 SHORT = 16
-# The whole rest of a stream of up to 500 elements is compared. Otherwise 32 elements may be.
+# After a cut, the whole rest is compared if the stream has up to WHOLE_REST_UP_TO elements. In a
+# longer stream, the comparison may stop after WINDOW elements.
 WHOLE_REST_UP_TO, WINDOW = 500, 32
 # A factory's own data is read this far to find its end, or on request as far as FURTHEST.
 OWN_DATA_LIMIT = 2_048

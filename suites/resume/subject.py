@@ -134,13 +134,19 @@ class Resumable(LoaderSubject):
         return super().script_needs(case) | ids
 
     def _spans_epochs_of_one_batch(self, case: Cut) -> bool:
-        """An unshuffled full-batch loader yields equal batches, but they can still be counted."""
+        """Return whether each epoch is a single batch, and the case read past the first epoch.
+
+        Such batches may all be equal, but a wrong number of them still shows a fault.
+        """
         events = self.recorder.history.events
         spans = any(event.elements and (event.epoch or event.count > 1) for event in events)
         return spans and not case.window and self.stream(case).is_one_batch
 
     def _is_endless_anyway(self, case: Cut) -> bool:
-        """Find out with a few records on every rank, since a loop over none would only spin."""
+        """Return whether the loader is endless, judging by a run with five records for each rank.
+
+        The case's own records are not used, because an endless loop over no records would hang.
+        """
         size, ranks = len(case.records or ()), _ranks_of(case)
         if ranks <= size <= _FEW_RECORDS * ranks:
             return False
@@ -167,7 +173,11 @@ class Resumable(LoaderSubject):
             self.collect_leftovers()
 
     def _needs_the_whole_rest(self, violation: Violation, case: Cut) -> bool:
-        """Within a window, a long jump looks like changed elements, or like lost and repeated."""
+        """Return whether the whole rest of the stream is needed to tell the violation's kind.
+
+        In a short window, a long jump looks like changed elements, or like both lost and repeated
+        ones.
+        """
         marks = {cell.mark for row in violation.evidence.rows for cell in row.cells}
         is_mixed = violation.kind == "lost" and "repeated" in marks
         if self.sabotaged or not (is_mixed or violation.kind == "changed"):

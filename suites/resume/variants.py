@@ -49,7 +49,9 @@ def rewinds(subject: Resumable, case: Cut) -> Iterator[Rewind]:
     if last <= OWN_DATA_LIMIT and case.cut == 1:
         places += [last, last + 1]
     if last <= OWN_DATA_LIMIT and case.cut == last - 1 and stream.has_epochs and not case.epoch:
-        places.append(last + case.cut)  # A cache by position looks right there, an epoch later.
+        # Rewind from the same position one epoch later, where a cache keyed by position looks
+        # valid.
+        places.append(last + case.cut)
     yield from (case.to(Rewind, reached=place) for place in places)
 
 
