@@ -1,12 +1,12 @@
 """Prints every figure of docs/benchmarks.md.
 
-python -m benchmarks [runs] [split] [speed] [job] [exam] [logs] [mix] [power]
+python -m benchmarks [runs] [split] [speed] [job] [exam] [logs] [power]
 """
 
 import compileall
 import sys
 
-from benchmarks import exam, jobs, logs, mix, power, speed, whole_runs
+from benchmarks import exam, jobs, logs, power, speed, whole_runs
 
 PARTS = {
     "runs": whole_runs.certify_each,
@@ -15,7 +15,6 @@ PARTS = {
     "exam": exam.score,
     "job": jobs.beside_peers,
     "logs": logs.log_and_audit,
-    "mix": mix.all_laws,
     "power": power.compare,
 }
 

@@ -17,7 +17,7 @@ _LOADERS = ROOT / "benchmarks/loaders.py"
 _WORK = {
     "the README's loader": ("resume", f"{_LOADERS}:readme"),
     "a packing loader in Python": ("resume", "feedcheck.fixtures.correct.resume:packer"),
-    "a mixer in Python": ("mix", "feedcheck.reference.mix:mix"),
+    "a mixer in Python": ("mix", "feedcheck.reference.mix:mixture"),
     "a tiny Llama on Trainer, on one rank": ("reduce", f"{ROOT}/benchmarks/trainer_run.py:train"),
 }
 

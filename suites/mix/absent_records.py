@@ -64,11 +64,14 @@ def require_each_record(subject: Mixer, case: LapsCase, index: int) -> None:
             break
         if laps < _LAPS and not has_ended:
             continue
-        if drawn in runs or not drawn:
+        is_repeated = drawn in runs
+        # A mixer that goes on for so long without this source takes the source to be used up.
+        is_used_up = is_repeated and sum(len(s.records) for s in streams) >= _LAPS * lap
+        if is_repeated and not is_used_up:
             raise _too_short(subject, index, sum(map(len, runs)) / len(source))
         runs.append(drawn)
         seen.update(drawn)
-        if sum(map(len, runs)) >= _LAPS * len(source):
+        if is_used_up or sum(map(len, runs)) >= _LAPS * len(source):
             _write_check(subject, index)
             raise _violation(case, index, [n for n in source if n not in seen], streams)
         seeds.append(case.seed)
@@ -94,8 +97,8 @@ def _violation(
 ) -> Violation:
     source = case.sources[index]
     details = [
-        f"The source has the records {source[0]} to {source[-1]}. These did not come in {_LAPS} "
-        f"laps: {absent[:8]}{' and more' if absent[8:] else ''}."
+        f"The source has the records {source[0]} to {source[-1]}. These did not come in the "
+        f"time of {_LAPS} laps: {absent[:8]}{' and more' if absent[8:] else ''}."
     ]
     cause = "never"
     if len(absent) < sum(max(stream.widths, default=0) for stream in streams):

@@ -72,10 +72,9 @@ def _required(subject: Mixer) -> Iterator[LapsCase]:
         for ranks in strategies.world_sizes(subject, 2):
             yield drafted(subject, params, weights, ranks)
         for ranks in strategies.world_sizes(subject, 3):
+            case = drafted(subject, params, weights, ranks)
             for source in range(sources if index == 0 else 1):
-                yield absent_records.drafted(
-                    subject, drafted(subject, params, weights, ranks), source
-                )
+                yield absent_records.drafted(subject, case, source)
 
 
 def _boundary(subject: Mixer) -> Iterator[LapsCase]:
@@ -113,9 +112,8 @@ def laps(subject: Mixer, case: LapsCase) -> None:
         return
     if found := _unevenness(subject, case, streams):
         script = subject.recorder
-        with contextlib.suppress(
-            FactoryRefused
-        ):  # The fault stands if no larger case can be built.
+        # The fault stands if no larger case can be built.
+        with contextlib.suppress(FactoryRefused):
             if not (subject.sabotaged or _stays_with_larger_sources(subject, case, found, streams)):
                 return
         subject.recorder = script

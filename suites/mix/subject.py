@@ -88,10 +88,10 @@ class Mixer(FactorySubject[Options]):
         return self.remember(("mix outline", params, sources), lambda: self._first_look(case))
 
     def _first_look(self, case: Mixture) -> Outline:
-        field, records = self.options.id_field, range(sum(case.sizes))
+        id_field, records = self.options.id_field, range(sum(case.sizes))
         recorder = Recorder()
         with OwnNumbers() as numbers:
-            loader = self._build(case, 0, recorder, IdReader(field, recorder.history.kinds))
+            loader = self._build(case, 0, recorder, IdReader(id_field, recorder.history.kinds))
             try:
                 numbers.read_attributes(loader.built)
                 elements = _begin(loader, "first").elements
@@ -99,8 +99,8 @@ class Mixer(FactorySubject[Options]):
             finally:
                 _close(loader)
                 self._write_script(case, [case.seed], recorder, _FIRST_SIZE)
-        if not field and (field := id_field_in(elements, records)):
-            loader = self._build(case, 0, recorder, IdReader(field, recorder.history.kinds))
+        if not id_field and (id_field := id_field_in(elements, records)):
+            loader = self._build(case, 0, recorder, IdReader(id_field, recorder.history.kinds))
             try:
                 elements = loader.take(_FIRST_ELEMENTS, "first").elements
             finally:
@@ -113,7 +113,7 @@ class Mixer(FactorySubject[Options]):
                 "records as they are given, or name their field with --set id_field=PATH.",
                 topic="records",
             )
-        return Outline(field, max(len(ids_in([each])) for each in elements), numbers.found())
+        return Outline(id_field, max(len(ids_in([each])) for each in elements), numbers.found())
 
     def read(self, case: Mixture, records: int, earlier_seeds: Sequence[int] = ()) -> list[Stream]:
         """Read about so many records on all ranks together. Return a stream for each rank.
