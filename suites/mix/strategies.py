@@ -62,7 +62,8 @@ def other_settings(subject: Mixer) -> Iterator[Setting]:
     until = time.monotonic() + 4 * SHARE * subject.trial.seconds
     for params in subject.factory.combinations_for(subject.trial):
         if time.monotonic() > until:
-            subject.not_reached("every combination of the factory's parameters")
+            if len(subject.factory.combinations) > len(subject.factory.covering()):
+                subject.not_reached("every combination of the factory's parameters")
             return
         with contextlib.suppress(Refused):
             yield Setting(params, _accepted_sources(subject, params))
