@@ -1,6 +1,7 @@
 """The programs of `resume`, and the cases that its search runs."""
 
 import random
+import time
 
 import pytest
 from hypothesis import given, settings
@@ -105,6 +106,22 @@ def test_a_jump_beyond_the_window_is_called_a_loss():
 
     result = result_of(JumpsAhead, "resume.peek")
     assert (result.violation.kind, result.other_failures) == ("lost", [])
+
+
+def test_the_furthest_cut_that_is_reported_has_been_tried():
+    loaded = set()
+
+    class SlowToEnd(Loader):
+        def elements(self):
+            yield from super().elements()
+            if len(self.records) == 5:
+                time.sleep(0.03)
+
+        def load_state_dict(self, state):
+            super().load_state_dict(state)
+            loaded.add(self.position)
+
+    assert result_of(SlowToEnd, "resume.peek").coverage.furthest["cuts"] in loaded
 
 
 UNEVEN = """

@@ -108,14 +108,16 @@ def _boundary(features: Features, subject: Resumable) -> Iterator[Cut]:
 
 
 def _cases_for(features: Features, subject: Resumable, origin: Cut) -> Iterable[Cut]:
-    """Yield the law's cases for `origin`, or none if its stream would take too long to read.
+    """Yield the law's cases for `origin`.
 
     A case that names no cut is expanded into many cuts. Any other case keeps its cut, which may be
     moved to the end of a stream that is too short for it.
     """
-    if not is_affordable(subject, origin):
-        return ()
     if origin == _uncut(origin):
+        # Only drawn loaders are checked for cost here. A ladder times its own sizes, and reports
+        # the largest as tried.
+        if not is_affordable(subject, origin):
+            return ()
         return _variants(features, subject, further_cuts(subject, origin, features))
     case = origin
     if not origin.window:
