@@ -12,6 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from feedcheck.core import Host, data_folders
+from feedcheck.core.child_process import wait_for_news
 from feedcheck.runner.law_runner import script_by_address, warm_up
 from feedcheck.runner.plan import Plan
 from feedcheck.runner.schedule import run
@@ -46,6 +47,7 @@ FRAMEWORKS = {
     "jax": {"jax", "flax"},
 }
 KEPT_CHILDREN = 4
+IMPORT_SECONDS = 600
 # A mutant of these contracts may be correct on one host, where a search would use up all its time.
 WITH_SEVERAL_HOSTS = {"deliver", "deshard"}
 
@@ -98,7 +100,14 @@ class Parents:
         modules = [f"feedcheck.suites.{name}" for name in CONTRACTS]
         if self.framework:
             modules.append(self.framework)
-        return all(parent.ask(warm_up, replace(self.assignment, address=m)) for m in modules)
+        for module in modules:
+            parent.start(IMPORT_SECONDS, warm_up, replace(self.assignment, address=module))
+            while not parent.done:
+                wait_for_news([parent])
+            assert not parent.error, f"{module} could not be imported: {parent.error}"
+            if not parent.value:
+                return False
+        return True
 
 
 class KeptChildren:
