@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from feedcheck.toolkit import looks_shuffled
+from feedcheck.toolkit.orders import looks_shuffled
 
 SIZES = [0, 1, 12, 13, 17, 24, 37, 64, 65, 100, 257]
 

@@ -17,8 +17,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedcheck.toolkit import Equality, Recorder, arrays, seed_globals
+from feedcheck.toolkit import Equality, Recorder, arrays
 from feedcheck.toolkit.script_helpers import helpers
+from feedcheck.toolkit.seeds import seed_globals
 from feedcheck.toolkit.tidy_source import import_block, tidied
 
 Pair = collections.namedtuple("Pair", "a")

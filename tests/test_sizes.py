@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedcheck.core import Subject
-from feedcheck.toolkit import OwnNumbers, Trial, climb, lower
+from feedcheck.toolkit import Trial
+from feedcheck.toolkit.own_numbers import OwnNumbers
+from feedcheck.toolkit.sizes import climb, lower
 
 SHARD = 701
 

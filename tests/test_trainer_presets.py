@@ -9,8 +9,9 @@ import sys
 
 import pytest
 
-from feedcheck.toolkit import TRAINERS, Pipeline, Recorder, one_value_per_key
-from feedcheck.toolkit.checkpoint_stores import through_grain
+from feedcheck.toolkit import Pipeline, Recorder
+from feedcheck.toolkit.checkpoint_stores import one_value_per_key, through_grain
+from feedcheck.toolkit.trainers import TRAINERS
 
 
 def spying_loader(calls):

@@ -82,8 +82,8 @@ def parser() -> _Parser:
         "framework",
         nargs="?",
         metavar="FRAMEWORK",
-        help="torchdata, grain, torch, datasets, tensorflow or python for a loader; lightning "
-        "for a whole training job (default: the first that is installed)",
+        help="torchdata, grain, torch, datasets, tensorflow or python for a loader (default: the "
+        "first that is installed); lightning for a training job; mix or reduce for that contract",
     )
 
     certify = command("certify", "test your loader or your training script")

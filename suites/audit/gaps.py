@@ -5,10 +5,10 @@ import math
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from feedcheck.core.phrases import shortened
 from feedcheck.suites.audit.attempts import Attempt
 from feedcheck.suites.audit.loading import File
 from feedcheck.suites.audit.run import LoggedRun
-from feedcheck.toolkit import shortened
 
 # When a job is killed, some ranks may be this many steps ahead of others.
 _RAGGED_STEPS = 2

@@ -1,13 +1,14 @@
 """The audit laws about the log's completeness, the restarts and the mix of sources."""
 
 from feedcheck.core import CannotJudge, Skip, TurnedOff, Violation, law
+from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.audit import mix as sources
 from feedcheck.suites.audit.attempts import Attempt
 from feedcheck.suites.audit.cases import WHOLE_LOG
 from feedcheck.suites.audit.redone import ids_in
 from feedcheck.suites.audit.restarts import FAULTS
 from feedcheck.suites.audit.subject import AuditSubject
-from feedcheck.toolkit import Cell, Row, counted, shortened
+from feedcheck.toolkit import Cell, Row
 
 _SHOWN = 10
 _ANY_ORDER = (

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from feedcheck.core import CannotJudge, Skip, TurnedOff, Violation, law
+from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.audit.cases import WHOLE_LOG
 from feedcheck.suites.audit.logged_epochs import LoggedEpoch
 from feedcheck.suites.audit.subject import AuditSubject
-from feedcheck.toolkit import counted, shortened
 
 _SHOWN = 4
 _NEEDS_EPOCHS = "Pass the epoch to feedcheck.log."

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import counted
 from feedcheck.suites.audit.attempts import Attempt
 from feedcheck.suites.audit.gaps import Gap, gaps_in
 from feedcheck.suites.audit.loading import Log
 from feedcheck.suites.audit.run import LoggedRun
-from feedcheck.toolkit import counted
 
 # This many steps on each side of a restart are looked up, because a packer's buffer shifts single
 # steps.

@@ -4,9 +4,9 @@ import functools
 import itertools
 from typing import TYPE_CHECKING, NamedTuple
 
+from feedcheck.core.phrases import counted
 from feedcheck.suites.audit.attempts import Attempt
 from feedcheck.suites.audit.logged_epochs import LoggedEpoch
-from feedcheck.toolkit import counted
 from feedcheck.training_log.outline import RestartVerdict
 
 if TYPE_CHECKING:

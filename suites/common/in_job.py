@@ -16,8 +16,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from feedcheck.core.addresses import load
 from feedcheck.suites.common.job_processes import Imports
-from feedcheck.toolkit import Factory, GlobalGenerators, load
+from feedcheck.toolkit import Factory
+from feedcheck.toolkit.seeds import GlobalGenerators
 
 
 class Call(NamedTuple):

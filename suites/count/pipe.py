@@ -7,7 +7,8 @@ from collections.abc import Iterator
 from typing import Any, Self
 
 from feedcheck.core import CannotJudge, SetAside, calling
-from feedcheck.toolkit import Anomaly, Event, Recorder, counted, unknown
+from feedcheck.core.phrases import counted, unknown
+from feedcheck.toolkit import Anomaly, Event, Recorder
 
 # No pass is read further than this, because a pipe may repeat its items forever.
 LIMIT = 2_000

@@ -11,9 +11,10 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import Cases
+from feedcheck.core.phrases import counted
 from feedcheck.suites.count.cases import Error, Reading
 from feedcheck.suites.count.subject import Counted
-from feedcheck.toolkit import TooLittle, counted, enough_records, run_of
+from feedcheck.toolkit import TooLittle, enough_records, run_of
 
 _ERRORS = typing.get_args(Error)
 # A careless pipe mistakes None or a falsy item for the end, or equal items for no progress.

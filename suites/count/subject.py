@@ -10,19 +10,13 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core.phrases import shortened
+from feedcheck.core.subject import signature_of
 from feedcheck.suites.count.cases import Items, Reading
 from feedcheck.suites.count.pipe import Pipe
-from feedcheck.toolkit import (
-    Code,
-    Factory,
-    FactorySubject,
-    NothingCompared,
-    Recorder,
-    literal,
-    seed_globals,
-    shortened,
-    signature_of,
-)
+from feedcheck.toolkit import Factory, FactorySubject, NothingCompared, Recorder, literal
+from feedcheck.toolkit.inline_source import Code
+from feedcheck.toolkit.seeds import seed_globals
 
 
 class Options(Struct, frozen=True):

@@ -11,12 +11,13 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Skip, Violation, calling
+from feedcheck.core.subject import signature_of
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.deliver import batch_sources, plain_batches, training
 from feedcheck.suites.deliver.cases import Source
 from feedcheck.suites.deliver.options import NEEDS, TENSORFLOW_KINDS, Options, adapter_hosts
 from feedcheck.suites.deliver.plain_batches import one_epoch, rows_of
-from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder, missing, signature_of
+from feedcheck.toolkit import Equality, Event, RecordedSubject, Recorder, missing
 
 # This maps each end-to-end law to the function that calls Keras for it.
 _RUNS = {

@@ -5,7 +5,8 @@ from typing import TYPE_CHECKING
 
 from feedcheck.suites.common.tf_distribute import split_cpu_code
 from feedcheck.suites.deshard.cases import LeafCase, TreeCase, code_of
-from feedcheck.toolkit import program, rank_environment
+from feedcheck.toolkit import program
+from feedcheck.toolkit.rank_runtimes import rank_environment
 
 if TYPE_CHECKING:
     from feedcheck.suites.deshard.subject import Desharder

@@ -11,20 +11,14 @@ from msgspec import Meta, Struct
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Host, SetAside, Skip, Subject, Violation, calling
+from feedcheck.core.addresses import load
+from feedcheck.core.child_group import require_address
+from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.common import tf_distribute
 from feedcheck.suites.deshard.cases import LeafCase, Tree, TreeCase, TreeLeaf, code_of
 from feedcheck.suites.deshard.standalone import standalone_script
-from feedcheck.toolkit import (
-    JAX_DEVICES_PER_RANK,
-    Trial,
-    counted,
-    load,
-    may_raise,
-    ranks_for,
-    require_address,
-    runtime_host,
-    shortened,
-)
+from feedcheck.toolkit import Trial, may_raise
+from feedcheck.toolkit.rank_runtimes import JAX_DEVICES_PER_RANK, ranks_for, runtime_host
 
 DEVICE_COUNTS = (1, 2, 4)
 RANKS = 2

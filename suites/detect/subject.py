@@ -8,8 +8,9 @@ from hypothesis import strategies as st
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge, Cases, SetAside, Skip, Subject, calling
+from feedcheck.core.phrases import shortened
 from feedcheck.suites.common import tf_distribute
-from feedcheck.toolkit import Grammar, Refused, missing, program, shortened
+from feedcheck.toolkit import Grammar, Refused, missing, program
 
 Family = Literal["tensorflow", "torch", "grain"]
 

@@ -4,7 +4,9 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from feedcheck.toolkit import DataParams, Id, IdField, Padding, Sampling, TrainerName, is_listed
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import DataParams, IdField, Padding, Sampling, is_listed
+from feedcheck.toolkit.trainers import TrainerName
 
 
 class Loading(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True, omit_defaults=True):

@@ -7,7 +7,8 @@ from typing import Any
 
 from feedcheck.suites.epoch.cases import Options
 from feedcheck.suites.programs.language import Sabotage
-from feedcheck.toolkit import Event, Id, ids_in
+from feedcheck.toolkit import Event, ids_in
+from feedcheck.toolkit.frozen_elements import Id
 
 _SAME_ORDER = "every pass was given the order of the first"
 DESCRIPTIONS = {

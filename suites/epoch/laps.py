@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 
 from feedcheck.core import CannotJudge
 from feedcheck.suites.epoch.sources import laps_of
-from feedcheck.toolkit import Digest, Event, Id, Pipeline, Recorder, ids_in
+from feedcheck.toolkit import Event, Pipeline, Recorder, ids_in
+from feedcheck.toolkit.frozen_elements import Digest, Id
 
 # An item is the dotted path of a field, and one id that the field holds.
 _Item = tuple[str, Id]

@@ -11,15 +11,9 @@ from feedcheck.suites.epoch.sources import OneBadRecord
 from feedcheck.suites.epoch.subject import REQUIRED_PASSES, TOO_MANY_EPOCHS, Reiterable
 from feedcheck.suites.epoch.whole_epochs import as_code, require_whole
 from feedcheck.suites.programs.language import LEAVE, NEXT_EPOCH, Argument, Move, Program
-from feedcheck.toolkit import (
-    Anomaly,
-    Event,
-    Refused,
-    each_record_once,
-    exit_if,
-    ids_in,
-    widest_step,
-)
+from feedcheck.toolkit import Anomaly, Event, Refused, each_record_once, ids_in
+from feedcheck.toolkit.id_checks import widest_step
+from feedcheck.toolkit.script_helpers import exit_if
 
 ONCE = ["epoch.once"]
 _IF_SKIPPED = (

@@ -1,11 +1,13 @@
 """The check that each record comes at some time, where single epochs may leave some out."""
 
 from feedcheck.core import SetAside
+from feedcheck.core.phrases import counted
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.subject import Reiterable
 from feedcheck.suites.programs.interpreter import execute
 from feedcheck.suites.programs.language import Move, Program
-from feedcheck.toolkit import Anomaly, counted, exit_if, ids_in
+from feedcheck.toolkit import Anomaly, ids_in
+from feedcheck.toolkit.script_helpers import exit_if
 
 # A correct loader needs few epochs, so few are tried first. A record that is left out of every
 # second epoch at random is left out of all 48 with a chance of 2**-48.

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from feedcheck.core import CannotJudge, Skip, law
+from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.epoch import sources
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.laws import ONCE
@@ -14,7 +15,10 @@ from feedcheck.suites.epoch.randomness import LARGE, large_loaders
 from feedcheck.suites.epoch.search import cases_of
 from feedcheck.suites.epoch.subject import REQUIRED_PASSES, Reiterable, read_passes
 from feedcheck.suites.programs.loaders import Loaders
-from feedcheck.toolkit import Anomaly, Event, Id, IdReader, counted, exit_if, ids_in, shortened
+from feedcheck.toolkit import Anomaly, Event, ids_in
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import IdReader
+from feedcheck.toolkit.script_helpers import exit_if
 
 _CHANCE = 1e-11
 _FLOAT32_VALUES = 2**23

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from feedcheck.core import SetAside, Skip, TurnedOff, law
+from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
+from feedcheck.core.phrases import counted
 from feedcheck.suites.epoch import left_out, shuffling, sources
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.laws import ONCE
@@ -20,19 +22,11 @@ from feedcheck.suites.epoch.shuffling import MANY_EPOCHS, SEEDS
 from feedcheck.suites.epoch.subject import IDS_ONLY, REQUIRED_PASSES, Reiterable, read_passes
 from feedcheck.suites.programs.language import Argument
 from feedcheck.suites.programs.sizing import LONG_RUN
-from feedcheck.toolkit import (
-    Anomaly,
-    ChildGroup,
-    Id,
-    counted,
-    exit_if,
-    group_for,
-    other_hash_seed,
-    require_address,
-    run_of,
-    set_epoch_hints,
-    widest_step,
-)
+from feedcheck.toolkit import Anomaly, run_of
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import widest_step
+from feedcheck.toolkit.script_helpers import exit_if
+from feedcheck.toolkit.trainers import set_epoch_hints
 
 # Two shuffles of this many records never agree by chance.
 _ENOUGH_RECORDS = 64

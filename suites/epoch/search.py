@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import Cases, SetAside, Skip, TurnedOff
+from feedcheck.core.phrases import counted
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.subject import REQUIRED_PASSES, Reiterable
 from feedcheck.suites.programs import shrinking
@@ -21,15 +22,8 @@ from feedcheck.suites.programs.sizing import (
     sized,
     with_records,
 )
-from feedcheck.toolkit import (
-    MOST_RECORDS,
-    Refused,
-    counted,
-    ids_in,
-    record_lists,
-    run_of,
-    widest_step,
-)
+from feedcheck.toolkit import MOST_RECORDS, Refused, ids_in, record_lists, run_of
+from feedcheck.toolkit.id_checks import widest_step
 
 _ELEMENTS = 5
 _TOP_RECORDS, _TOP_PASSES, _TOP_SEED = 4_096, 32, 16

@@ -10,7 +10,9 @@ from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.subject import IDS_ONLY, TOO_MANY_EPOCHS, Reiterable, read_passes
 from feedcheck.suites.programs.language import Argument, Move, Program
-from feedcheck.toolkit import Id, Recorder, Refused, elements_of, ids_in, looks_shuffled, run_of
+from feedcheck.toolkit import Recorder, Refused, elements_of, ids_in, run_of
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.orders import looks_shuffled
 
 # A law stops at the first seed that satisfies it. With this many, even a shuffle of only two
 # files does not fail by chance.

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import unknown
+from feedcheck.core.subject import signature_of
 from feedcheck.suites.epoch import controls, laps, sources
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.programs.interpreter import execute
@@ -16,17 +18,8 @@ from feedcheck.suites.programs.options import RestartOptions
 from feedcheck.suites.programs.sizing import longest_pass
 from feedcheck.suites.programs.subject import LoaderSubject
 from feedcheck.suites.programs.transcript import Transcript
-from feedcheck.toolkit import (
-    Event,
-    Id,
-    NothingCompared,
-    Recorder,
-    Refused,
-    elements_of,
-    ids_in,
-    signature_of,
-    unknown,
-)
+from feedcheck.toolkit import Event, NothingCompared, Recorder, Refused, elements_of, ids_in
+from feedcheck.toolkit.frozen_elements import Id
 
 # A loader with a schedule may raise, or yield nothing, in any pass after this many.
 REQUIRED_PASSES = 3

@@ -9,17 +9,11 @@ from feedcheck.core import CannotJudge
 from feedcheck.suites.epoch.cases import Loading
 from feedcheck.suites.epoch.search import with_enough_records
 from feedcheck.suites.epoch.subject import Reiterable, Unseen
-from feedcheck.toolkit import (
-    Anomaly,
-    Event,
-    Id,
-    each_record_once,
-    exit_if,
+from feedcheck.toolkit import Anomaly, Event, each_record_once, ids_in, literal
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import (
     exit_if_lost,
     exit_if_repeated,
-    ids_in,
-    literal,
-    other_records,
     own_data_hints,
     repeat_hints,
     require_one_id_field,
@@ -27,6 +21,8 @@ from feedcheck.toolkit import (
     strangers_in,
     widest_step,
 )
+from feedcheck.toolkit.records import other_records
+from feedcheck.toolkit.script_helpers import exit_if
 
 _IF_DROPPED = (
     "If the last batch is dropped on purpose, --set remainder=drop. Up to a batch of records may "

@@ -7,7 +7,8 @@ from feedcheck.suites.exhaust.cases import Feed
 from feedcheck.suites.exhaust.draining import joined, pieces_of, spare_fault
 from feedcheck.suites.exhaust.strategies import feeds
 from feedcheck.suites.exhaust.subject import StepReader
-from feedcheck.toolkit import Anomaly, exit_if
+from feedcheck.toolkit import Anomaly
+from feedcheck.toolkit.script_helpers import exit_if
 
 # The subject is called this many more times after it has reported the end.
 _ASKED_AGAIN = 4

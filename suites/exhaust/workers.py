@@ -10,7 +10,8 @@ from feedcheck.core import Cases, Host, Skip, calling, law
 from feedcheck.reference import exhaust as model
 from feedcheck.suites.exhaust.draining import own_rows
 from feedcheck.suites.exhaust.subject import Options, StepReader
-from feedcheck.toolkit import Event, note_runtime, rank_environment, ranks_for, runtime_host
+from feedcheck.toolkit import Event
+from feedcheck.toolkit.rank_runtimes import note_runtime, rank_environment, ranks_for, runtime_host
 
 Rows = Annotated[int, Meta(ge=0, le=99)]
 

@@ -9,10 +9,10 @@ from pathlib import Path, PurePath
 
 from msgspec.structs import replace
 
+from feedcheck.core.phrases import shortened
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import Files, FolderState
 from feedcheck.suites.job.observed_runs import ObservedRun
-from feedcheck.toolkit import shortened
 
 # Two states of the folder with the same names, digests and sizes give the same restart.
 Content = frozenset[tuple[str, str, int]]

@@ -7,9 +7,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
 from feedcheck.suites.job.record_names import named
-from feedcheck.toolkit import Anomaly, Id, counted
+from feedcheck.toolkit import Anomaly
+from feedcheck.toolkit.frozen_elements import Id
 
 # A repeat of this many bits of random draws is not chance, even under a weighted sampler.
 _BITS_BEYOND_CHANCE = 128

@@ -6,9 +6,11 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job.comparisons import has_epochs, widest_step
 from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
-from feedcheck.toolkit import Anomaly, Id, counted
+from feedcheck.toolkit import Anomaly
+from feedcheck.toolkit.frozen_elements import Id
 from feedcheck.training_log.rules import Allowance, Remainder, allowance
 
 

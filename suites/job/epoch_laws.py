@@ -3,6 +3,7 @@
 from collections import Counter
 
 from feedcheck.core import SetAside, TurnedOff, Violation
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job import epoch_counts
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import Agreement, continues
@@ -12,7 +13,8 @@ from feedcheck.suites.job.observed_runs import ObservedRun, ids_of
 from feedcheck.suites.job.outcomes import RECORDS_SHOWN, JobOutcome, one_of_each
 from feedcheck.suites.job.run_descriptions import anomaly_of_failure
 from feedcheck.suites.job.subject import TrainingJob
-from feedcheck.toolkit import Anomaly, counted, looks_shuffled
+from feedcheck.toolkit import Anomaly
+from feedcheck.toolkit.orders import looks_shuffled
 
 # Two shuffles of fewer records can be equal by chance.
 _FEWEST_TO_COMPARE = 12

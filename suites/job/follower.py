@@ -11,12 +11,13 @@ from typing import NamedTuple
 import msgspec
 import psutil
 
+from feedcheck.core.calls import MINIMUM_SETUP_SECONDS
+from feedcheck.core.phrases import shortened
 from feedcheck.suites.common.job_processes import Process
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import FolderRecorder
 from feedcheck.suites.job.observed_runs import Ending, ObservedRun
 from feedcheck.suites.job.transcript import Message, Transcript
-from feedcheck.toolkit import MINIMUM_SETUP_SECONDS, shortened
 from feedcheck.watch.job_reporter import RAISE, REPORT, STACK_SIGNAL, STACKS, socket_in
 
 _TAIL_BYTES = 8_192

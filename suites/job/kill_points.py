@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec.structs import replace
 
 from feedcheck.core import Skip
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job import inotify
 from feedcheck.suites.job.cases import How, Kills
 from feedcheck.suites.job.comparisons import epoch_starts
 from feedcheck.suites.job.subject import TrainingJob
-from feedcheck.toolkit import Refused, counted
+from feedcheck.toolkit import Refused
 
 Places = Callable[[TrainingJob, Kills, bool], Iterable[Kills]]
 

@@ -16,21 +16,16 @@ import psutil
 
 from feedcheck import watch
 from feedcheck.core import calling
+from feedcheck.core.addresses import load
+from feedcheck.core.process_cleanup import adopting_orphans, kill_processes, marked
+from feedcheck.core.requested_versions import overlay_folders
 from feedcheck.suites.common import in_job
 from feedcheck.suites.common.job_processes import Imports, Process, fork, python_arguments, spawn
 from feedcheck.suites.job.follower import FollowPlan, RunFollower
 from feedcheck.suites.job.observed_runs import ObservedRun
-from feedcheck.toolkit import (
-    GlobalGenerators,
-    adopting_orphans,
-    free_ports,
-    keep_alive,
-    kill_processes,
-    load,
-    marked,
-    overlay_folders,
-    rank_environment,
-)
+from feedcheck.toolkit import keep_alive
+from feedcheck.toolkit.rank_runtimes import free_ports, rank_environment
+from feedcheck.toolkit.seeds import GlobalGenerators
 from feedcheck.watch import job_reporter
 from feedcheck.watch.imports import LIBRARIES_VARIABLE
 

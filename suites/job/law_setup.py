@@ -8,7 +8,7 @@ from feedcheck.core import Host, Law, law
 from feedcheck.suites.job import kill_points, ladders
 from feedcheck.suites.job.case_search import cases
 from feedcheck.suites.job.cases import Options
-from feedcheck.toolkit import rank_environment
+from feedcheck.toolkit.rank_runtimes import rank_environment
 
 SHORT_RUNS = cases(kill_points.whole_run, share=0.05)
 WHOLE_RUNS = cases(kill_points.whole_run, share=0.05, ladder=ladders.longer_jobs)

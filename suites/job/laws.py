@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import Law, SetAside, Skip, TurnedOff, Violation
+from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.job import comparisons, kill_points, record_checks, weight_checks
 from feedcheck.suites.job.case_search import cases
 from feedcheck.suites.job.cases import Kills, Options
@@ -17,7 +18,7 @@ from feedcheck.suites.job.kill_points import Places
 from feedcheck.suites.job.law_setup import CHAINS, SINGLE_KILLS, TORN_SAVES, job_law
 from feedcheck.suites.job.run_descriptions import anomaly_of_failure
 from feedcheck.suites.job.subject import TrainingJob
-from feedcheck.toolkit import Anomaly, counted, shortened
+from feedcheck.toolkit import Anomaly
 
 ONCE, EXACTNESS = ["job.once"], ["job.weights", "job.order", "job.state"]
 

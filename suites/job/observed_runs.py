@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from feedcheck.suites.common.job_processes import Imports
 from feedcheck.suites.job.folder_states import FolderState
-from feedcheck.toolkit import Id
+from feedcheck.toolkit.frozen_elements import Id
 
 # feedcheck ends a long run early, as "stopped". A run "overran" if it went on for far longer than
 # the uninterrupted run, and is "silent" if it did nothing for --timeout seconds.

@@ -3,12 +3,13 @@
 from collections import Counter
 
 from feedcheck.core import Violation
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job.comparisons import first_other_batch
 from feedcheck.suites.job.model_history import trace
 from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
 from feedcheck.suites.job.record_names import named
 from feedcheck.suites.job.run_timeline import timeline
-from feedcheck.toolkit import Anomaly, counted
+from feedcheck.toolkit import Anomaly
 from feedcheck.training_log.rules import replica_groups
 
 RECORDS_SHOWN = 4

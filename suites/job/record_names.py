@@ -11,7 +11,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from feedcheck.suites.job.observed_runs import ObservedBatch, ObservedRun
-from feedcheck.toolkit import Id
+from feedcheck.toolkit.frozen_elements import Id
 
 
 class NamedRuns(NamedTuple):

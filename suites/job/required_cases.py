@@ -8,13 +8,14 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Skip
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job import kill_points
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.comparisons import epoch_starts
 from feedcheck.suites.job.kill_points import MOST_RECORDS, NeverSaves, Places
 from feedcheck.suites.job.observed_runs import ids_of
 from feedcheck.suites.job.subject import TrainingJob
-from feedcheck.toolkit import Refused, counted, run_of
+from feedcheck.toolkit import Refused, run_of
 
 FIRST_SIZE = 6
 # A job that is a function gets more records until a restart resumes. The search gives up at

@@ -1,8 +1,9 @@
 """Sentences that describe a case, or that explain why a job cannot be judged."""
 
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.observed_runs import ObservedRun
-from feedcheck.toolkit import Anomaly, counted
+from feedcheck.toolkit import Anomaly
 
 _ENDINGS = {"preempt": "SIGTERM", "interrupt": "SIGINT", "exception": "raise an exception"}
 _ADD_LOG = "call feedcheck.log(ids, step) in the training step, before the update."

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from feedcheck.core.phrases import shortened
 from feedcheck.suites.job.observed_runs import ObservedBatch, ObservedRun
-from feedcheck.toolkit import Cell, Row, shortened
+from feedcheck.toolkit import Cell, Row
 
 _WIDTH = 72
 _ENDS = {

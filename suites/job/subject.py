@@ -9,6 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core.child_group import ChildGroup, group_for
+from feedcheck.core.phrases import counted
 from feedcheck.suites.job import launcher
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.comparisons import Agreement, agreement, epoch_starts
@@ -19,18 +21,10 @@ from feedcheck.suites.job.observed_runs import ObservedRun, ids_of
 from feedcheck.suites.job.outcomes import JobOutcome
 from feedcheck.suites.job.run_cache import Launch, RunCache
 from feedcheck.suites.job.run_descriptions import describe_kills, why_unusable
-from feedcheck.toolkit import (
-    ChildGroup,
-    Factory,
-    FactorySubject,
-    Outdated,
-    Refused,
-    counted,
-    group_for,
-    rank_environment,
-    versions_in_ranks,
-)
+from feedcheck.toolkit import Factory, FactorySubject, Outdated, Refused
+from feedcheck.toolkit.frameworks import versions_in_ranks
 from feedcheck.toolkit.own_numbers import OwnNumbers
+from feedcheck.toolkit.rank_runtimes import rank_environment
 
 GIVEN = ("records", "folder", "rank", "world_size")
 # The report has the largest size that was tried in each of these dimensions.

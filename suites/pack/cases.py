@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import unknown
 from feedcheck.suites.pack.packed_rows import OPTIONAL
-from feedcheck.toolkit import unknown
 
 FIELDS = ("input_ids", "position_ids", "segment_ids", "labels", *OPTIONAL)
 

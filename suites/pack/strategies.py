@@ -11,7 +11,9 @@ from msgspec.structs import replace
 from feedcheck.core import CannotJudge, Cases, SetAside
 from feedcheck.suites.pack.cases import Packing
 from feedcheck.suites.pack.subject import Packer
-from feedcheck.toolkit import OwnNumbers, climb, enough_records
+from feedcheck.toolkit import enough_records
+from feedcheck.toolkit.own_numbers import OwnNumbers
+from feedcheck.toolkit.sizes import climb
 
 _FIRST_LENGTH = 8
 # This is more than the 1,000 documents that libraries often process at a time.

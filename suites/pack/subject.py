@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.core.exceptions import FactoryRefused
+from feedcheck.core.phrases import shortened
 from feedcheck.suites.pack import controls, conventions, label_rules, segment_rules, token_rules
 from feedcheck.suites.pack.cases import Options, Packing
 from feedcheck.suites.pack.conventions import Conventions
@@ -28,14 +29,8 @@ from feedcheck.suites.pack.packed_rows import (
     rows_in,
 )
 from feedcheck.suites.pack.picture import picture_of
-from feedcheck.toolkit import (
-    Code,
-    Factory,
-    FactorySubject,
-    NothingCompared,
-    Pipeline,
-    shortened,
-)
+from feedcheck.toolkit import Factory, FactorySubject, NothingCompared, Pipeline
+from feedcheck.toolkit.inline_source import Code
 
 # Each of these laws applies only to rows that have one of the listed fields.
 _FIELDS_OF = {

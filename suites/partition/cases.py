@@ -6,7 +6,9 @@ from msgspec import Meta, Struct
 
 from feedcheck.suites.programs.options import RestartOptions, contradiction
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.toolkit import DataParams, Id, Padding, Runtime, Sampling, is_listed
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import DataParams, Padding, Sampling, is_listed
+from feedcheck.toolkit.rank_runtimes import Runtime
 
 MOST_RANKS = 8
 

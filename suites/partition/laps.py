@@ -5,7 +5,8 @@ import itertools
 from feedcheck.core import CannotJudge
 from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.programs.sizing import FURTHEST
-from feedcheck.toolkit import Event, Id, ids_in
+from feedcheck.toolkit import Event, ids_in
+from feedcheck.toolkit.frozen_elements import Id
 
 _LAPS, _SPARE_RECORDS = 4, 64
 # One record may fill this many steps, as a long document does.

@@ -5,6 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from feedcheck.core import Host, law
+from feedcheck.core.phrases import counted
 from feedcheck.suites.partition.cases import Options, Split
 from feedcheck.suites.partition.first_lap import shared_in_first_lap
 from feedcheck.suites.partition.laps import runs_in
@@ -19,26 +20,27 @@ from feedcheck.suites.resume.laws import EXACT
 from feedcheck.toolkit import (
     Anomaly,
     Event,
-    Id,
     NothingCompared,
-    counted,
     each_record_once,
     elements_of,
-    exit_if,
-    exit_if_lost,
-    exit_if_repeated,
     ids_in,
     literal,
-    other_records,
+    same_steps,
+)
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import (
+    exit_if_lost,
+    exit_if_repeated,
     own_data_hints,
     repeat_hints,
     require_one_id_field,
     require_only_padding,
-    runtime_host,
-    same_steps,
     strangers_in,
     widest_step,
 )
+from feedcheck.toolkit.rank_runtimes import runtime_host
+from feedcheck.toolkit.records import other_records
+from feedcheck.toolkit.script_helpers import exit_if
 
 _ANY_NUMBER = float("inf")
 _IF_DROPPED = (

@@ -5,10 +5,13 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from feedcheck.core import SetAside, Violation
+from feedcheck.core.phrases import counted
 from feedcheck.suites.partition.cases import Split
 from feedcheck.suites.partition.reading import read_ids
 from feedcheck.suites.partition.subject import Partitioned
-from feedcheck.toolkit import Anomaly, Event, Id, counted, exit_if, ids_in, run_of
+from feedcheck.toolkit import Anomaly, Event, ids_in, run_of
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.training_log.rules import replica_groups
 
 

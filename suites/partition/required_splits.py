@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Skip, TurnedOff
+from feedcheck.core.phrases import counted
 from feedcheck.suites.partition.cases import MOST_RANKS, Split
 from feedcheck.suites.partition.subject import Partitioned, RefusedByOneRank
 from feedcheck.suites.programs.language import LAST_REQUIRED_EPOCH
@@ -19,7 +20,7 @@ from feedcheck.suites.programs.sizing import (
 )
 from feedcheck.suites.resume import short_streams
 from feedcheck.suites.resume.laws import EXACT
-from feedcheck.toolkit import Refused, TooLittle, counted, enough_records
+from feedcheck.toolkit import Refused, TooLittle, enough_records
 from feedcheck.toolkit.records import is_the_factorys_refusal
 
 _WORLD_SIZES = (2, 3, 8, 1)

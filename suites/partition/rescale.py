@@ -18,15 +18,8 @@ from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.programs.sizing import longest_pass
 from feedcheck.suites.programs.transcript import Transcript
 from feedcheck.suites.resume.features import to_the_epoch
-from feedcheck.toolkit import (
-    Event,
-    NothingCompared,
-    State,
-    each_record_once,
-    exit_if_lost,
-    exit_if_repeated,
-    widest_step,
-)
+from feedcheck.toolkit import Event, NothingCompared, State, each_record_once
+from feedcheck.toolkit.id_checks import exit_if_lost, exit_if_repeated, widest_step
 
 
 def _off(options: Options) -> str:

@@ -9,13 +9,15 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Cases, SetAside, Skip
+from feedcheck.core.phrases import unknown
 from feedcheck.suites.partition.cases import Rescaling, Resize, Split
 from feedcheck.suites.partition.required_splits import require_law_to_apply, required_loaders
 from feedcheck.suites.partition.search import SplitLadders, along, drawn_splits
 from feedcheck.suites.partition.subject import Partitioned
 from feedcheck.suites.programs.shrinking import smaller
 from feedcheck.suites.programs.sizing import LONG_RUN, with_records
-from feedcheck.toolkit import MOST_RECORDS, led_job_size, unknown
+from feedcheck.toolkit import MOST_RECORDS
+from feedcheck.toolkit.torchrun import led_job_size
 
 # A job grows and shrinks: by a factor, by less, from and to one rank, and between larger sizes.
 _PAIRS = [(2, 4), (4, 2), (2, 3), (3, 2), (1, 2), (2, 1), (3, 5), (8, 7)]

@@ -11,7 +11,8 @@ from feedcheck.suites.programs.language import RESTART, Program
 from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.programs.transcript import Transcript
 from feedcheck.suites.resume.judging import judge
-from feedcheck.toolkit import NothingCompared, one_value_per_key
+from feedcheck.toolkit import NothingCompared
+from feedcheck.toolkit.checkpoint_stores import one_value_per_key
 
 _WHAT_IS_KEPT = {
     "rank0": "only rank 0's state is saved, and every rank loads it",

@@ -8,7 +8,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
 from feedcheck.core.exceptions import FactoryRefused
+from feedcheck.core.phrases import counted
 from feedcheck.suites.partition import first_lap, laps, reading
 from feedcheck.suites.partition.cases import MOST_RANKS, Rescaling, Resize, Split
 from feedcheck.suites.partition.reading import read_ids
@@ -19,24 +21,17 @@ from feedcheck.suites.resume.stream_length import Stream
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.toolkit import (
     MOST_RECORDS,
-    ChildGroup,
     Event,
-    Id,
     NoProtocol,
     NothingCompared,
-    counted,
     elements_of,
-    group_for,
     ids_in,
-    led_job_size,
-    note_runtime,
-    other_hash_seed,
-    rank_environment,
-    ranks_for,
-    require_address,
     run_of,
-    widest_step,
 )
+from feedcheck.toolkit.frozen_elements import Id
+from feedcheck.toolkit.id_checks import widest_step
+from feedcheck.toolkit.rank_runtimes import note_runtime, rank_environment, ranks_for
+from feedcheck.toolkit.torchrun import led_job_size
 
 # Without a runtime, partition.process starts only this many, since each imports the framework.
 INTERPRETERS = 3

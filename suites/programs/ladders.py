@@ -14,8 +14,9 @@ from feedcheck.suites.programs.language import Move, Program, Setup
 from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.programs.sizing import with_records
 from feedcheck.suites.programs.subject import LoaderSubject
-from feedcheck.toolkit import MOST_RECORDS, OwnNumbers, climb, ids_in
-from feedcheck.toolkit.sizes import near
+from feedcheck.toolkit import MOST_RECORDS, ids_in
+from feedcheck.toolkit.own_numbers import OwnNumbers
+from feedcheck.toolkit.sizes import climb, near
 
 # One dimension may take this share of a law's time, for the first setting of the parameters.
 SHARE = 0.1

@@ -9,18 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 from feedcheck.core import CannotJudge, calling
 from feedcheck.suites.programs.language import Setup
-from feedcheck.toolkit import (
-    CheckedYieldedState,
-    Code,
-    Frozen,
-    GlobalGenerators,
-    IdReader,
-    Pipeline,
-    Recorder,
-    digest_of,
-    literal,
-    seed_globals,
-)
+from feedcheck.toolkit import Pipeline, Recorder, literal
+from feedcheck.toolkit.checkpoint_protocols import CheckedYieldedState
+from feedcheck.toolkit.frozen_elements import Frozen
+from feedcheck.toolkit.id_checks import IdReader
+from feedcheck.toolkit.inline_source import Code
+from feedcheck.toolkit.record_ids import digest_of
+from feedcheck.toolkit.seeds import GlobalGenerators, seed_globals
 
 if TYPE_CHECKING:
     from feedcheck.suites.programs.subject import LoaderSubject

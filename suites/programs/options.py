@@ -5,7 +5,8 @@ from typing import Annotated, Literal
 from msgspec import Meta, Struct
 
 from feedcheck.core import CannotJudge
-from feedcheck.toolkit import TRAINERS, IdField, Trainer, TrainerName
+from feedcheck.toolkit.id_checks import IdField
+from feedcheck.toolkit.trainers import TRAINERS, Trainer, TrainerName
 
 Convention = Literal["either", "empty", "next-epoch"]
 

@@ -8,7 +8,8 @@ from msgspec.structs import replace
 
 from feedcheck.suites.programs.language import Move
 from feedcheck.suites.programs.subject import LoaderSubject
-from feedcheck.toolkit import fewer, lower
+from feedcheck.toolkit import fewer
+from feedcheck.toolkit.sizes import lower
 
 T = TypeVar("T")
 # The shrinker lowers the numbers in the fields of these names, down to these values.

@@ -15,16 +15,8 @@ from feedcheck.suites.programs.language import Program
 from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.programs.options import RestartOptions
 from feedcheck.suites.programs.transcript import Transcript
-from feedcheck.toolkit import (
-    Equality,
-    Event,
-    Factory,
-    FactorySubject,
-    Id,
-    Outdated,
-    Recorder,
-    literal,
-)
+from feedcheck.toolkit import Equality, Event, Factory, FactorySubject, Outdated, Recorder, literal
+from feedcheck.toolkit.frozen_elements import Id
 
 _SPARE_THREADS = 16
 

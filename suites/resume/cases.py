@@ -9,8 +9,8 @@ from typing import Annotated, Any, TypeVar
 
 from msgspec import Meta, Struct
 
+from feedcheck.core.phrases import counted
 from feedcheck.suites.programs.language import Move, positions
-from feedcheck.toolkit import counted
 
 Count = Annotated[int, Meta(ge=0)]
 C = TypeVar("C", bound="Cut")

@@ -17,7 +17,8 @@ from feedcheck.suites.programs.transcript import Transcript, Uninterrupted
 from feedcheck.suites.resume.cases import Cut
 from feedcheck.suites.resume.judging import judge
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit import Event, Frozen, State
+from feedcheck.toolkit import Event, State
+from feedcheck.toolkit.frozen_elements import Frozen
 
 # This many elements are compared after each cut.
 SCAN_WINDOW = 8

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
+from feedcheck.core.child_group import ChildGroup, group_for, other_hash_seed, require_address
 from feedcheck.suites.programs.checker import Rules, comparisons
 from feedcheck.suites.programs.interpreter import ENDLESS, Interpreter, execute, passed_through
 from feedcheck.suites.programs.language import LOAD, NEXT_EPOCH, SAVE, Move, Program, Setup
@@ -14,19 +15,11 @@ from feedcheck.suites.programs.transcript import Transcript, count_of
 from feedcheck.suites.resume.cases import Cut, InEpoch
 from feedcheck.suites.resume.features import Features, program_of
 from feedcheck.suites.resume.subject import Resumable
-from feedcheck.toolkit import (
-    ChildGroup,
-    Frozen,
-    Refused,
-    dcp_changes,
-    elements_of,
-    fields_in,
-    group_for,
-    json_changes,
-    other_hash_seed,
-    require_address,
-    run_of,
-)
+from feedcheck.toolkit import Refused, elements_of, run_of
+from feedcheck.toolkit.checkpoint_stores import dcp_changes
+from feedcheck.toolkit.frozen_elements import Frozen
+from feedcheck.toolkit.record_ids import fields_in
+from feedcheck.toolkit.value_diff import json_changes
 
 RUNS_THAT_MUST_AGREE = 8
 # Two unseeded shuffles of fewer records could agree by luck.

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import counted
 from feedcheck.suites.programs.sizing import (
     LONG_RUN,
     Measurement,
@@ -25,7 +26,7 @@ from feedcheck.suites.resume.stream_length import (
 )
 from feedcheck.suites.resume.subject import Resumable
 from feedcheck.suites.resume.variants import draw_for
-from feedcheck.toolkit import MOST_RECORDS, Refused, counted, enough_records
+from feedcheck.toolkit import MOST_RECORDS, Refused, enough_records
 
 # These cuts take a position past what one byte can hold.
 FIRST_CUTS = 257

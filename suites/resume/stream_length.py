@@ -5,9 +5,11 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from feedcheck.core import Violation
+from feedcheck.core.exceptions import Evidence
 from feedcheck.suites.programs.loaders import Loaders
 from feedcheck.suites.programs.sizing import FURTHEST as FURTHEST
-from feedcheck.toolkit import MOST_RECORDS, Evidence, Frozen, elements_of
+from feedcheck.toolkit import MOST_RECORDS, elements_of
+from feedcheck.toolkit.frozen_elements import Frozen
 from feedcheck.toolkit.record_ids import integers_in
 
 # A stream of up to this many elements is cut at every position.

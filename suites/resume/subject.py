@@ -14,7 +14,8 @@ from feedcheck.suites.programs.subject import LoaderSubject
 from feedcheck.suites.resume import stream_length
 from feedcheck.suites.resume.cases import Cut, story
 from feedcheck.suites.resume.stream_length import Stream
-from feedcheck.toolkit import MOST_RECORDS, NothingCompared, run_of, set_epoch_hints
+from feedcheck.toolkit import MOST_RECORDS, NothingCompared, run_of
+from feedcheck.toolkit.trainers import set_epoch_hints
 
 # An unseeded loader can pass or fail once by luck, but hardly this many times in a row.
 _CONFIRMATIONS = 5

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Cases, Host, Subject, Violation, calling
-from feedcheck.toolkit import shortened
+from feedcheck.core.phrases import shortened
 
 C = TypeVar("C")
 
