@@ -17,7 +17,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
+from feedcheck.core.exceptions import Evidence
+from feedcheck.reports import terminal
 from feedcheck.reports.text import printable
+from feedcheck.runner.results import Report, Result
 from feedcheck.suites.resume import contract
 
 HOSTILE = (
@@ -182,3 +185,13 @@ def test_any_text_is_made_safe_and_plain_text_is_left_alone(pieces):
     safe = printable("".join(pieces))
     assert_is_only_text(safe)
     assert printable(safe) == safe
+
+
+def test_a_long_command_is_shortened_and_a_long_finding_gets_its_own_line():
+    command = "python train.py " + "--flag=value " * 20 + "--last"
+    finding = "the gradient changes when the same records are split into two batches"
+    result = Result(subject=command, law="a.b", status="fail", violation=Evidence("lost", finding))
+    lines = terminal.render(Report(results=[result], seed=0, profile="quick")).strip().split("\n")
+    assert lines[0].startswith("FAIL a.b  python train.py") and lines[0].endswith("--last")
+    assert lines[1] == f"  {finding}"
+    assert max(map(len, lines)) <= 100

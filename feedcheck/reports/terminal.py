@@ -9,23 +9,32 @@ from feedcheck.runner.results import Report, Result
 
 _WIDTH = 100
 _LAWS_NAMED = 3
+_NAME_START, _NAME_END = 40, 27
 _LABELS = {"pass": "pass", "fail": "FAIL", "known": "known", "skipped": "skip", "error": "ERROR"}
 
 
 def status_line(result: Result) -> str:
     """Return the one line that -v prints for a law."""
     gist = "" if result.status == "error" else text.gist(result)
-    line = f"{_LABELS[result.status]:<5} {result.law:<22} {result.subject}  {gist}"
+    line = f"{_LABELS[result.status]:<5} {result.law:<22} {_short_name(result.subject)}  {gist}"
     return text.one_line(line.rstrip())
 
 
 def explanation(result: Result, laws: str | None = None) -> list[str]:
     """Return all the lines of a failure or an error. `laws` replaces the law in its heading."""
-    heading = text.one_line(f"{_LABELS[result.status]} {laws or result.law}  {result.subject}")
+    heading = f"{_LABELS[result.status]} {laws or result.law}  {_short_name(result.subject)}"
+    heading = text.one_line(heading)
     summary = text.one_line(result.violation.summary) if result.violation else "could not be judged"
-    heading += "  " + summary.rjust(_WIDTH - len(heading) - 2)
+    room = _WIDTH - len(heading) - 2
+    lines = [f"{heading}  {summary:>{room}}"] if len(summary) <= room else [heading, f"  {summary}"]
     body = text.printable("\n".join(text.evidence_lines(result)))
-    return [heading, *(f"  {line}" for line in body.split("\n"))]
+    return [*lines, *(f"  {line}" for line in body.split("\n"))]
+
+
+def _short_name(subject: str) -> str:
+    """Drop the middle of a long command or path. Its two ends usually tell subjects apart."""
+    short = f"{subject[:_NAME_START]}...{subject[-_NAME_END:]}"
+    return short if len(short) < len(subject) else subject
 
 
 def render(report: Report, *, verbose: bool = False) -> str:
@@ -60,7 +69,7 @@ def _subjects(report: Report) -> Iterator[str]:
     """Yield each subject's totals, and under them what was skipped or not checked."""
     for contract, subjects in text.by_subject(report).items():
         for subject, results in subjects.items():
-            yield text.one_line(f"{subject}  {contract}: {text.totals(results)}")
+            yield text.one_line(f"{_short_name(subject)}  {contract}: {text.totals(results)}")
             if tested := text.how_much_was_tested(results):
                 yield f"  {tested}"
             others = [each for each in results if each.status not in ("fail", "error")]
