@@ -15,7 +15,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from feedcheck.core import CannotJudge, Violation
-from feedcheck.suites.common.streams import require_same_stream
+from feedcheck.toolkit import require_same_stream
 from feedcheck.toolkit.frozen_elements import KEPT_WHOLE_BYTES, Freezer, show
 from feedcheck.toolkit.value_diff import differences, first_difference
 
