@@ -64,7 +64,7 @@ def test_a_pass_is_a_few_lines_and_says_what_was_not_tested(project):
     assert subject == "loaders.py:Loader  resume: 3 skipped, 13 passed"
     assert re.fullmatch(r"  Tested on [\d,]+ cases, with up to [\d,]+ batches\.", tested)
     no_epochs, opt_in = caveats
-    assert re.fullmatch(r"  Skipped: this loader has no epochs.*\. \[resume\.epochs\]", no_epochs)
+    assert re.fullmatch(r"  Skipped: the loader has no epochs.*\. \[resume\.epochs\]", no_epochs)
     assert opt_in == (
         "  Skipped: off by default. To run such a law, name it with --law. "
         "[resume.torch-save, resume.dcp]"

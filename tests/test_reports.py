@@ -150,7 +150,7 @@ def test_the_certificate_in_a_real_browser(reports, pytestconfig):
         assert lost.bounding_box()["x"] == pytest.approx(restarted.bounding_box()["x"], abs=1)
         frame, note = picture.bounding_box(), cells.nth(2).bounding_box()
         assert note["x"] + note["width"] <= frame["x"] + frame["width"]
-        assert "this loader has no epochs" in page.inner_text("main")
+        assert "the loader has no epochs" in page.inner_text("main")
 
 
 def test_junit_is_not_green_when_nothing_was_judged(project):
