@@ -202,13 +202,14 @@ def _stays_with_larger_sources(
     first = _LARGER * math.ceil(case.laps / 3)
     for factor in (first, max(8 * first, _RECORDS_PER_BUFFERED * buffer // total)):
         larger = case.scaled(max(min(factor, _MOST_RECORDS // total), 1))
-        again = None
-        # The place of the fault is read first, since a fault that stays then costs little. Only
-        # a whole epoch shows whether it was shuffled as a whole.
+        # A fault that stays shows early, so short reads come first. Only a whole epoch shows
+        # whether it was shuffled as a whole.
+        lengths = [_length(larger)]
         if factor > first or not streams[0].ended:
-            length = round((found.lap + 0.6) * larger.lap_lengths[found.source])
-            again = _unevenness(subject, larger, subject.read(larger, length))
-        again = again or _unevenness(subject, larger, subject.read(larger, _length(larger)))
+            place = round((found.lap + 0.6) * larger.lap_lengths[found.source])
+            lengths = [n for n in (place, 2 * place) if 2 * n < lengths[0]] + lengths
+        reads = (_unevenness(subject, larger, subject.read(larger, n)) for n in lengths)
+        again = next(filter(None, reads), None)
         if not again:
             return False
         if len(again.counts) > _BEYOND_ANY_BUFFER * larger.sizes[again.source]:
