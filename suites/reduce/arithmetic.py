@@ -14,7 +14,7 @@ _TIMING = re.compile(r"(?<![a-z])(run)?time(?![a-z])|second|elapsed|duration|thr
 _SMALLEST_SCALE = 1e-3
 
 
-class Shares(NamedTuple):
+class RecordWeights(NamedTuple):
     """How a gradient is made up of the gradients that its records have by themselves."""
 
     # This is None if the records' gradients are too much alike to be told apart.
@@ -64,11 +64,11 @@ def scale_between(expected: Vector, found: Vector, tolerance: float) -> float | 
     return factor if distance(scaled, found) <= tolerance else None
 
 
-def shares_in(gradient: Vector, alone: Sequence[Vector], tolerance: float) -> Shares:
+def weights_in(gradient: Vector, alone: Sequence[Vector], tolerance: float) -> RecordWeights:
     import numpy as np
 
     columns, whole = np.array(alone).T, np.array(gradient)
     weights = np.linalg.lstsq(columns, whole, rcond=None)[0]
     unexplained = distance(gradient, (columns @ weights).tolist())
     are_distinct = np.linalg.matrix_rank(columns, tolerance * np.abs(columns).max()) == len(alone)
-    return Shares(weights.tolist() if are_distinct else None, unexplained)
+    return RecordWeights(weights.tolist() if are_distinct else None, unexplained)

@@ -5,7 +5,7 @@ import math
 from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Violation
-from feedcheck.suites.reduce.arithmetic import distance, scale_between, shares_in
+from feedcheck.suites.reduce.arithmetic import distance, scale_between, weights_in
 from feedcheck.suites.reduce.cases import Split
 from feedcheck.suites.reduce.reports import RunReport
 from feedcheck.suites.reduce.results import circumstances
@@ -18,7 +18,7 @@ _MOST_RECORDS_WEIGHED = 8
 # the records' own gradients do not explain. A loss that couples the records leaves most of it.
 _COUPLED = 0.5
 _BY_DESIGN = (
-    "A loss that depends on the batch by design would also cause this: a contrastive loss, batch "
+    "This is no fault if your loss depends on the batch by design: a contrastive loss, batch "
     "normalisation that is written by hand, or the balancing loss of a mixture of experts."
 )
 
@@ -38,7 +38,7 @@ def explain(
         return Violation(
             "scaled", f"{start} the update is {size} what it should be", details, cause=cause
         )
-    details.append(f"The gradient is off by {distance(expected, found):.2%} of its length.")
+    details.append(f"The gradient's relative L2 error is {distance(expected, found):.2%}.")
     cause = _visible_cause(subject, run, is_padded)
     if case.changed:
         return Violation("changed", f"{start} the update differs", details)
@@ -93,7 +93,7 @@ def _weights(
         len(each) == len(truth.numbers["gradient"]) and math.isfinite(sum(each)) for each in alone
     ):
         return []
-    due, given = (shares_in(each.numbers["gradient"], alone, tolerance) for each in (truth, run))
+    due, given = (weights_in(each.numbers["gradient"], alone, tolerance) for each in (truth, run))
     if due.unexplained > _COUPLED:
         # Padding that counts in the loss also ties the records of a batch together, and is a fault.
         is_unpadded = len({*(shape for each in (truth, *singles) for shape in _shapes(each))}) == 1

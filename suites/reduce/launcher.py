@@ -42,7 +42,7 @@ ENVIRONMENT = {
 }
 
 
-class Start(NamedTuple):
+class RunOrders(NamedTuple):
     """What to run, and how to watch it."""
 
     split: Split
@@ -56,7 +56,7 @@ class Start(NamedTuple):
     overrides: dict[str, Any] = {}
 
 
-class Launcher:
+class SplitRunner:
     """Starts runs from a process that has imported the subject's libraries, and never calls it."""
 
     def __init__(self, target: Any, address: str | None, command: Sequence[str]) -> None:
@@ -65,7 +65,7 @@ class Launcher:
         # Whether runs are forks. It is None until a fork has been compared with a new interpreter.
         self._forks: bool | None = None
 
-    def run(self, start: Start) -> RunReport:
+    def run(self, start: RunOrders) -> RunReport:
         if self._forks is None and not self._command:
             if start.has_group:
                 self._import(Imports(["torch.distributed"]))
@@ -85,7 +85,7 @@ class Launcher:
             self._import(report.first.imports)
         return report
 
-    def _fork_agrees(self, start: Start, first: RunReport) -> bool:
+    def _fork_agrees(self, start: RunOrders, first: RunReport) -> bool:
         """Whether a fork gives the same result as `first`.
 
         A fork can hang or differ if an import has started threads or computed something.
@@ -99,7 +99,7 @@ class Launcher:
         with calling("importing the subject's libraries", judged=False):
             in_job.warm_up(imports)
 
-    def _run(self, start: Start, *, is_fork: bool) -> RunReport:
+    def _run(self, start: RunOrders, *, is_fork: bool) -> RunReport:
         began, older = time.monotonic(), psutil.pids()
         patience = began + start.timeout + (0 if is_fork else START_SECONDS)
         with (
@@ -121,7 +121,9 @@ class Launcher:
             report.output, report.seconds = tail_of(output.fileno()), time.monotonic() - began
             return report
 
-    def _start(self, start: Start, scratch: Path, output: int, is_fork: bool) -> Iterator[Process]:
+    def _start(
+        self, start: RunOrders, scratch: Path, output: int, is_fork: bool
+    ) -> Iterator[Process]:
         split, shared = start.split, _variables(start, scratch)
         sizes = {"batch_size": split.batch_size, "accumulate": split.accumulate}
         given = {**sizes, "folder": scratch / "folder", **start.overrides}
@@ -152,11 +154,11 @@ class Launcher:
 
 
 @functools.cache
-def launcher_at(address: str, command: tuple[str, ...]) -> Launcher:
-    return Launcher(load(address), address, command)
+def launcher_at(address: str, command: tuple[str, ...]) -> SplitRunner:
+    return SplitRunner(load(address), address, command)
 
 
-def run_at(address: str, command: tuple[str, ...], start: Start) -> RunReport:
+def run_at(address: str, command: tuple[str, ...], start: RunOrders) -> RunReport:
     return launcher_at(address, command).run(start)
 
 
@@ -166,7 +168,7 @@ def _filled(word: str, values: dict[str, Any]) -> str:
     return word
 
 
-def _variables(start: Start, scratch: Path) -> dict[str, str]:
+def _variables(start: RunOrders, scratch: Path) -> dict[str, str]:
     orders = {"reports": str(scratch / "reports"), "is_training": start.is_training}
     orders |= {"reseeds": start.reseeds, "sabotages": start.sabotages}
     return {

@@ -42,8 +42,8 @@ def batches(subject: Reduction, case: Split) -> None:
 
 @law("reduce.accumulate", splits("accumulate"), hosts=_own_process)
 def accumulate(subject: Reduction, case: Split) -> None:
-    """An update is the same in one batch and in accumulated micro-batches, also when the window
-    is short."""
+    """An update is the same in one batch and in accumulated micro-batches, also when an epoch
+    ends with fewer of them."""
     _compare(subject, case)
 
 

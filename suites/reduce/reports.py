@@ -12,7 +12,7 @@ _TOLERANCES = {"bfloat16": 5e-2, "float16": 1e-2}
 Numbers = dict[str, list[float]]
 
 
-class Rows(Struct):
+class TensorRows(Struct):
     """The rows of one tensor, as watch/update_contents.py gives them."""
 
     rows: list[list[int]]
@@ -22,8 +22,8 @@ class Rows(Struct):
 class Backward(Struct):
     """The data behind one backward pass: as the model got it, and as a DataLoader yielded it."""
 
-    given: list[Rows]
-    fetched: list[Rows]
+    given: list[TensorRows]
+    fetched: list[TensorRows]
 
 
 class Raised(Struct):

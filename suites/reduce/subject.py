@@ -40,7 +40,7 @@ def records_for(count: int, salt: int = 0) -> list[int]:
     return random.Random(f"{count} {salt}").sample(range(1, 2 * count + 24), count)
 
 
-class Profile(NamedTuple):
+class FirstRunFacts(NamedTuple):
     """What a first run has shown about the subject."""
 
     is_training: bool
@@ -72,7 +72,7 @@ class Reduction(FactorySubject[Options]):
         self.seconds = 0.0
         self.has_failed = self.is_past_required = False
 
-    def profile(self, params: Params) -> Profile:
+    def profile(self, params: Params) -> FirstRunFacts:
         profile = self.remember(("profile", params), lambda: self._profile(params))
         if profile.is_training:
             self.control = "each loss was halved"
@@ -84,7 +84,7 @@ class Reduction(FactorySubject[Options]):
             self.control = "batch_size was not a number"
         return profile
 
-    def _profile(self, params: Params) -> Profile:
+    def _profile(self, params: Params) -> FirstRunFacts:
         records = records_for(_FIRST_SIZE) if self.takes_records else None
         first = Split(records=records, params=params, batch_size=_FIRST_SIZE)
         run = self._sound(self._run(first, is_training=True))
@@ -101,7 +101,7 @@ class Reduction(FactorySubject[Options]):
             rows = len(rows_in(large, "given"))
             size = rows if len(rows_in(run, "given")) <= rows < LARGEST_BATCH else None
         fits = size and not records and size <= LARGEST_BATCH
-        return Profile(is_training, run.first.uses_loader, size if fits else None)
+        return FirstRunFacts(is_training, run.first.uses_loader, size if fits else None)
 
     def has_one_window(self, params: Params) -> bool:
         """Whether the result is one update, so that a case's records must fit in one window."""
@@ -232,7 +232,7 @@ class Reduction(FactorySubject[Options]):
         def launch() -> RunReport:
             has_group = self.takes_ranks and not self.options.command
             run = self._launch(
-                launcher.Start(split, has_group, is_training, self.trial.timeout, **how)
+                launcher.RunOrders(split, has_group, is_training, self.trial.timeout, **how)
             )
             self.seconds += run.seconds
             return run
@@ -241,15 +241,15 @@ class Reduction(FactorySubject[Options]):
         versions_in_ranks.update(run.first.versions)
         return run
 
-    def _launcher(self) -> Callable[[launcher.Start], RunReport]:
+    def _launcher(self) -> Callable[[launcher.RunOrders], RunReport]:
         address, command, trial = self.trial.address, self.options.command, self.trial
         if not address:
-            return launcher.Launcher(self.target, None, command).run
+            return launcher.SplitRunner(self.target, None, command).run
         if trial.host is not None:
             return launcher.launcher_at(address, command).run
 
         # The caller's own process may have computed, and a fork of it could then hang.
-        def launch(start: launcher.Start) -> RunReport:
+        def launch(start: launcher.RunOrders) -> RunReport:
             purpose = f"reduce {address} {command}"
             group = group_for(purpose, lambda: ChildGroup([launcher.ENVIRONMENT]))
             run: RunReport = group.each(
