@@ -60,8 +60,11 @@ def test_init_writes_nothing_where_it_cannot_add(project):
 
 def test_a_pass_is_a_few_lines_and_says_what_was_not_tested(project):
     lines = project.run("certify", "resume", "loaders.py:Loader", "--profile", "quick", "--jobs", 1)
-    subject, tested, *caveats, _, verdict = [e for e in lines.output.splitlines() if e[:3] != "..."]
-    assert subject == "loaders.py:Loader  resume: 3 skipped, 13 passed"
+    subject, passed, tested, *caveats, _, verdict = [
+        e for e in lines.output.splitlines() if e[:3] != "..."
+    ]
+    assert subject == "loaders.py:Loader  resume: 13 passed, 3 skipped"
+    assert passed.startswith("  Passed: resume.exact, resume.json, ")
     assert re.fullmatch(r"  Tested on [\d,]+ cases, with up to [\d,]+ batches\.", tested)
     no_epochs, opt_in = caveats
     assert re.fullmatch(r"  Skipped: the loader has no epochs.*\. \[resume\.epochs\]", no_epochs)

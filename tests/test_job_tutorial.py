@@ -75,4 +75,4 @@ def test_a_trainer_with_its_fixes_conforms(project, section):
     project.environment |= {"HF_HUB_OFFLINE": "1", "HF_HUB_DISABLE_TELEMETRY": "1"}
     output = follow(section, project)
     # job.state and the two opt-in laws are skipped. So is job.reshuffle, where rows have no index.
-    assert ("4 skipped, 9 passed" if "Keras" in section else "3 skipped, 10 passed") in output
+    assert ("9 passed, 4 skipped" if "Keras" in section else "10 passed, 3 skipped") in output

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from feedcheck.core.phrases import counted
-from feedcheck.reports.terminal import status_line
+from feedcheck.reports.terminal import short_name, status_line
 from feedcheck.reports.text import one_line
 from feedcheck.runner.assignment import Assignment
 from feedcheck.runner.results import Result
@@ -32,12 +32,15 @@ def say(text: str) -> None:
 class LogProgress(Observer):
     def __init__(self, *, verdicts: bool) -> None:
         self._verdicts = verdicts
-        self._last_line = time.monotonic()
+        self._started = self._last_line = time.monotonic()
 
     def working(self, assignment: Assignment, cases: int) -> None:
         if time.monotonic() > self._last_line + _LOG_SILENCE_SECONDS:
-            so_far = f"{counted(cases, 'case')} so far" if cases else "starting"
-            self._line(one_line(f"...   {assignment.law:<22} {assignment.subject}  {so_far}"))
+            so_far = f"{counted(cases, 'case')} so far" if cases else "still on its first case"
+            so_far += f", {time.monotonic() - self._started:.0f} s into the run"
+            self._line(
+                one_line(f"...   {assignment.law:<22} {short_name(assignment.subject)}  {so_far}")
+            )
 
     def decided(self, result: Result) -> None:
         if self._verdicts:

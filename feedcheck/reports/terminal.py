@@ -16,13 +16,13 @@ _LABELS = {"pass": "pass", "fail": "FAIL", "known": "known", "skipped": "skip", 
 def status_line(result: Result) -> str:
     """Return the one line that -v prints for a law."""
     gist = "" if result.status == "error" else text.gist(result)
-    line = f"{_LABELS[result.status]:<5} {result.law:<22} {_short_name(result.subject)}  {gist}"
+    line = f"{_LABELS[result.status]:<5} {result.law:<22} {short_name(result.subject)}  {gist}"
     return text.one_line(line.rstrip())
 
 
 def explanation(result: Result, laws: str | None = None) -> list[str]:
     """Return all the lines of a failure or an error. `laws` replaces the law in its heading."""
-    heading = f"{_LABELS[result.status]} {laws or result.law}  {_short_name(result.subject)}"
+    heading = f"{_LABELS[result.status]} {laws or result.law}  {short_name(result.subject)}"
     heading = text.one_line(heading)
     summary = text.one_line(result.violation.summary) if result.violation else "could not be judged"
     room = _WIDTH - len(heading) - 2
@@ -31,7 +31,7 @@ def explanation(result: Result, laws: str | None = None) -> list[str]:
     return [*lines, *(f"  {line}" for line in body.split("\n"))]
 
 
-def _short_name(subject: str) -> str:
+def short_name(subject: str) -> str:
     """Drop the middle of a long command or path. Its two ends usually tell subjects apart."""
     short = f"{subject[:_NAME_START]}...{subject[-_NAME_END:]}"
     return short if len(short) < len(subject) else subject
@@ -49,6 +49,9 @@ def render(report: Report, *, verbose: bool = False) -> str:
     blocks = [*([*map(text.one_line, lines)] for lines in runs), *blocks]
     if note := text.beyond_restart(report):
         blocks.append([note])
+    if report.exit_code == 1 and not (verbose or report.survey):
+        contract = next(each.contract for each in report.results if each.status == "fail")
+        blocks[-1].append(text.one_line(f"To see what each law says: feedcheck laws {contract}"))
     ending = [f"{text.verdict(report)}: {text.totals(report.results)} in {report.seconds:.1f} s"]
     # The settings and versions are shown when somebody may need them to repeat the run.
     if verbose or report.seed or report.exit_code == 1 or report.survey:
@@ -69,7 +72,9 @@ def _subjects(report: Report) -> Iterator[str]:
     """Yield each subject's totals, and under them what was skipped or not checked."""
     for contract, subjects in text.by_subject(report).items():
         for subject, results in subjects.items():
-            yield text.one_line(f"{_short_name(subject)}  {contract}: {text.totals(results)}")
+            yield text.one_line(f"{short_name(subject)}  {contract}: {text.totals(results)}")
+            if passed := [each.law for each in results if each.status == "pass"]:
+                yield text.one_line(f"  Passed: {', '.join(passed)}.")
             if tested := text.how_much_was_tested(results):
                 yield f"  {tested}"
             others = [each for each in results if each.status not in ("fail", "error")]

@@ -7,11 +7,18 @@ from collections import Counter
 from feedcheck.core.exceptions import Evidence
 from feedcheck.core.phrases import counted
 from feedcheck.reports import timelines
-from feedcheck.runner.results import WORST_FIRST, Failure, Report, Result
+from feedcheck.runner.results import Failure, Report, Result, Status
 from feedcheck.runner.status import together
 
 _OUTPUT_LINES = 8
 _LINE_LIMIT = 400
+_TOTALS: dict[Status, str] = {
+    "fail": "failed",
+    "error": "not judged",
+    "known": "known",
+    "pass": "passed",
+    "skipped": "skipped",
+}
 # GitHub runs a command that starts a line. Azure, TeamCity and older GitHub runners look anywhere.
 _CI_COMMAND = re.compile(r"^(\s*):(?=:)|#(?=#(?:vso|teamcity)?\[)", re.MULTILINE)
 
@@ -172,8 +179,7 @@ def _failure_lines(failure: Result | Failure, violation: Evidence) -> list[str]:
 
 def totals(results: list[Result]) -> str:
     counts = Counter(result.status for result in results)
-    words = {"fail": "failed", "error": "not judged", "pass": "passed"}
-    parts = [f"{counts[each]} {words.get(each, each)}" for each in WORST_FIRST if counts[each]]
+    parts = [f"{counts[status]} {word}" for status, word in _TOTALS.items() if counts[status]]
     return ", ".join(parts) or "no laws"
 
 
