@@ -208,7 +208,6 @@ SAMPLED = {
     "deliver:keras_adapter": ["deliver.num-batches"],
     "tf_data:pipelines": ["resume.pickle", "resume.chain"],
     "deshard:flax_unreplicate": ["deshard.structure", "deshard.scalar"],
-    "deshard:dtensor": ["deshard.replicated", "deshard.no-fragment"],
     "hf_packers:splitting": ["pack.tokens", "pack.positions"],
     "hf_packers:truncating": ["pack.tokens", "pack.labels"],
 }
