@@ -55,6 +55,8 @@ class Interpreter:
         self._last_move = ""
         # This is the number of takes at the last load, until that loader has been read on.
         self._unread_load: int | None = None
+        # A loader may empty the state that it loads, so a second try needs an untouched copy.
+        self._spare_states: dict[str, State] = {}
         # In a "stream" program, these are positions in the stream. No loader reads past the
         # horizon, and every loader breaks out of its epoch at each of the breaks.
         self._horizon = sys.maxsize
@@ -220,6 +222,8 @@ class Interpreter:
             raise _EndOfProgram
         del transcript.takes[transcript.takes_at_checkpoint :]
         self._unread_load = None
+        if move.via == "live" and self._may_be_tried_twice():
+            self._spare_states[state.name] = passed_through(self._loaders, state, "")
         if move.via == "json":
             transcript.stored.append((state, None))
         if move.via != "dcp":
@@ -233,6 +237,13 @@ class Interpreter:
         self._loader.load(state)
         self._loader.drops_one = self._program.setup.sabotage.drops_one_after == "load"
         self._unread_load = len(transcript.takes)
+
+    def _may_be_tried_twice(self) -> bool:
+        """Return whether the coming restart may be repeated with the next epoch set."""
+        reference, takes = self.transcript.reference, self.transcript.takes
+        if not (reference and reference.has_set_epoch):
+            return False
+        return reference.is_at_end(takes[len(reference.before) :])
 
     def _loader_for(self, load: Move) -> Pipeline:
         """Build the loader that is to get the checkpoint, and make the load's detour on it."""
@@ -351,8 +362,9 @@ class Interpreter:
             restart.later_epochs = self._read_epochs(count, "got")
 
     def _try_with_next_epoch_set(self) -> Event:
-        assert self.transcript.checkpoint
-        state = passed_through(self._loaders, self.transcript.checkpoint, "")
+        saved = self.transcript.checkpoint
+        assert saved
+        state = self._spare_states.pop(saved.name, None) or passed_through(self._loaders, saved, "")
         loader = self._loaders.for_restart(self._program.setup)
         loader.load(dataclasses.replace(state, epoch=state.epoch + 1))
         return loader.take(self._pass_limit, "got")

@@ -237,3 +237,22 @@ def test_a_failure_names_a_prerequisite_that_fails_on_its_case_too(name, named):
     result = certify(getattr(mutants, name), "pickle")
     assert result.status == "fail"
     assert ("resume.exact, which this law relies" in str(result.violation.details)) == named
+
+
+EMPTIES_ITS_STATE = """
+from feedcheck.fixtures.correct.resume import TrainerSetsEpoch
+
+class Loader(TrainerSetsEpoch):
+    def state_dict(self):
+        return {"position": self.position}
+
+    def load_state_dict(self, state):
+        self.position = state.pop("position")
+"""
+
+
+def test_a_loader_may_empty_the_state_that_it_loads_at_an_epochs_end(judge, tmp_path):
+    (tmp_path / "loader.py").write_text(EMPTIES_ITS_STATE)
+    laws = ["resume.epoch-end", "resume.reload"]
+    results = judge("resume", f"{tmp_path}/loader.py:Loader", laws=laws, profile="required")
+    assert [results[law].status for law in laws] == ["pass", "fail"]
