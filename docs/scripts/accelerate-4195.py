@@ -1,66 +1,44 @@
 """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
-import collections.abc
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from accelerate.data_loader import prepare_data_loader
 from torch.utils.data import DataLoader
-from typing import Any
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-def seeded(seed: int) -> Any:
+def seeded(seed):
     return torch.Generator().manual_seed(seed)
 
 
-def prepare(loader: Any, **settings: Any) -> Any:
+def prepare(loader, **settings):
     return prepare_data_loader(loader, use_stateful_dataloader=True, **settings)
 
 
 def subject(records):
     ds = DataLoader(records, batch_size=1, shuffle=True, generator=seeded(0))
-    ds = prepare(ds)
-    return ds
+    return prepare(ds)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [plain(element) for element in itertools.islice(iterator, count)]
-
-
-def plain(value):
-    """A copy in Python's own types."""
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        array = value if hasattr(value, "tolist") else numpy.asarray(value)
-        return str(value.dtype), str(value.shape), array.tolist()
-    if isinstance(value, collections.abc.Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(plain, value))
-    return value
+    return [element.tolist() for element in itertools.islice(iterator, count)]
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2, 3]

@@ -1,31 +1,21 @@
 """The state resumes after the save and load of torch.distributed.checkpoint.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import tempfile
 import torch
 import warnings
 from datasets import Dataset
-from typing import Any
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-def through_dcp(state: Any, fresh_state: Any) -> Any:
-    """A load fills in the state of the new pipeline, as for any `Stateful` object."""
+def through_dcp(state, fresh_state):
+    """Save `state` with DCP and load it into `fresh_state`, as for any `Stateful` object."""
     import torch.distributed.checkpoint as dcp
 
     filled = {"dataloader": fresh_state}
@@ -37,8 +27,13 @@ def through_dcp(state: Any, fresh_state: Any) -> Any:
 
 
 def subject(records):
-    ds = Dataset.from_dict(dict(id=records)).to_iterable_dataset()
-    return ds
+    return Dataset.from_dict(dict(id=records)).to_iterable_dataset()
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
@@ -46,12 +41,8 @@ def take(iterator, count):
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [0, 1]

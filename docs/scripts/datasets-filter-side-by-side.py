@@ -1,6 +1,6 @@
 """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
@@ -10,23 +10,19 @@ import pprint
 import random
 import sys
 import torch
-from datasets import Dataset
-from datasets import concatenate_datasets
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
+from datasets import Dataset, concatenate_datasets
 
 
 def subject(records):
     ds = Dataset.from_dict(dict(id=records)).to_iterable_dataset()
     ds = ds.with_format('arrow').filter(lambda t: t['id'][0].as_py() % 3 != 2).with_format()
-    ds = concatenate_datasets([ds, ds.rename_column('id', 'twin')], axis=1)
-    return ds
+    return concatenate_datasets([ds, ds.rename_column('id', 'twin')], axis=1)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):

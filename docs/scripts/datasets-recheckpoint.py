@@ -1,29 +1,25 @@
 """A state saved straight after a load, before or after iter(), is as good as the one loaded.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from datasets import Dataset
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
 def subject(records):
-    ds = Dataset.from_dict(dict(id=records)).to_iterable_dataset()
-    return ds
+    return Dataset.from_dict(dict(id=records)).to_iterable_dataset()
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
@@ -31,12 +27,8 @@ def take(iterator, count):
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]

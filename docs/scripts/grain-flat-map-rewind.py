@@ -1,36 +1,24 @@
 """Loading into a pipeline that has gone on, however far, equals loading into a fresh one.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
-import collections.abc
 import copy
 import grain.python as grain
 import itertools
 import numpy
 import numpy as np
-import pprint
 import random
 import sys
 from grain import experimental
-from grain.python import MapDataset
-from grain.python import ReadOptions
-from typing import Any
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
+from grain.python import MapDataset, ReadOptions
 
 
 SERIAL = ReadOptions(num_threads=0, prefetch_buffer_size=0)
 
 
-def first_id(element: Any) -> int:
-    """The first record in an element of any structure."""
+def first_id(element):
+    """Return the first record in an element of any structure."""
     if isinstance(element, dict):
         return first_id(element["x"])
     if isinstance(element, tuple | list):
@@ -39,14 +27,14 @@ def first_id(element: Any) -> int:
 
 
 class Copies(grain.experimental.FlatMapTransform):
-    """Each element from `fewest` to three times."""
+    """A flat map that yields between `fewest` and three copies of each element."""
 
     max_fan_out = 3
 
-    def __init__(self, fewest: int) -> None:
+    def __init__(self, fewest):
         self.fewest = fewest
 
-    def flat_map(self, element: Any) -> list[Any]:
+    def flat_map(self, element):
         count = self.fewest + first_id(element) % (4 - self.fewest)
         return [(element, float(copy)) for copy in range(count)]
 
@@ -54,8 +42,12 @@ class Copies(grain.experimental.FlatMapTransform):
 def subject(records):
     ds = MapDataset.source(records).to_iter_dataset(SERIAL)
     ds = experimental.FlatMapIterDataset(ds, Copies(fewest=1))
-    ds = ds.batch(3, drop_remainder=False)
-    return ds
+    return ds.batch(3, drop_remainder=False)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
 
 
 def skip(iterator, count):
@@ -64,28 +56,20 @@ def skip(iterator, count):
 
 
 def take(iterator, count):
-    return [plain(element) for element in itertools.islice(iterator, count)]
+    return [as_lists(element) for element in itertools.islice(iterator, count)]
 
 
-def plain(value):
-    """A copy in Python's own types."""
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        array = value if hasattr(value, "tolist") else numpy.asarray(value)
-        return str(value.dtype), str(value.shape), array.tolist()
-    if isinstance(value, collections.abc.Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(plain, value))
-    return value
+def as_lists(value):
+    if isinstance(value, dict):
+        return {key: as_lists(part) for key, part in value.items()}
+    if isinstance(value, (list, tuple)):
+        return type(value)(map(as_lists, value))
+    return value.tolist() if hasattr(value, "tolist") else value
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1]

@@ -1,46 +1,37 @@
 """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from datasets import Dataset
-from grain import IterDataset
-from grain import experimental
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
+from grain import IterDataset, experimental
 
 
 def subject(records):
     rows = Dataset.from_dict(dict(id=records)).to_iterable_dataset(num_shards=1)
     ds = experimental.HFIterDataset(rows).map(lambda r: r['id'])
-    ds = IterDataset.mix([ds, ds], weights=[1, 1])
-    return ds
+    return IterDataset.mix([ds, ds], weights=[1, 1])
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1]

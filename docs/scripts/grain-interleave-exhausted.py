@@ -1,52 +1,41 @@
 """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 from grain import experimental
-from grain.python import MapDataset
-from grain.python import ReadOptions
-from typing import Any
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
+from grain.python import MapDataset, ReadOptions
 
 
 SERIAL = ReadOptions(num_threads=0, prefetch_buffer_size=0)
 
 
-def parts(records: list[int], count: int) -> list[Any]:
+def parts(records, count):
     return [MapDataset.source(records[i::count]).to_iter_dataset(SERIAL) for i in range(count)]
 
 
 def subject(records):
     ds = experimental.InterleaveIterDataset(parts(records, 1), cycle_length=1)
-    ds = experimental.RepeatIterDataset(ds, 2)
-    return ds
+    return experimental.RepeatIterDataset(ds, 2)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]

@@ -1,51 +1,40 @@
 """One state can be loaded twice.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 from grain import experimental
-from grain.python import MapDataset
-from grain.python import ReadOptions
-from typing import Any
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
+from grain.python import MapDataset, ReadOptions
 
 
 SERIAL = ReadOptions(num_threads=0, prefetch_buffer_size=0)
 
 
-def parts(records: list[int], count: int) -> list[Any]:
+def parts(records, count):
     return [MapDataset.source(records[i::count]).to_iter_dataset(SERIAL) for i in range(count)]
 
 
 def subject(records):
-    ds = experimental.InterleaveIterDataset(parts(records, 2), cycle_length=1)
-    return ds
+    return experimental.InterleaveIterDataset(parts(records, 2), cycle_length=1)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1]
@@ -62,11 +51,12 @@ seed_globals(1009)
 loader_2 = subject(records=list(records))
 iterator = iter(loader_2)
 iterator.set_state(state_2)
-take(iterator, 103)
+got = take(iterator, 103)
 
 seed_globals(2018)
 loader_3 = subject(records=list(records))
 iterator = iter(loader_3)
 iterator.set_state(state_2)
 got_2 = take(iterator, 103)
+compare(expected, got)
 compare(expected, got_2)

@@ -1,26 +1,15 @@
 """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
-import collections.abc
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 from grain import experimental
-from grain.python import MapDataset
-from grain.python import ReadOptions
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
+from grain.python import MapDataset, ReadOptions
 
 
 SERIAL = ReadOptions(num_threads=0, prefetch_buffer_size=0)
@@ -29,33 +18,21 @@ SERIAL = ReadOptions(num_threads=0, prefetch_buffer_size=0)
 def subject(records):
     ds = MapDataset.source(records).to_iter_dataset(SERIAL)
     ds = ds.batch(2, drop_remainder=False)
-    ds = experimental.RebatchIterDataset(ds, 1, drop_remainder=False)
-    return ds
+    return experimental.RebatchIterDataset(ds, 1, drop_remainder=False)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
 
 
 def take(iterator, count):
-    return [plain(element) for element in itertools.islice(iterator, count)]
-
-
-def plain(value):
-    """A copy in Python's own types."""
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        array = value if hasattr(value, "tolist") else numpy.asarray(value)
-        return str(value.dtype), str(value.shape), array.tolist()
-    if isinstance(value, collections.abc.Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(plain, value))
-    return value
+    return [element.tolist() for element in itertools.islice(iterator, count)]
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1]

@@ -1,44 +1,36 @@
 """A state saved at any cut and loaded into a fresh pipeline yields exactly the rest.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from torchdata import nodes
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
 def subject(records):
     ds = nodes.IterableWrapper(records)
     ds = nodes.Mapper(ds, lambda x: x if x % 4 != 2 else None)
-    ds = nodes.Loader(ds)
-    return ds
+    return nodes.Loader(ds)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]

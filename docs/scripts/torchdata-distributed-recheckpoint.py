@@ -1,13 +1,11 @@
 """A state saved straight after a load, before or after iter(), is as good as the one loaded.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
-import collections.abc
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
@@ -15,44 +13,25 @@ from torchdata.stateful_dataloader import StatefulDataLoader
 from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
 def subject(records):
     data = records
     sampler = StatefulDistributedSampler(data, 2, rank=0, shuffle=False)
-    ds = StatefulDataLoader(data, batch_size=1, sampler=sampler)
-    return ds
+    return StatefulDataLoader(data, batch_size=1, sampler=sampler)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [plain(element) for element in itertools.islice(iterator, count)]
-
-
-def plain(value):
-    """A copy in Python's own types."""
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        array = value if hasattr(value, "tolist") else numpy.asarray(value)
-        return str(value.dtype), str(value.shape), array.tolist()
-    if isinstance(value, collections.abc.Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(plain, value))
-    return value
+    return [element.tolist() for element in itertools.islice(iterator, count)]
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1]

@@ -1,47 +1,36 @@
 """A state saved after StopIteration goes on with what the saved pipeline would yield next.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
-from collections.abc import Iterator
 from torch.utils.data import Sampler
 from torchdata import nodes
-from typing import Any
-
-
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
 
 
 class Rotating(Sampler):
-    """Without a state: the order follows from the epoch that it is told."""
+    """A sampler with no state, whose order depends only on the epoch that it is given."""
 
-    def __init__(self, size: int) -> None:
+    def __init__(self, size):
         self.size = size
         self.epoch = 0
 
-    def set_epoch(self, epoch: int) -> None:
+    def set_epoch(self, epoch):
         self.epoch = epoch
 
-    def __len__(self) -> int:
+    def __len__(self):
         return self.size
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self):
         return iter([(index + self.epoch) % self.size for index in range(self.size)])
 
 
-def mix(first: Any, second: Any, stop: str) -> Any:
+def mix(first, second, stop):
     sources, weights = {"a": first, "b": second}, {"a": 0.6, "b": 0.4}
     return nodes.MultiNodeWeightedSampler(sources, weights, stop, rank=0, world_size=1, seed=0)
 
@@ -49,21 +38,22 @@ def mix(first: Any, second: Any, stop: str) -> Any:
 def subject(records):
     ds = nodes.MapStyleWrapper(records, Rotating(len(records)))
     ds = mix(ds, nodes.IterableWrapper(records[::-2]), 'ALL_DATASETS_EXHAUSTED')
-    ds = nodes.Loader(ds)
-    return ds
+    return nodes.Loader(ds)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]

@@ -1,28 +1,18 @@
 """One state can be loaded twice.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from torchdata import nodes
-from typing import Any
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-def mix(first: Any, second: Any, stop: str) -> Any:
+def mix(first, second, stop):
     sources, weights = {"a": first, "b": second}, {"a": 0.6, "b": 0.4}
     return nodes.MultiNodeWeightedSampler(sources, weights, stop, rank=0, world_size=1, seed=0)
 
@@ -30,21 +20,22 @@ def mix(first: Any, second: Any, stop: str) -> Any:
 def subject(records):
     ds = nodes.IterableWrapper(records)
     ds = mix(ds, nodes.IterableWrapper(records[::-2]), 'ALL_DATASETS_EXHAUSTED')
-    ds = nodes.Loader(ds)
-    return ds
+    return nodes.Loader(ds)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1]
@@ -61,11 +52,12 @@ seed_globals(1009)
 loader_2 = subject(records=list(records))
 loader_2.load_state_dict(state_2)
 iterator = iter(loader_2)
-take(iterator, 104)
+got = take(iterator, 104)
 
 seed_globals(2018)
 loader_3 = subject(records=list(records))
 loader_3.load_state_dict(state_2)
 iterator = iter(loader_3)
 got_2 = take(iterator, 104)
+compare(expected, got)
 compare(expected, got_2)

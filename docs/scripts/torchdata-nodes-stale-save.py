@@ -1,37 +1,33 @@
 """Any sequence of steps, saves and restarts yields the uninterrupted stream.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from torchdata import nodes
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
 def subject(records):
     ds = nodes.IterableWrapper(records)
-    ds = nodes.Loader(ds)
-    return ds
+    return nodes.Loader(ds)
 
 
-def epochs(loader, iterator, epoch, *told_of_it):
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
+
+
+def epochs(loader, iterator, epoch, *epoch_setters):
     yield from iterator
     last_with_data = epoch
     while (epoch := epoch + 1) <= last_with_data + 16:
-        for each in told_of_it:
+        for each in epoch_setters:
             each.set_epoch(epoch)
         for element in loader:
             last_with_data = epoch
@@ -39,16 +35,12 @@ def epochs(loader, iterator, epoch, *told_of_it):
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]
@@ -69,7 +61,6 @@ iterator = iter(loader)
 iterator = epochs(loader, iterator, 0)
 got = take(iterator, 1)
 got_2 = take(iterator, 4)
-compare(expected, got + got_2)
 state_6 = copy.deepcopy(state_5)
 
 seed_globals(1009)
@@ -78,4 +69,5 @@ loader_2.load_state_dict(state_6)
 iterator = iter(loader_2)
 iterator = epochs(loader_2, iterator, 0)
 got_3 = take(iterator, 5)
+compare(expected, got + got_2)
 compare(expected, got_3)

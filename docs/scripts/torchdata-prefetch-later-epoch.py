@@ -1,12 +1,11 @@
 """A cut inside any epoch resumes that epoch, and the next one is whole and in order.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
@@ -14,18 +13,15 @@ from torchdata import nodes
 from torchdata.stateful_dataloader.sampler import StatefulDistributedSampler
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
 def subject(records):
     ds = nodes.MapStyleWrapper(records, StatefulDistributedSampler(records, 1, rank=0))
-    ds = nodes.Loader(nodes.Prefetcher(ds, 1, snapshot_frequency=2))
-    return ds
+    return nodes.Loader(nodes.Prefetcher(ds, 1, snapshot_frequency=2))
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def skip(iterator, count):
@@ -34,16 +30,12 @@ def skip(iterator, count):
 
 
 def take(iterator, count):
-    return [copy.deepcopy(element) for element in itertools.islice(iterator, count)]
+    return list(itertools.islice(iterator, count))
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]
@@ -65,7 +57,7 @@ loader_2 = subject(records=list(records))
 loader_2.load_state_dict(state_2)
 iterator = iter(loader_2)
 got = take(iterator, 104)
-compare(expected, got)
 iterator = iter(loader_2)
 got_2 = take(iterator, 104)
+compare(expected, got)
 compare(next_epoch, got_2)

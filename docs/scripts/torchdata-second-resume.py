@@ -1,74 +1,51 @@
 """Restore, take one element or more, save and restore again: nothing is lost or repeated.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
-import collections.abc
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
-from collections.abc import Iterator
-from torch.utils.data import IterableDataset
-from torch.utils.data import get_worker_info
+from torch.utils.data import IterableDataset, get_worker_info
 from torchdata.stateful_dataloader import StatefulDataLoader
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-def share_of_worker(records: list[int]) -> list[int]:
+def share_of_worker(records):
     worker = get_worker_info()
     return records[worker.id :: worker.num_workers] if worker else records
 
 
 class Stream(IterableDataset):
-    """Without a state, so a loader has to fast-forward it."""
+    """An iterable dataset with no state, which a loader has to fast-forward."""
 
-    def __init__(self, records: list[int]) -> None:
+    def __init__(self, records):
         self.records = records
 
-    def __iter__(self) -> Iterator[int]:
+    def __iter__(self):
         return iter(share_of_worker(self.records))
 
 
 def subject(records):
     data = Stream(records)
-    ds = StatefulDataLoader(data, batch_size=1)
-    return ds
+    return StatefulDataLoader(data, batch_size=1)
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [plain(element) for element in itertools.islice(iterator, count)]
-
-
-def plain(value):
-    """A copy in Python's own types."""
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        array = value if hasattr(value, "tolist") else numpy.asarray(value)
-        return str(value.dtype), str(value.shape), array.tolist()
-    if isinstance(value, collections.abc.Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(plain, value))
-    return value
+    return [element.tolist() for element in itertools.islice(iterator, count)]
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [0, 1, 2, 3, 4]

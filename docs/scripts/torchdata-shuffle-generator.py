@@ -1,61 +1,39 @@
 """A cut inside any epoch resumes that epoch, and the next one is whole and in order.
 
-Exits with 1 while that does not hold.
+This script exits with 1 as long as that is not true.
 """
 
-import collections.abc
 import copy
 import itertools
 import numpy
-import pprint
 import random
 import sys
 import torch
 from torchdata.stateful_dataloader import StatefulDataLoader
-from typing import Any
 
 
-def seed_globals(seed: int) -> None:
-    random.seed(seed)
-    if "numpy" in sys.modules:
-        sys.modules["numpy"].random.seed(seed % 2**32)
-    if "torch" in sys.modules:
-        sys.modules["torch"].default_generator.manual_seed(seed)
-
-
-def seeded(seed: int) -> Any:
+def seeded(seed):
     return torch.Generator().manual_seed(seed)
 
 
 def subject(records):
     data = records
-    ds = StatefulDataLoader(data, batch_size=1, shuffle=True, generator=seeded(0))
-    return ds
+    return StatefulDataLoader(data, batch_size=1, shuffle=True, generator=seeded(0))
+
+
+def seed_globals(seed):
+    random.seed(seed)
+    numpy.random.seed(seed % 2**32)
+    torch.manual_seed(seed)
 
 
 def take(iterator, count):
-    return [plain(element) for element in itertools.islice(iterator, count)]
-
-
-def plain(value):
-    """A copy in Python's own types."""
-    if hasattr(value, "dtype") and hasattr(value, "shape"):
-        array = value if hasattr(value, "tolist") else numpy.asarray(value)
-        return str(value.dtype), str(value.shape), array.tolist()
-    if isinstance(value, collections.abc.Mapping):
-        return {key: plain(part) for key, part in value.items()}
-    if type(value) in (list, tuple):
-        return type(value)(map(plain, value))
-    return value
+    return [element.tolist() for element in itertools.islice(iterator, count)]
 
 
 def compare(expected, got):
-    if not same(expected, got):
+    if expected != got:
         sys.exit(f"expected {expected}\ngot      {got}")
-
-
-def same(expected, got):
-    return pprint.saferepr(expected) == pprint.saferepr(got)
 
 
 records = [1, 2]
@@ -75,7 +53,7 @@ loader_2 = subject(records=list(records))
 loader_2.load_state_dict(state_2)
 iterator = iter(loader_2)
 got = take(iterator, 106)
-compare(expected, got)
 iterator = iter(loader_2)
 got_2 = take(iterator, 104)
+compare(expected, got)
 compare(next_epoch, got_2)
