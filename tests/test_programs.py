@@ -21,7 +21,7 @@ from feedcheck.suites.programs.shrinking import smaller
 from feedcheck.suites.programs.transcript import Restart, Transcript, Uninterrupted
 from feedcheck.suites.resume import contract
 from feedcheck.suites.resume.cases import Cut
-from feedcheck.suites.resume.every_cut import Allowance, is_plain
+from feedcheck.suites.resume.every_cut import ScanLimit, is_plain
 from feedcheck.suites.resume.long_streams import CutLadders
 from feedcheck.suites.resume.options import Options
 from feedcheck.suites.resume.subject import Resumable
@@ -122,7 +122,7 @@ def test_the_scan_is_limited_by_its_own_work(monkeypatch, cpu, sleep, stall, pie
     clocks = {"monotonic": 0, "process_time": 0}
     for name in clocks:
         monkeypatch.setattr(time, name, lambda name=name: clocks[name])
-    allowance, done = Allowance(2_000, seconds_left=15_000), 0
+    allowance, done = ScanLimit(2_000, seconds_left=15_000), 0
     while done < 1_000 and not allowance.is_spent:
         clocks["process_time"] += cpu
         clocks["monotonic"] += cpu + sleep + (stall if done % 4 == 3 else 0)

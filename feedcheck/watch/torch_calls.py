@@ -18,7 +18,7 @@ _compile = torch.compile
 
 
 @dataclass(eq=False)
-class Call:
+class ModuleCall:
     callee: Any
     inputs: Arrays
     fetches: tuple[Fetch, ...]
@@ -27,12 +27,12 @@ class Call:
 
 class _Thread(threading.local):
     is_inside = False
-    call: Call | None = None
+    call: ModuleCall | None = None
 
 
 _thread = _Thread()
 # A GPU's backward pass runs its hooks on another thread.
-_reached: set[Call] = set()
+_reached: set[ModuleCall] = set()
 
 
 def take_batch(loss: Any) -> tuple[Batch, Any] | None:
@@ -56,7 +56,7 @@ def take_batch(loss: Any) -> tuple[Batch, Any] | None:
     return (Batch(inputs, fetches, slices), first and first.callee) if inputs or fetches else None
 
 
-def _slices_of(call: Call) -> tuple[Fetch, ...]:
+def _slices_of(call: ModuleCall) -> tuple[Fetch, ...]:
     """Return the slices of a larger tensor that a call was given, if each is a whole row.
 
     Slices with another number of rows than the input are windows of tokens, and not records.
@@ -70,7 +70,7 @@ def forget_reached() -> None:
 
 
 @guarded
-def _enter(callee: Any, arguments: Any, named: Any) -> Call:
+def _enter(callee: Any, arguments: Any, named: Any) -> ModuleCall:
     tensors = arrays_in((arguments, named), torch.Tensor)
     # An input may ask for its own gradient, but a computed one is an activation, and not data.
     data = {
@@ -78,11 +78,11 @@ def _enter(callee: Any, arguments: Any, named: Any) -> Call:
         for name, each in tensors.items()
         if each.grad_fn is None and not isinstance(each, torch.nn.Parameter)
     }
-    return Call(callee, data, torch_loaders.sources_of(tensors.values()))
+    return ModuleCall(callee, data, torch_loaders.sources_of(tensors.values()))
 
 
 @guarded
-def _leave(call: Call, output: Any) -> None:
+def _leave(call: ModuleCall, output: Any) -> None:
     if listeners[0].follows_transforms:
         torch_loaders.mark(output, call.fetches)
     if call.inputs:

@@ -15,7 +15,7 @@ from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.suites.job.run_cache import RunCache
 
 
-class Sabotage(enum.StrEnum):
+class RunSabotage(enum.StrEnum):
     """A way to break a job. Its value is how the report describes it."""
 
     NONE = ""
@@ -25,26 +25,26 @@ class Sabotage(enum.StrEnum):
     LATER_CHECKPOINT = "the restart was given a checkpoint from after the kill"
 
 
-def sabotage_for(law: str, reference: ObservedRun) -> Sabotage:
+def sabotage_for(law: str, reference: ObservedRun) -> RunSabotage:
     """Return the sabotage that this law must notice in the job of this uninterrupted run."""
     if law in ("job.epochs", "job.reshuffle", "job.state"):
-        return Sabotage.NONE
+        return RunSabotage.NONE
     if law in ("job.repeatable", "job.restart"):
-        return Sabotage.CRASH
+        return RunSabotage.CRASH
     if law == "job.progress":
-        return Sabotage.EMPTY_FOLDER
+        return RunSabotage.EMPTY_FOLDER
     if law == "job.weights" and not reference.shows_weights:
-        return Sabotage.STOP
-    return Sabotage.LATER_CHECKPOINT
+        return RunSabotage.STOP
+    return RunSabotage.LATER_CHECKPOINT
 
 
-def sabotaged_runs(sabotage: Sabotage, cache: RunCache, case: Kills) -> list[ObservedRun]:
+def sabotaged_runs(sabotage: RunSabotage, cache: RunCache, case: Kills) -> list[ObservedRun]:
     """Return the killed run and the restarts of this case, under a sabotage."""
     killed, *restarts = cache.runs(case)
-    if sabotage is Sabotage.EMPTY_FOLDER:
+    if sabotage is RunSabotage.EMPTY_FOLDER:
         return [killed, cache.restart_in_empty_folder(case)]
-    if sabotage is not Sabotage.LATER_CHECKPOINT:
-        return [killed, cache.cut_short(case, crashes=sabotage is Sabotage.CRASH)]
+    if sabotage is not RunSabotage.LATER_CHECKPOINT:
+        return [killed, cache.cut_short(case, crashes=sabotage is RunSabotage.CRASH)]
     reference = cache.whole(case)
     saved = trace([killed, *restarts], reference).origins[1].batches
     if not saved and case.how == "torn":

@@ -17,7 +17,7 @@ from feedcheck.suites.common.job_processes import Process
 from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import FolderRecorder
 from feedcheck.suites.job.observed_runs import Ending, ObservedRun
-from feedcheck.suites.job.transcript import Message, Transcript
+from feedcheck.suites.job.transcript import Message, RunObserver
 from feedcheck.watch.job_reporter import RAISE, REPORT, STACK_SIGNAL, STACKS, socket_in
 
 _TAIL_BYTES = 8_192
@@ -76,7 +76,7 @@ class RunFollower:
         self.output, self.output_end = os.pipe()
         os.set_blocking(self.output, False)
         self.processes: list[Process] = []
-        self.transcript = Transcript()
+        self.transcript = RunObserver()
         self._recorder = FolderRecorder(folder, plan.store) if plan.store else None
         self._tail = bytearray()
         self._ranks, self._pids = plan.ranks, dict[int, int]()

@@ -88,7 +88,7 @@ class _Rank:
         self.step = 0
 
 
-class Transcript:
+class RunObserver:
     """Builds an `ObservedRun` from the messages of one run, in the order in which they arrive."""
 
     def __init__(self, leader: int = 0) -> None:

@@ -8,7 +8,7 @@ from feedcheck.core import SetAside, Violation
 from feedcheck.core.exceptions import Refused
 from feedcheck.core.phrases import counted
 from feedcheck.suites.mix.cases import LapsCase, usual_weights
-from feedcheck.suites.mix.subject import Mixer, Stream
+from feedcheck.suites.mix.subject import Mixer, RankStream
 from feedcheck.toolkit.script_helpers import exit_if
 
 # A fair draw misses one of n records in so many laps with a chance below n * exp(-40).
@@ -93,7 +93,7 @@ def _write_check(subject: Mixer, index: int) -> None:
 
 
 def _violation(
-    case: LapsCase, index: int, absent: list[int], streams: Sequence[Stream]
+    case: LapsCase, index: int, absent: list[int], streams: Sequence[RankStream]
 ) -> Violation:
     source = case.sources[index]
     details = [
@@ -109,7 +109,7 @@ def _violation(
 
 
 def lost_by_ranks(
-    subject: Mixer, case: LapsCase, streams: Sequence[Stream], length: int
+    subject: Mixer, case: LapsCase, streams: Sequence[RankStream], length: int
 ) -> Violation | None:
     """Return a violation if the ranks miss much of a source that one rank alone yields whole."""
     script = subject.recorder

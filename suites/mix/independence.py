@@ -9,7 +9,7 @@ from feedcheck.core.exceptions import Refused
 from feedcheck.suites.mix import shares, strategies
 from feedcheck.suites.mix.cases import Mixture, Options, usual_weights
 from feedcheck.suites.mix.counting import workers_in_step
-from feedcheck.suites.mix.subject import Mixer, Stream
+from feedcheck.suites.mix.subject import Mixer, RankStream
 from feedcheck.toolkit.script_helpers import exit_if
 
 # Two ranks that choose between weights of 0.9 and 0.1 agree so often with a chance below 1e-20.
@@ -79,7 +79,7 @@ def independent(subject: Mixer, case: Mixture) -> None:
         raise _violation(summary, choices[0], "workers")
 
 
-def _choices(case: Mixture, stream: Stream) -> list[tuple[int, ...]]:
+def _choices(case: Mixture, stream: RankStream) -> list[tuple[int, ...]]:
     """Return the source of each record, batch by batch."""
     source_of = [index for index, size in enumerate(case.sizes) for _ in range(size)]
     sources = map(source_of.__getitem__, stream.records)

@@ -14,7 +14,7 @@ from feedcheck.core.phrases import counted
 from feedcheck.suites.mix import absent_records, strategies
 from feedcheck.suites.mix.cases import LapsCase, usual_weights
 from feedcheck.suites.mix.counting import uneven_on_ranks
-from feedcheck.suites.mix.subject import Mixer, Stream
+from feedcheck.suites.mix.subject import Mixer, RankStream
 from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.toolkit.sizes import climb
 
@@ -134,7 +134,7 @@ def _length(case: LapsCase) -> int:
     return round(case.laps * max(case.lap_lengths))
 
 
-def _require_other_records(subject: Mixer, streams: Sequence[Stream]) -> None:
+def _require_other_records(subject: Mixer, streams: Sequence[RankStream]) -> None:
     """Fail if two ranks yield exactly the same stream, which no way of sampling excuses."""
     if len(streams) == 1:
         return
@@ -148,7 +148,9 @@ def _require_other_records(subject: Mixer, streams: Sequence[Stream]) -> None:
             raise Violation("repeated", summary, details, cause="same-ranks")
 
 
-def _unevenness(subject: Mixer, case: LapsCase, streams: Sequence[Stream]) -> _Unevenness | None:
+def _unevenness(
+    subject: Mixer, case: LapsCase, streams: Sequence[RankStream]
+) -> _Unevenness | None:
     subject.check(
         "for source in sources:\n"
         "    for lap, counts in uneven_on_ranks(runs[-1], source):\n"
@@ -168,7 +170,9 @@ def _unevenness(subject: Mixer, case: LapsCase, streams: Sequence[Stream]) -> _U
     return first
 
 
-def _is_shuffled_as_a_whole(case: LapsCase, found: _Unevenness, streams: Sequence[Stream]) -> bool:
+def _is_shuffled_as_a_whole(
+    case: LapsCase, found: _Unevenness, streams: Sequence[RankStream]
+) -> bool:
     """Return whether the mixer repeats its small sources first, and then shuffles the epoch.
 
     The records of a source then come equally often in the epoch, give or take one. Some source
@@ -189,7 +193,7 @@ def _is_shuffled_as_a_whole(case: LapsCase, found: _Unevenness, streams: Sequenc
 
 
 def _stays_with_larger_sources(
-    subject: Mixer, case: LapsCase, found: _Unevenness, streams: Sequence[Stream]
+    subject: Mixer, case: LapsCase, found: _Unevenness, streams: Sequence[RankStream]
 ) -> bool:
     """Return whether the uneven laps also show with larger sources.
 

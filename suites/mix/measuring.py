@@ -108,7 +108,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Measurement:
+class ShareCounts:
     shares: Sequence[float]
     lumps: list[float]
     # The whole comes first, and then the four quarters.
@@ -128,7 +128,7 @@ class Measurement:
         )
 
 
-def measure(samples: Sequence[bytes], shares: Sequence[float], block: float) -> Measurement | None:
+def measure(samples: Sequence[bytes], shares: Sequence[float], block: float) -> ShareCounts | None:
     """Count independent samples together. Return None if they are too short to say anything."""
     by_source = lumps(samples, len(shares), block)
     if by_source is None:
@@ -142,4 +142,4 @@ def measure(samples: Sequence[bytes], shares: Sequence[float], block: float) -> 
         records = sum(map(len, pieces))
         seen = [sum(each.count(s) for each in pieces) / records for s in range(len(shares))]
         parts.append(Part(quarter, records, seen, [limits(p, records / lump) for p in shares]))
-    return Measurement(shares, by_source, parts)
+    return ShareCounts(shares, by_source, parts)

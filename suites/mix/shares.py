@@ -11,9 +11,9 @@ from feedcheck.core.exceptions import FactoryRefused, Refused
 from feedcheck.suites.mix import measuring, strategies
 from feedcheck.suites.mix.cases import Mixture, SharesCase, usual_weights
 from feedcheck.suites.mix.counting import in_training_order
-from feedcheck.suites.mix.measuring import Measurement, Part
+from feedcheck.suites.mix.measuring import Part, ShareCounts
 from feedcheck.suites.mix.skew import skewed
-from feedcheck.suites.mix.subject import Mixer, Stream
+from feedcheck.suites.mix.subject import Mixer, RankStream
 from feedcheck.toolkit.script_helpers import exit_if
 from feedcheck.toolkit.sizes import climb
 
@@ -126,7 +126,7 @@ def shares(subject: Mixer, case: SharesCase) -> None:
         raise skewed(grown, measurement, streams, is_grown=grown.sizes != case.sizes)
 
 
-def _measure(subject: Mixer, case: SharesCase) -> tuple[SharesCase, Measurement, list[Stream]]:
+def _measure(subject: Mixer, case: SharesCase) -> tuple[SharesCase, ShareCounts, list[RankStream]]:
     """Read until a share is wrong, or until all are known to be right to within a fifth.
 
     One long run is best, since a mixer may ignore its seed. So the sources grow while that makes
@@ -164,7 +164,7 @@ def _measure(subject: Mixer, case: SharesCase) -> tuple[SharesCase, Measurement,
             case = replace(case, seed=case.seed + 1009)
 
 
-def _sample(case: Mixture, streams: list[Stream]) -> tuple[bytes, float]:
+def _sample(case: Mixture, streams: list[RankStream]) -> tuple[bytes, float]:
     """Return the source of each record, and how many records in a row may belong together."""
     source_of = b"".join(bytes([source]) * size for source, size in enumerate(case.sizes))
     by_rank = [bytes(map(source_of.__getitem__, stream.records)) for stream in streams]

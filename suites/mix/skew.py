@@ -6,15 +6,15 @@ from collections.abc import Iterator, Sequence
 from feedcheck.core import Violation
 from feedcheck.core.exceptions import Cell, Row
 from feedcheck.suites.mix.cases import Mixture
-from feedcheck.suites.mix.measuring import Measurement, Part
-from feedcheck.suites.mix.subject import Stream
+from feedcheck.suites.mix.measuring import Part, ShareCounts
+from feedcheck.suites.mix.subject import RankStream
 
 _BAR_WIDTH, _MOST_BARS = 40, 8
 _EIGHTHS = " ▏▎▍▌▋▊▉"
 
 
 def skewed(
-    case: Mixture, measurement: Measurement, streams: Sequence[Stream], *, is_grown: bool
+    case: Mixture, measurement: ShareCounts, streams: Sequence[RankStream], *, is_grown: bool
 ) -> Violation:
     """Return the violation for a measurement that has a wrong part."""
     part = measurement.wrong_part
@@ -57,7 +57,9 @@ def _bars(shares: Sequence[float], part: Part) -> Iterator[Row]:
         yield Row(f"{label} seen", [number, Cell(bar(seen), "cut")])
 
 
-def _cause(case: Mixture, measurement: Measurement, source: int, streams: Sequence[Stream]) -> str:
+def _cause(
+    case: Mixture, measurement: ShareCounts, source: int, streams: Sequence[RankStream]
+) -> str:
     """Return the name of the table in advice.toml that fits the shares that were seen."""
     whole, *quarters = measurement.parts
 

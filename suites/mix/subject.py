@@ -32,7 +32,7 @@ _STEPS_AT_ONCE = 8_192
 
 
 @dataclass
-class Stream:
+class RankStream:
     """What one rank yielded."""
 
     records: list[int] = field(default_factory=list)
@@ -115,7 +115,9 @@ class Mixer(FactorySubject[Options]):
             )
         return Outline(id_field, max(len(ids_in([each])) for each in elements), numbers.found())
 
-    def read(self, case: Mixture, records: int, earlier_seeds: Sequence[int] = ()) -> list[Stream]:
+    def read(
+        self, case: Mixture, records: int, earlier_seeds: Sequence[int] = ()
+    ) -> list[RankStream]:
         """Read about so many records on all ranks together. Return a stream for each rank.
 
         The script of the case then has these streams as `runs[-1]`, after one run for each of
@@ -134,8 +136,8 @@ class Mixer(FactorySubject[Options]):
         self.coverage.longest_stream = max(self.coverage.longest_stream, longest)
         return streams if replicas == 1 else self._one_of_each_group(streams)
 
-    def _read_rank(self, case: Mixture, rank: int, count: int, recorder: Recorder) -> Stream:
-        stream, total = Stream(), sum(case.sizes)
+    def _read_rank(self, case: Mixture, rank: int, count: int, recorder: Recorder) -> RankStream:
+        stream, total = RankStream(), sum(case.sizes)
         id_field, read_ids = self._id_field, IdReader(self._id_field, recorder.history.kinds)
 
         def keep(element: Any) -> Frozen:
@@ -207,7 +209,7 @@ class Mixer(FactorySubject[Options]):
         shares[most], shares[least] = shares[most] + shares[least] / 5, shares[least] * 4 / 5
         return {"weights": shares} if case.weights else {"sources": sources}
 
-    def _one_of_each_group(self, streams: list[Stream]) -> list[Stream]:
+    def _one_of_each_group(self, streams: list[RankStream]) -> list[RankStream]:
         replicas = self.options.replicas
         read = {rank: tuple(stream.records) for rank, stream in enumerate(streams)}
         sizes = "(run.count(stream) for run in runs for stream in run)"

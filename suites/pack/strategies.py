@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Cases, SetAside
 from feedcheck.suites.pack.cases import Packing
-from feedcheck.suites.pack.subject import Packer
+from feedcheck.suites.pack.subject import PackerSubject
 from feedcheck.toolkit import enough_records
 from feedcheck.toolkit.own_numbers import OwnNumbers
 from feedcheck.toolkit.sizes import climb
@@ -32,7 +32,7 @@ _DIMENSIONS: dict[str, Callable[[int, int], tuple[list[int], int]]] = {
 }
 
 
-def _length(subject: Packer, params: dict[str, Any]) -> int:
+def _length(subject: PackerSubject, params: dict[str, Any]) -> int:
     """Return a row length that the packer accepts, and for which it yields rows."""
 
     def shortfall(length: int) -> str:
@@ -42,7 +42,7 @@ def _length(subject: Packer, params: dict[str, Any]) -> int:
     return enough_records(shortfall, _FIRST_LENGTH)
 
 
-def _required(subject: Packer) -> Iterator[Packing]:
+def _required(subject: PackerSubject) -> Iterator[Packing]:
     found = subject.sized_combinations(lambda params: _length(subject, params), in_pairs=True)
     for index, (params, n) in enumerate(found):
         half = n // 2
@@ -68,7 +68,7 @@ def _required(subject: Packer) -> Iterator[Packing]:
             yield Packing(sizes=[4] * 40, length=max(n, 64), params=params)
 
 
-def _larger(subject: Packer, params: dict[str, Any], share: float) -> Iterator[Packing]:
+def _larger(subject: PackerSubject, params: dict[str, Any], share: float) -> Iterator[Packing]:
     """Yield cases that double in each dimension, and cases at the constants in the packer."""
     usual = _length(subject, params)
     with OwnNumbers() as numbers:
@@ -82,7 +82,7 @@ def _larger(subject: Packer, params: dict[str, Any], share: float) -> Iterator[P
             yield case
 
 
-def _accepts(subject: Packer, case: Packing) -> bool:
+def _accepts(subject: PackerSubject, case: Packing) -> bool:
     """Return whether the packer handles this case. Any exception may mean a row is too long."""
     subject.announce(case)
     with contextlib.suppress(CannotJudge, SetAside):
@@ -90,7 +90,7 @@ def _accepts(subject: Packer, case: Packing) -> bool:
     return False
 
 
-def _boundary(subject: Packer) -> Iterator[Packing]:
+def _boundary(subject: PackerSubject) -> Iterator[Packing]:
     """Yield the large cases, and then every combination of up to three documents in short rows."""
     settings = subject.factory.covering()
     for params in settings:
@@ -108,13 +108,13 @@ def _boundary(subject: Packer) -> Iterator[Packing]:
         yield Packing(sizes=sizes, length=length, params=params)
 
 
-def _strategy(subject: Packer) -> st.SearchStrategy[Packing]:
+def _strategy(subject: PackerSubject) -> st.SearchStrategy[Packing]:
     sizes = st.lists(st.integers(1, 6) | st.integers(1, 50), min_size=1, max_size=12)
     params = subject.factory.strategy()
     return st.builds(Packing, sizes=sizes, length=st.integers(1, 16), params=params)
 
 
-def _smaller(subject: Packer, case: Packing) -> Iterator[Packing]:
+def _smaller(subject: PackerSubject, case: Packing) -> Iterator[Packing]:
     sizes, count = case.sizes, len(case.sizes)
     for cut in (count >> shift for shift in range(1, count.bit_length())):
         yield from (replace(case, sizes=rest) for rest in (sizes[:-cut], sizes[cut:]))

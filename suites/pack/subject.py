@@ -40,7 +40,7 @@ _FIELDS_OF = {
 }
 
 
-class Packer(FactorySubject[Options]):
+class PackerSubject(FactorySubject[Options]):
     def prepare(self) -> None:
         self.factory = Factory(self.target, ["documents", "length"])
         if not {"documents", "length"} <= {*self.factory.names}:

@@ -117,7 +117,9 @@ def resume(subject: Partitioned, case: Split) -> None:
 def _require_cover(subject: Partitioned, case: Split, takes: list[Event]) -> None:
     options, width, records = subject.options, widest_step(takes), subject.records_of(case, takes)
     drops = options.remainder == "drop"
-    step = (width or (drops and subject.usual_width(case))) * case.world_size
+    if drops and not width:
+        width = subject.usual_width(case)
+    step = width * case.world_size
     # If no number of records gives a step, the size of a step is unknown, and all may be dropped.
     may_lose = (step * options.tail or len(records) + 1) - 1 if drops else 0
     # A single rank may yield padding ids, which a job of several ranks need not yield.

@@ -7,7 +7,7 @@ from msgspec import Meta, Struct
 Positive = Annotated[int, Meta(ge=1)]
 
 
-class Split(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+class Batching(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """One way to split records into batches and over ranks."""
 
     # This is None if the subject has data of its own.

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, Violation
 from feedcheck.suites.reduce.arithmetic import distance, scale_between, weights_in
-from feedcheck.suites.reduce.cases import Split
+from feedcheck.suites.reduce.cases import Batching
 from feedcheck.suites.reduce.reports import RunReport
 from feedcheck.suites.reduce.results import circumstances
 from feedcheck.suites.reduce.same_records import relation_between
@@ -24,7 +24,7 @@ _BY_DESIGN = (
 
 
 def explain(
-    subject: Reduction, case: Split, truth: RunReport, run: RunReport, *, is_padded: bool
+    subject: Reduction, case: Batching, truth: RunReport, run: RunReport, *, is_padded: bool
 ) -> Violation:
     """Return the violation, or raise an error if the loss depends on the batch by design."""
     expected, found = truth.numbers["gradient"], run.numbers["gradient"]
@@ -49,7 +49,7 @@ def explain(
     return Violation("weighted", f"{start} the records count unequally", details, cause=cause)
 
 
-def _cause_of_scale(subject: Reduction, case: Split, factor: float) -> str:
+def _cause_of_scale(subject: Reduction, case: Batching, factor: float) -> str:
     """Return the name of a table in advice.toml, or nothing for the law's general one."""
     count = subject.count(case)
     batches = math.ceil(count / (case.batch_size * case.ranks))
@@ -79,7 +79,7 @@ def _visible_cause(subject: Reduction, run: RunReport, is_padded: bool) -> str:
 
 
 def _weights(
-    subject: Reduction, case: Split, truth: RunReport, run: RunReport, *, is_explained: bool
+    subject: Reduction, case: Batching, truth: RunReport, run: RunReport, *, is_explained: bool
 ) -> list[str]:
     """Return a line for each record that counts wrongly, if the gradients can tell."""
     if not case.records or len(case.records) > _MOST_RECORDS_WEIGHED:

@@ -25,7 +25,7 @@ from feedcheck.core.requested_versions import overlay_folders
 from feedcheck.suites.common import in_job
 from feedcheck.suites.common.job_processes import Imports, Process, fork, python_arguments, spawn
 from feedcheck.suites.reduce import in_run
-from feedcheck.suites.reduce.cases import Split
+from feedcheck.suites.reduce.cases import Batching
 from feedcheck.suites.reduce.reports import RankReport, RunReport
 from feedcheck.toolkit.rank_runtimes import START_SECONDS, free_ports, rank_environment
 from feedcheck.toolkit.seeds import GlobalGenerators
@@ -45,7 +45,7 @@ ENVIRONMENT = {
 class RunOrders(NamedTuple):
     """What to run, and how to watch it."""
 
-    split: Split
+    split: Batching
     # Whether a function's ranks are put in a process group, even if there is only one.
     has_group: bool
     is_training: bool

@@ -5,7 +5,7 @@ import hashlib
 from msgspec.structs import replace
 
 from feedcheck.core import Host, SetAside, Violation, law
-from feedcheck.suites.reduce.cases import Options, Split
+from feedcheck.suites.reduce.cases import Batching, Options
 from feedcheck.suites.reduce.launcher import ENVIRONMENT
 from feedcheck.suites.reduce.results import require_same_result
 from feedcheck.suites.reduce.splits import splits
@@ -27,28 +27,28 @@ def _unless_named(options: Options) -> str:
     )
 
 
-def _compare(subject: Reduction, case: Split) -> None:
+def _compare(subject: Reduction, case: Batching) -> None:
     is_training = subject.profile(case.params).is_training
     require_same = require_same_update if is_training else require_same_result
     require_same(subject, case, subject.truth(case), subject.run_under_test(case))
 
 
-@law("reduce.batches", splits("batches"), hosts=_own_process)
-def batches(subject: Reduction, case: Split) -> None:
+@law("reduce.batches", splits("batches"), hosts=_own_process, main=True)
+def batches(subject: Reduction, case: Batching) -> None:
     """An evaluation's result does not depend on the batch size, also when the last batch is
     short."""
     _compare(subject, case)
 
 
-@law("reduce.accumulate", splits("accumulate"), hosts=_own_process)
-def accumulate(subject: Reduction, case: Split) -> None:
+@law("reduce.accumulate", splits("accumulate"), hosts=_own_process, main=True)
+def accumulate(subject: Reduction, case: Batching) -> None:
     """An update is the same in one batch and in accumulated micro-batches, also when an epoch
     ends with fewer of them."""
     _compare(subject, case)
 
 
-@law("reduce.ranks", splits("ranks"), hosts=_own_process)
-def ranks(subject: Reduction, case: Split) -> None:
+@law("reduce.ranks", splits("ranks"), hosts=_own_process, main=True)
+def ranks(subject: Reduction, case: Batching) -> None:
     """The result or the update is the same on 1, 2 and 3 ranks, also when they do not divide the
     records."""
     try:
@@ -59,7 +59,7 @@ def ranks(subject: Reduction, case: Split) -> None:
         raise
 
 
-def _require_one_rank_to_be_right(subject: Reduction, case: Split) -> None:
+def _require_one_rank_to_be_right(subject: Reduction, case: Batching) -> None:
     alone = replace(case, ranks=1)
     if subject.has_one_window(case.params):
         alone = replace(alone, batch_size=case.batch_size * case.ranks)
@@ -71,7 +71,7 @@ def _require_one_rank_to_be_right(subject: Reduction, case: Split) -> None:
 
 
 @law("reduce.settings", splits("settings"), hosts=_own_process, off=_unless_named)
-def settings(subject: Reduction, case: Split) -> None:
+def settings(subject: Reduction, case: Batching) -> None:
     """The result or the update is the same for each value of the parameters that option same_for
     names."""
     _compare(subject, case)

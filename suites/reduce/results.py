@@ -5,14 +5,16 @@ import math
 from feedcheck.core import Violation
 from feedcheck.core.phrases import counted
 from feedcheck.suites.reduce.arithmetic import differences, distance
-from feedcheck.suites.reduce.cases import Split
+from feedcheck.suites.reduce.cases import Batching
 from feedcheck.suites.reduce.reports import RunReport
 from feedcheck.suites.reduce.subject import Reduction
 
 _PATHS_SHOWN, _VALUES_SHOWN = 5, 6
 
 
-def require_same_result(subject: Reduction, case: Split, truth: RunReport, run: RunReport) -> None:
+def require_same_result(
+    subject: Reduction, case: Batching, truth: RunReport, run: RunReport
+) -> None:
     tolerance = subject.tolerance(truth)
     if not (paths := differences(truth.numbers, run.numbers, tolerance)):
         return
@@ -29,7 +31,7 @@ def require_same_result(subject: Reduction, case: Split, truth: RunReport, run: 
     raise Violation("changed", summary, [*lines[1:], source], cause=cause)
 
 
-def circumstances(subject: Reduction, case: Split) -> str:
+def circumstances(subject: Reduction, case: Batching) -> str:
     """Return the words that follow "with" in a failure's first line."""
     if case.changed:
         return ", ".join(f"{name}={value!r}" for name, value in case.changed.items())
@@ -48,7 +50,7 @@ def circumstances(subject: Reduction, case: Split) -> str:
 
 
 def _cause(
-    subject: Reduction, case: Split, expected: list[float], found: list[float], tolerance: float
+    subject: Reduction, case: Batching, expected: list[float], found: list[float], tolerance: float
 ) -> str:
     """Return the name of a table in advice.toml, or nothing for the law's general one."""
     if len(expected) > 1 and distance(sorted(expected), sorted(found)) <= tolerance:

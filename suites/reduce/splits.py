@@ -8,8 +8,8 @@ from typing import Literal
 from hypothesis import strategies as st
 from msgspec.structs import replace
 
-from feedcheck.core import CannotJudge, Cases, Skip
-from feedcheck.suites.reduce.cases import Split
+from feedcheck.core import CannotJudge, Cases, TurnedOff
+from feedcheck.suites.reduce.cases import Batching
 from feedcheck.suites.reduce.subject import Reduction, records_for
 from feedcheck.toolkit.factory import Params
 from feedcheck.toolkit.sizes import climb, lower
@@ -43,7 +43,7 @@ _SHARE = 0.1
 _MOST_RECORDS, _MOST_IN_AN_UPDATE = 2048, 256
 
 
-def splits(varied: Varied) -> Cases[Reduction, Split]:
+def splits(varied: Varied) -> Cases[Reduction, Batching]:
     return Cases(
         strategy=functools.partial(_drawn, varied),
         required=functools.partial(_required, varied),
@@ -53,7 +53,7 @@ def splits(varied: Varied) -> Cases[Reduction, Split]:
     )
 
 
-def _required(varied: Varied, subject: Reduction) -> Iterator[Split]:
+def _required(varied: Varied, subject: Reduction) -> Iterator[Batching]:
     def is_accepted(params: Params) -> int:
         subject.profile(params)
         return 1
@@ -84,11 +84,12 @@ def _require_that_it_applies(varied: Varied, subject: Reduction, params: Params)
             "`batch_size`, and a training run also `accumulate`. Either may take `rank` and "
             "`world_size`. A command has {batch_size}, and {accumulate} or {ranks}, in its words."
         )
+    # The user chooses among the main laws by the parameters that the subject takes.
     if reasons.get(varied):
-        raise Skip(reasons[varied])
+        raise TurnedOff(reasons[varied])
 
 
-def _for_params(varied: Varied, subject: Reduction, params: Params) -> Iterator[Split]:
+def _for_params(varied: Varied, subject: Reduction, params: Params) -> Iterator[Batching]:
     has_one_window = subject.has_one_window(params)
     shapes = (_UPDATES if has_one_window else _EVALUATIONS).get(varied, [])
     if has_one_window and not subject.takes_records:
@@ -122,10 +123,10 @@ def _own_data_shapes(
 
 def _cases(
     varied: Varied, subject: Reduction, params: Params, shape: Shape, salt: int = 0
-) -> list[Split]:
+) -> list[Batching]:
     count, batch_size, accumulate, ranks = shape
     records = records_for(count, salt) if subject.takes_records else None
-    case = Split(
+    case = Batching(
         records=records, params=params, batch_size=batch_size, accumulate=accumulate, ranks=ranks
     )
     if varied != "settings":
@@ -137,7 +138,7 @@ def _cases(
     return cases
 
 
-def _is_fair(subject: Reduction, case: Split) -> bool:
+def _is_fair(subject: Reduction, case: Batching) -> bool:
     """Whether the case is a real split, in which each rank has a part in every backward pass."""
     count = subject.count(case)
     if case.accumulate > 1 and not subject.takes_accumulate:
@@ -162,7 +163,7 @@ def _shape_for(varied: Varied, subject: Reduction, count: int, parts: int, ranks
     )
 
 
-def _ladder(varied: Varied, subject: Reduction) -> Iterator[Split]:
+def _ladder(varied: Varied, subject: Reduction) -> Iterator[Batching]:
     """Yield ever more records, in many small batches and in one or two large ones."""
     params = subject.factory.combinations[0]
     most = _MOST_IN_AN_UPDATE if subject.takes_accumulate else _MOST_RECORDS
@@ -176,8 +177,8 @@ def _ladder(varied: Varied, subject: Reduction) -> Iterator[Split]:
                 yield from _cases(varied, subject, params, shape)
 
 
-def _drawn(varied: Varied, subject: Reduction) -> st.SearchStrategy[Split]:
-    def cases(params: Params, count: int, parts: int, ranks: int, salt: int) -> list[Split]:
+def _drawn(varied: Varied, subject: Reduction) -> st.SearchStrategy[Batching]:
+    def cases(params: Params, count: int, parts: int, ranks: int, salt: int) -> list[Batching]:
         shape = _shape_for(varied, subject, count, parts, ranks)
         return _cases(varied, subject, params, shape, salt)
 
@@ -185,7 +186,7 @@ def _drawn(varied: Varied, subject: Reduction) -> st.SearchStrategy[Split]:
     return st.builds(cases, subject.factory.strategy(), *numbers).flatmap(st.sampled_from)
 
 
-def _while_there_is_time(subject: Reduction, case: Split) -> Iterator[Split]:
+def _while_there_is_time(subject: Reduction, case: Batching) -> Iterator[Batching]:
     if _has_time(subject) and _is_fair(subject, case):
         yield case
 
@@ -194,7 +195,7 @@ def _has_time(subject: Reduction) -> bool:
     return subject.has_failed or subject.seconds < _SHARE * subject.trial.seconds
 
 
-def _smaller(subject: Reduction, case: Split) -> Iterator[Split]:
+def _smaller(subject: Reduction, case: Batching) -> Iterator[Batching]:
     """Yield smaller cases. A full step stays full, since a short one suggests another cause."""
     is_full = subject.count(case) % case.window == 0
     for each in _simpler(subject, case):
@@ -202,7 +203,7 @@ def _smaller(subject: Reduction, case: Split) -> Iterator[Split]:
             yield each
 
 
-def _simpler(subject: Reduction, case: Split) -> Iterator[Split]:
+def _simpler(subject: Reduction, case: Batching) -> Iterator[Batching]:
     if case.records and len(case.records) > 2:
         for count in lower(len(case.records), least=2):
             batch_size = math.ceil(case.batch_size * count / len(case.records))

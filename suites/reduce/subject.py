@@ -14,7 +14,7 @@ from feedcheck.core.exceptions import Outdated, Refused
 from feedcheck.core.phrases import unknown
 from feedcheck.suites.reduce import launcher
 from feedcheck.suites.reduce.arithmetic import differences, timings
-from feedcheck.suites.reduce.cases import Options, Split
+from feedcheck.suites.reduce.cases import Batching, Options
 from feedcheck.suites.reduce.reports import RunReport
 from feedcheck.suites.reduce.same_records import rows_in
 from feedcheck.toolkit.factory import Factory, FactorySubject, Params
@@ -86,7 +86,7 @@ class Reduction(FactorySubject[Options]):
 
     def _profile(self, params: Params) -> FirstRunFacts:
         records = records_for(_FIRST_SIZE) if self.takes_records else None
-        first = Split(records=records, params=params, batch_size=_FIRST_SIZE)
+        first = Batching(records=records, params=params, batch_size=_FIRST_SIZE)
         run = self._sound(self._run(first, is_training=True))
         is_training = run.first.gradient is not None
         if is_training and self.takes_batch_size and not self.takes_accumulate:
@@ -107,7 +107,7 @@ class Reduction(FactorySubject[Options]):
         """Whether the result is one update, so that a case's records must fit in one window."""
         return self.takes_accumulate or self.profile(params).is_training
 
-    def count(self, case: Split) -> int:
+    def count(self, case: Batching) -> int:
         """Return the number of records that the case's result should draw on."""
         if case.records is not None:
             return len(case.records)
@@ -116,11 +116,11 @@ class Reduction(FactorySubject[Options]):
             return min(case.window, size or case.window)
         return size or 1
 
-    def unsplit(self, case: Split) -> Split:
+    def unsplit(self, case: Batching) -> Batching:
         """Return the same records as one batch on one rank, or one by one if that is too many."""
-        return Split(records=case.records, params=case.params, batch_size=self.count(case))
+        return Batching(records=case.records, params=case.params, batch_size=self.count(case))
 
-    def truth(self, case: Split) -> RunReport:
+    def truth(self, case: Batching) -> RunReport:
         """Return the run that the case must agree with."""
         if self.takes_records != (case.records is not None):
             raise Outdated("the case no longer fits the subject: only one of them has records")
@@ -142,7 +142,7 @@ class Reduction(FactorySubject[Options]):
     def differ(self, one: RunReport, other: RunReport) -> bool:
         return bool(differences(one.numbers, other.numbers, self.tolerance(one)))
 
-    def _require_variety(self, case: Split, truth: RunReport) -> bool:
+    def _require_variety(self, case: Batching, truth: RunReport) -> bool:
         others = [*self._other_data(self.unsplit(case))]
         runs = (self.report_of(each) for each in others)
         if others and not any(run.numbers and self.differ(truth, run) for run in runs):
@@ -153,7 +153,7 @@ class Reduction(FactorySubject[Options]):
             )
         return True
 
-    def _other_data(self, whole: Split) -> Iterator[Split]:
+    def _other_data(self, whole: Batching) -> Iterator[Batching]:
         if self.takes_records:
             for count in (6, 3, 5, 1, 24):
                 yield replace(whole, records=records_for(count), batch_size=count)
@@ -162,7 +162,7 @@ class Reduction(FactorySubject[Options]):
         elif not self.profile(whole.params).uses_loader:
             self.not_reached("that the result depends on the data, which the subject makes itself")
 
-    def require_repeatable(self, case: Split) -> None:
+    def require_repeatable(self, case: Batching) -> None:
         """Before a difference is blamed on the split, rule out that it comes from chance."""
         is_training = self.profile(case.params).is_training
         whole = self.unsplit(case)
@@ -183,10 +183,10 @@ class Reduction(FactorySubject[Options]):
                     "each record."
                 )
 
-    def report_of(self, case: Split) -> RunReport:
+    def report_of(self, case: Batching) -> RunReport:
         return self._run(case, is_training=self.profile(case.params).is_training)
 
-    def run_under_test(self, case: Split) -> RunReport:
+    def run_under_test(self, case: Batching) -> RunReport:
         """Return the case's own run, which the control sabotages."""
         profile, how = self.profile(case.params), dict[str, Any]()
         if self.sabotaged and case.records and not profile.is_training:
@@ -224,7 +224,7 @@ class Reduction(FactorySubject[Options]):
                 )
         return run
 
-    def _run(self, split: Split, *, is_training: bool, number: int = 0, **how: Any) -> RunReport:
+    def _run(self, split: Batching, *, is_training: bool, number: int = 0, **how: Any) -> RunReport:
         """Make a run, or reuse the one that any law has made. A new `number` forces a new run."""
         if not self.takes_batch_size:
             split = replace(split, batch_size=1)
@@ -259,7 +259,7 @@ class Reduction(FactorySubject[Options]):
 
         return launch
 
-    def judge(self, check: Callable[[Any, Any], None], case: Split) -> None:
+    def judge(self, check: Callable[[Any, Any], None], case: Batching) -> None:
         try:
             check(self, case)
         except Violation:
@@ -276,21 +276,21 @@ class Reduction(FactorySubject[Options]):
             self.not_reached(f"some larger cases, which gave an error ({reason})")
             raise SetAside("a larger case gave an error") from error
 
-    def can_tell(self, case: Split) -> bool:
+    def can_tell(self, case: Batching) -> bool:
         self.note_values(case.params | case.changed)
         return True
 
-    def facts(self, case: Split) -> dict[str, Any]:
+    def facts(self, case: Batching) -> dict[str, Any]:
         """Return the field `even` for known failures: whether the records fill their last step."""
         return {"even": len(case.records) % case.window == 0} if case.records else {}
 
-    def describe(self, case: Split) -> list[str]:
+    def describe(self, case: Batching) -> list[str]:
         lines = self.factory.describe(case.records, case.params)
         if self.options.command:
             lines.append(shlex.join(self.options.command))
         return [*lines, f"run with {self.arguments(case)}"]
 
-    def arguments(self, case: Split) -> str:
+    def arguments(self, case: Batching) -> str:
         """Return the numbers that the subject gets for this case, as a user would write them."""
         shown = [f"{name}={value!r}" for name, value in case.changed.items()]
         if self.takes_batch_size:
@@ -301,7 +301,7 @@ class Reduction(FactorySubject[Options]):
             shown.append(f"{'ranks' if self.options.command else 'world_size'}={case.ranks}")
         return "  ".join(shown)
 
-    def baseline(self, case: Split) -> str:
+    def baseline(self, case: Batching) -> str:
         """Return the arguments of the run that the case must agree with, for use in a sentence."""
         settings = {name: case.params[name] for name in case.changed}
         return self.arguments(replace(self.unsplit(case), changed=settings)).replace("  ", ", ")

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from feedcheck.core import CannotJudge, SetAside, Violation
 from feedcheck.core.exceptions import Refused
-from feedcheck.suites.reduce.cases import Split
+from feedcheck.suites.reduce.cases import Batching
 from feedcheck.suites.reduce.gradient_faults import explain
 from feedcheck.suites.reduce.reports import RunReport
 from feedcheck.suites.reduce.results import circumstances
@@ -30,7 +30,9 @@ _OTHER_RECORDS = {
 }
 
 
-def require_same_update(subject: Reduction, case: Split, truth: RunReport, run: RunReport) -> None:
+def require_same_update(
+    subject: Reduction, case: Batching, truth: RunReport, run: RunReport
+) -> None:
     if subject.sabotaged:
         _require_sabotage_to_show(subject, truth, run)
     is_short = subject.count(case) < case.window
@@ -73,7 +75,7 @@ def _require_sabotage_to_show(subject: Reduction, truth: RunReport, run: RunRepo
     )
 
 
-def _may_drop(subject: Reduction, case: Split) -> bool:
+def _may_drop(subject: Reduction, case: Batching) -> bool:
     """Return whether the job may drop a last step that is not full.
 
     A job with its own data may do so, because the step is short only through the large batch size
@@ -87,7 +89,9 @@ def _leave_out(subject: Reduction, what: str) -> NoReturn:
     raise Refused(f"the job {what} a short last step")
 
 
-def _explain_no_update(subject: Reduction, case: Split, run: RunReport, is_short: bool) -> NoReturn:
+def _explain_no_update(
+    subject: Reduction, case: Batching, run: RunReport, is_short: bool
+) -> NoReturn:
     if is_short and _may_drop(subject, case):
         _leave_out(subject, "drops")
     if not run.first.batches:
@@ -98,7 +102,7 @@ def _explain_no_update(subject: Reduction, case: Split, run: RunReport, is_short
 
 
 def _refuse_to_compare(
-    subject: Reduction, case: Split, relation: Relation, is_short: bool
+    subject: Reduction, case: Batching, relation: Relation, is_short: bool
 ) -> NoReturn:
     size = subject.profile(case.params).own_size
     if size and case.window < size:
@@ -122,7 +126,7 @@ def _refuse_to_compare(
     raise CannotJudge("\n".join(lines))
 
 
-def _relation_by_influence(subject: Reduction, case: Split, run: RunReport) -> Relation:
+def _relation_by_influence(subject: Reduction, case: Batching, run: RunReport) -> Relation:
     """Tell whether the update used every record, by changing each record in turn.
 
     This is for a job that gives its data to no module or DataLoader that could be watched.

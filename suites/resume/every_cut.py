@@ -35,7 +35,7 @@ class Scan(NamedTuple):
     errors: Sequence[str] = ()
 
 
-class Allowance:
+class ScanLimit:
     """A time limit that does not count the time in which other processes had the CPU.
 
     CPU time alone would undercount a loader that sleeps or waits for workers. So the limit also
@@ -136,7 +136,7 @@ def _scan(
     subject, recorder = loaders.subject, loaders.recorder
     to_come, waiting = deque(cut for cut in cuts if cut < limit), deque[_Waiting]()
     suspects, raised, position = list[int](), list[str](), 0
-    allowance = Allowance(seconds, subject.seconds_left())
+    allowance = ScanLimit(seconds, subject.seconds_left())
     needed = loaders.elements_to_keep = elements_read(program.moves) + program.window
     # resume.exact tries the same cuts with a copy of the state, and that need not be repeated.
     skips_plain = seconds < math.inf and any(m.via in _FAITHFUL_STORES for m in program.moves)
