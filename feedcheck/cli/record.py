@@ -1,7 +1,10 @@
 """`feedcheck record`, which runs a training job and logs what it learns from."""
 
+import contextlib
 import os
+import shlex
 import signal
+import sys
 from argparse import Namespace
 
 from feedcheck import watch
@@ -18,6 +21,11 @@ def run(arguments: Namespace) -> int:
     environment[LOG_VARIABLE] = os.path.abspath(arguments.folder)
     if arguments.checkpoints:
         environment[recorder.CHECKPOINTS_VARIABLE] = os.path.abspath(arguments.checkpoints)
+    folder = shlex.quote(str(arguments.folder))
+    # A full disk or a closed pipe behind stderr must not keep the job from starting.
+    with contextlib.suppress(OSError):
+        line = f"feedcheck: recording to {folder}. Check the run with: feedcheck audit {folder}"
+        print(line, file=sys.stderr, flush=True)
     # Python ignores these two signals, and the command must not inherit that.
     for ignored in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(ignored, signal.SIG_DFL)

@@ -10,6 +10,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
+def records_and_uses(records: int, uses: int, adjective: str) -> str:
+    """Count records, and also their extra or missing uses if some record has several."""
+    words = counted(records, "record")
+    return words if uses == records else f"{words} ({uses:,} {adjective} uses)"
+
+
 def shortened(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 3] + "..."
 

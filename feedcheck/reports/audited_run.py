@@ -16,8 +16,10 @@ _BARS_HEIGHT, _TALLEST_ROW, _SOURCES_HEIGHT = 480, 26, 110
 def summary(run: RunOutline) -> str:
     head, restarts = run.lives[-1], run.lives[1:]
     first = min(attempt.first_step for attempt in run.lives)
-    line = f"steps {first:,} to {head.last_step:,} on {counted(head.ranks, 'rank')}"
-    line += f", with {counted(len(restarts), 'restart')}"
+    line = f"steps {first:,} to {head.last_step:,}"
+    if first == 0:
+        line += " (counted from 0)"
+    line += f" on {counted(head.ranks, 'rank')}, with {counted(len(restarts), 'restart')}"
     verdicts = Counter(attempt.verdict for attempt in restarts if attempt.verdict)
     if verdicts:
         line += ": " + ", ".join(f"{number:,} {verdict}" for verdict, number in verdicts.items())

@@ -73,8 +73,8 @@ def restarts(subject: AuditSubject, case: None) -> None:
         details = [f"{_named(attempt)}: {each.why}" for attempt, each in [*failed.items()][:_SHOWN]]
         if first.verdict == "other data":
             details.append(_ANY_ORDER)
-        if first.verdict == "repeated data" and not subject.run.log.has_epochs:
-            details.append("If a new epoch began exactly there, pass the epoch to feedcheck.log.")
+        if first.verdict == "repeated data":
+            details += _if_a_new_epoch(subject, attempt)
         raise Violation(FAULTS[first.verdict], summary, details)
     if open_ := [attempt for attempt, each in verdicts.items() if each.verdict == "not judged"]:
         heading = f"{len(open_):,} of {counted(len(verdicts), 'restart')} could not be judged."
@@ -91,10 +91,10 @@ def mix(subject: AuditSubject, case: None) -> None:
     samples = sources.samples(run, wanted)
     labelled = next(iter(samples[None].values())).total if samples else 0
     if labelled < (rows := run.db.value("SELECT sum(size) FROM timeline")) or not labelled:
-        raise CannotJudge(
-            f"only {labelled:,} of the log's {rows:,} rows have a source. Pass source= to every "
-            "call of feedcheck.log or log_tokens."
-        )
+        advice = "Pass source= to every call of feedcheck.log or log_tokens."
+        if run.is_recorded:
+            advice = "`record` cannot see sources, so the job must call feedcheck.log with source=."
+        raise CannotJudge(f"only {labelled:,} of the log's {rows:,} rows have a source. {advice}")
     if unknown := [name for name in samples[None] if name not in wanted]:
         raise CannotJudge(
             f"the log has sources that option mix does not name: {shortened(str(unknown), 200)}. "
@@ -124,6 +124,20 @@ def mix(subject: AuditSubject, case: None) -> None:
         subject.not_reached(f"the sources' shares in {attempts} with too few rows to tell")
 
 
+def _if_a_new_epoch(subject: AuditSubject, attempt: Attempt) -> list[str]:
+    """Return how to show that a restart's repeats are a new epoch, if they could be one."""
+    run = subject.run
+    # A redone step with other data is a fault wherever the epochs begin.
+    has_differed = any(pair.later is attempt and pair.difference for pair in subject.redone)
+    if run.log.has_epochs or has_differed:
+        return []
+    if not run.is_recorded:
+        return ["If a new epoch began exactly there, pass the epoch to feedcheck.log."]
+    if subject.options.records:
+        return []
+    return ["If a new epoch began exactly there, give an epoch's size with --set records=N."]
+
+
 def _named(attempt: Attempt) -> str:
     if attempt.is_unplaced:
         return f"restart {attempt.number}"
@@ -142,7 +156,7 @@ def _note_new_starts(subject: AuditSubject) -> None:
             "start",
             f"{_named(root)} went back to the first step and threw away "
             f"{counted(run.thrown_away(root), 'step')}. If it kept the old weights, the model was "
-            "trained on that data twice. LoggedRun the job under `feedcheck record` to find out",
+            "trained on that data twice. Run the job under `feedcheck record` to find out",
         )
     for attempt in run.chain:
         if attempt.has_unknown_weights and not attempt.is_unplaced:
@@ -168,6 +182,7 @@ def _what_would_settle(subject: AuditSubject, attempts: list[Attempt]) -> list[s
     lines.append("  --against FOLDER, the log of an uninterrupted run or of the loader alone")
     if options.sampling != "replacement":
         lines.append("  --set records=N --set finished=true, once the run has ended its epoch")
-        lines.append("  a log that continues through another epoch, and has epoch numbers")
+        numbered = "" if subject.run.is_recorded else ", and has epoch numbers"
+        lines.append(f"  a log that continues through another epoch{numbered}")
     lines.append("A restart is also confirmed if the job logged a step after its last save.")
     return lines

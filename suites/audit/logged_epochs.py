@@ -5,6 +5,7 @@ import math
 from dataclasses import dataclass
 
 from feedcheck.core import CannotJudge
+from feedcheck.core.phrases import counted, records_and_uses
 from feedcheck.suites.audit.counting import count_ids
 from feedcheck.suites.audit.gaps import Gap
 from feedcheck.suites.audit.run import LoggedRun
@@ -56,7 +57,7 @@ class LoggedEpochs:
         if not run.log.has_tokens and 0 < run.options.records < self.known:
             raise CannotJudge(
                 f"option records is {run.options.records:,}, but the log has {self.known:,} "
-                "different ids. EpochCount the records of all ranks together."
+                "different ids. Count the records of all ranks together."
             )
         if not run.log.has_epochs and self.all and self.all[0].size > self.known:
             self._infer()
@@ -107,6 +108,16 @@ class LoggedEpochs:
             WINDOW visits AS (PARTITION BY id ORDER BY step)
             QUALIFY row_number() OVER visits = 2 ORDER BY step, id LIMIT {limit}"""
         )
+
+    def repeats_in_words(self, epoch: LoggedEpoch) -> str:
+        """Return how much the epoch repeats, as words that can follow "repeated"."""
+        if self._run.log.has_tokens:
+            return counted(epoch.repeated, "row")
+        records = self._run.db.value(
+            f"""SELECT count(*) FROM (SELECT id FROM {self.table} WHERE epoch = {epoch.number}
+            GROUP BY id HAVING count(*) > 1)"""
+        )
+        return records_and_uses(records, epoch.repeated, "extra")
 
     def repeats_only_at_its_end(self, epoch: LoggedEpoch) -> bool:
         return all(again == epoch.last for _, _, again in self.repeats(epoch, 1))

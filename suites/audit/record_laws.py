@@ -1,7 +1,5 @@
 """The laws about each epoch's records: `audit.once` and `audit.cover`."""
 
-from collections.abc import Sequence
-
 from feedcheck.core import CannotJudge, Skip, TurnedOff, Violation, law
 from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.audit.cases import WHOLE_LOG
@@ -9,7 +7,7 @@ from feedcheck.suites.audit.logged_epochs import LoggedEpoch
 from feedcheck.suites.audit.subject import AuditSubject
 
 _SHOWN = 4
-_NEEDS_EPOCHS = "Pass the epoch to feedcheck.log."
+_INFERRED = "a new epoch begins where the data begins to repeat"
 _REPLACEMENT = (
     "If records are drawn with replacement, --set sampling=replacement. Then no repeated or "
     "missing record is a fault."
@@ -63,14 +61,12 @@ def once(subject: AuditSubject, case: None) -> None:
         if epochs.are_inferred and (epochs.has_repeated(epoch) or epochs.has_lost(epoch)):
             raise _too_soon(subject, epoch)
         if epochs.has_repeated(epoch):
-            summary = f"repeated {counted(epoch.repeated, run.noun)} in epoch {epoch.number}"
+            summary = f"repeated {epochs.repeats_in_words(epoch)} in epoch {epoch.number}"
             raise _repeated(subject, epoch, summary)
     if padded := [epoch.repeated for epoch in epochs.all if epoch.repeated]:
         subject.note("pad", f"an epoch is padded with up to {counted(max(padded), run.noun)}")
     if not run.log.has_epochs:
-        subject.not_reached(
-            "repeats at the end of the run, because they may be a new epoch in a log without epochs"
-        )
+        _note_assumed_epochs(subject)
 
 
 @law("audit.cover", WHOLE_LOG)
@@ -79,9 +75,10 @@ def cover(subject: AuditSubject, case: None) -> None:
     _require_no_replacement(subject)
     run, epochs, options = subject.run, subject.epochs, subject.options
     if not run.log.has_epochs and not options.records:
-        raise Skip(
-            "the log has no epoch numbers. Pass the epoch to feedcheck.log", unavailable=True
-        )
+        reason = "the size of an epoch is not known. To look for missing records, --set records=N"
+        if not run.is_recorded:
+            reason += ", or pass the epoch to feedcheck.log"
+        raise Skip(reason, unavailable=True)
     if epochs.are_repacked and not options.records:
         raise Skip("each epoch packs its text into different rows, so rows cannot be compared")
     finished = [epoch for epoch in epochs.all if epoch.is_finished]
@@ -96,7 +93,7 @@ def cover(subject: AuditSubject, case: None) -> None:
     if may_be_several and finished[0].size >= options.records + run.widest_step:
         raise CannotJudge(
             f"the log has {finished[0].size:,} rows, and option records is "
-            f"{options.records:,}. If it has several epochs, pass the epoch to log_tokens."
+            f"{options.records:,}. If the run has several epochs, {_number_epochs(subject)}."
         )
     unclear = [epoch for epoch in finished if epoch.unlogged and epoch.lost >= epoch.widest_step]
     if unclear == finished:
@@ -117,6 +114,31 @@ def cover(subject: AuditSubject, case: None) -> None:
 def _require_no_replacement(subject: AuditSubject) -> None:
     if subject.options.sampling == "replacement":
         raise TurnedOff("sampling=replacement allows records to be repeated and left out")
+
+
+def _number_epochs(subject: AuditSubject) -> str:
+    """Return the advice on how to get epoch numbers into a log that was made like this one."""
+    function = "feedcheck.log_tokens" if subject.run.log.has_tokens else "feedcheck.log"
+    if subject.run.is_recorded:
+        return f"the job must call {function} with epoch=, because `record` cannot see epochs"
+    return f"pass the epoch to {function}"
+
+
+def _note_assumed_epochs(subject: AuditSubject) -> None:
+    """Say how a log without epoch numbers was divided into epochs, and what that leaves open."""
+    epochs, noun = subject.epochs, subject.run.noun
+    repeats = sum(epoch.size for epoch in epochs.all) - epochs.known
+    assumed = "the run is one epoch"
+    if epochs.all[1:]:
+        assumed = _INFERRED
+        subject.not_reached(
+            f"whether the repeats from step {epochs.all[-1].first:,} on are a new epoch or a fault"
+        )
+    elif repeats:
+        subject.not_reached(f"{counted(repeats, 'repeat')} that may be duplicates or a new epoch")
+    else:
+        assumed += f". No {noun} came twice"
+    subject.note("epochs", f"the log has no epoch numbers, so audit assumed that {assumed}")
 
 
 def _once_for_tokens(subject: AuditSubject) -> None:
@@ -155,9 +177,7 @@ def _same_batches(subject: AuditSubject) -> list[str]:
     return []
 
 
-def _repeated(
-    subject: AuditSubject, epoch: LoggedEpoch, summary: str, more: Sequence[str] = ()
-) -> Violation:
+def _repeated(subject: AuditSubject, epoch: LoggedEpoch, summary: str) -> Violation:
     """Return the failure for an epoch with repeats, with the cause that their place suggests."""
     run, epochs = subject.run, subject.epochs
     if run.log.has_tokens:
@@ -165,35 +185,49 @@ def _repeated(
         sizes = (
             f"The epoch has {epoch.size:,} rows, and {expected} {epoch.size - epoch.repeated:,}."
         )
-        return Violation("repeated", summary, [sizes, *more])
+        return Violation("repeated", summary, [sizes])
     found = epochs.repeats(epoch, _SHOWN)
     details = [f"record {_shown(id)} came in step {a} and in step {b}" for id, a, b in found]
+    about_logging = [] if run.is_recorded else [_NOT_RECORDS]
+    is_late = run.log.has_epochs and epoch.repeated >= epoch.widest_step
     if restart := run.restart_before(found[0][2], found[0][1] + 1):
         cause, hints = "restart", restart
     elif same := _same_batches(subject):
         cause, hints = "same-batches", same
-    elif epochs.repeats_only_at_its_end(epoch) and epoch.repeated >= epoch.widest_step:
+    elif is_late and epochs.repeats_only_at_its_end(epoch):
         cause, hints = "late-epoch", ["Only the epoch's last step has repeats."]
     elif epoch.repeated < epoch.widest_step and subject.options.remainder != "pad":
-        cause, hints = "padding", [_PADDED, _NOT_RECORDS]
+        cause, hints = "padding", [_PADDED, *about_logging]
     else:
-        cause, hints = "", [_REPLACEMENT, _NOT_RECORDS]
-    return Violation("repeated", summary, [*details, *hints, *more], cause=cause)
+        cause, hints = "", [_REPLACEMENT, *about_logging]
+    return Violation("repeated", summary, [*details, *hints], cause=cause)
 
 
 def _too_soon(subject: AuditSubject, epoch: LoggedEpoch) -> Exception:
     """Return the exception for an inferred epoch whose records repeat before it is complete."""
     run = subject.run
     if not run.has_its_start or any(not gap.is_ordinary for gap in subject.gaps):
-        return CannotJudge(f"records repeat, which may be a new epoch. {_NEEDS_EPOCHS}")
+        return CannotJudge(
+            "records repeat in a log that lacks some steps, which may be a new epoch. To settle "
+            f"it, audit the whole log, or {_number_epochs(subject)}."
+        )
     summary = "a record was repeated before all other records had been seen"
-    no_epochs = f"The log has no epochs. {_NEEDS_EPOCHS}"
+    assumed = f"The log has no epoch numbers, so audit assumed that {_INFERRED}."
     if subject.epochs.has_repeated(epoch):
-        return _repeated(subject, epoch, summary, [no_epochs])
+        violation = _repeated(subject, epoch, summary)
+        violation.evidence.details.append(assumed)
+        return violation
     step = epoch.last + run.stride
     restart = run.restart_before(step, epoch.first)
-    details = [f"Records repeat from step {step:,}, when {epoch.lost:,} had not been seen yet."]
-    details += [*(restart or [_REPLACEMENT]), no_epochs]
+    had = f"{epoch.different:,} of the {subject.epochs.known:,} different {run.noun}s in this log"
+    if records := subject.options.records:
+        had = f"{counted(records - epoch.lost, run.noun)}, and option records is {records:,}"
+    details = [
+        f"The {run.noun}s begin to repeat at step {step:,}. "
+        f"Steps {epoch.first:,} to {epoch.last:,} had only {had}.",
+        assumed,
+        *(restart or [_REPLACEMENT]),
+    ]
     return Violation("repeated", summary, details, cause="restart" if restart else "")
 
 

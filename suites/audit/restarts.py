@@ -98,16 +98,16 @@ class _Judge:
             if not pair.difference:
                 self._link(pair.later, pair.earlier)
             elif pair.earlier is self._origin(pair.later) and self.options.order == "exact":
-                self._differs(pair.later, f"step {pair.difference[0]:,} had other data before")
+                self._differs(pair.later, f"step {pair.difference[0]:,} was redone with other data")
 
     def _differs(self, attempt: Attempt, why: str) -> None:
         """Mark a restart as failed, and as losing or repeating data if the log shows which."""
         self.found[attempt] = Verdict("other data", why)
         if attempt.is_kept and attempt.parent and self.options.sampling != "replacement":
             if repeats := self._repeats_after(attempt):
-                self.found[attempt] = Verdict("repeated data", f"{repeats}; {why}")
+                self.found[attempt] = Verdict("repeated data", f"{repeats}, and {why}")
             elif lacking := [e for e in self._around(attempt) if self.subject.epochs.has_lost(e)]:
-                self.found[attempt] = Verdict("lost data", f"{self._lost(lacking[0])}; {why}")
+                self.found[attempt] = Verdict("lost data", f"{self._lost(lacking[0])}, and {why}")
 
     def _by_reference(self) -> None:
         reference = self.subject.reference
@@ -162,7 +162,7 @@ class _Judge:
             # An epoch that begins at a restart is a rewind if the one before it was cut short.
             before = around[0]
             if epochs.has_lost(before) or self._goes_back_to_the_start(attempt, before):
-                return "the data after it was seen before, with no sign that the epoch had ended"
+                return "the restart went back to data that the model had already seen"
         jump = self.subject.jumps.get(attempt)
         # A record's id may come again in a padded last batch.
         is_exact = epochs.are_inferred or not self.run.log.has_tokens
@@ -244,7 +244,7 @@ class _Judge:
             if self._repeats_across(attempt, epoch) and not any(
                 map(epochs.has_repeated, undisturbed)
             ):
-                repeats = f"epoch {epoch.number} repeats {counted(epoch.repeated, self.run.noun)}"
+                repeats = f"epoch {epoch.number} repeats {epochs.repeats_in_words(epoch)}"
                 return Verdict("repeated data", repeats + where)
         return None
 

@@ -102,6 +102,11 @@ class LoggedRun:
         return not self.chain[0].is_unplaced and self.chain[0].first <= max(1, self.stride)
 
     @property
+    def is_recorded(self) -> bool:
+        """Return whether `record` wrote the batches, so that the job has no `feedcheck.log`."""
+        return all(attempt.leader.header.watched for attempt in self.attempts)
+
+    @property
     def noun(self) -> str:
         return "row" if self.log.has_tokens else "record"
 

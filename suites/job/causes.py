@@ -5,7 +5,12 @@ Each returns the name of a table in advice.toml.
 
 from collections.abc import Sequence
 
-from feedcheck.suites.job.comparisons import epoch_starts, first_other_batch, has_epochs
+from feedcheck.suites.job.comparisons import (
+    epoch_starts,
+    first_other_batch,
+    has_epochs,
+    has_even_epochs,
+)
 from feedcheck.suites.job.observed_runs import Batches, ObservedBatch
 
 # A restart is taken to have jumped to another place if this many of its batches match there.
@@ -29,6 +34,24 @@ def cause_of_difference(expected: Batches, got: Batches) -> str:
         if min(len(own) - index, len(due) - place) > 1 and _matches(own[index:], due[place:]):
             return _cause_of_jump(due, starts, index, place)
     return "other-order"
+
+
+def cause_for_job(
+    cause: str, expected: Batches, *, with_replacement: bool, overshoots: bool
+) -> str:
+    """Replace a cause whose advice does not fit the job, such as one about epochs that it lacks.
+
+    A restart `overshoots` if it makes more updates than were left.
+    """
+    is_random = with_replacement or not has_even_epochs(expected)
+    if is_random or not epoch_starts(expected[min(expected)]):
+        if cause in ("epoch-from-start", "epoch-repeated", "first-epoch-order"):
+            cause = "data-from-start"
+        elif cause == "other-order" and is_random:
+            cause = "other-records"
+    if overshoots and cause in ("data-from-start", "other-records"):
+        return "step-count"
+    return cause
 
 
 def _matches(own: Sequence[ObservedBatch], due: Sequence[ObservedBatch]) -> bool:

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from feedcheck.core.phrases import counted
+from feedcheck.core.phrases import counted, records_and_uses
 from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
 from feedcheck.suites.job.record_names import named
 from feedcheck.toolkit import Anomaly
@@ -17,6 +17,7 @@ from feedcheck.toolkit.frozen_elements import Id
 _BITS_BEYOND_CHANCE = 128
 # Two shuffles do not share this many records in a row by chance.
 _RECORDS_BEYOND_CHANCE = 12
+_USES = {"lost": "missing", "repeated": "extra"}
 
 
 def widest_step(batches: Batches) -> int:
@@ -94,9 +95,11 @@ def as_good_epochs(expected: Batches, got: Batches) -> Anomaly | None:
     ends = [len(ids_of({rank: own[:n] for rank, own in expected.items()})) for n in starts]
     if len(wanted) != len(came):
         kind = "lost" if len(came) < len(wanted) else "repeated"
-        anomaly = Anomaly(kind, f"{kind} {counted(abs(len(wanted) - len(came)), 'record')}")
+        # After another shuffle, only the totals show the fault, and not which records it hit.
+        uses = counted(abs(len(wanted) - len(came)), f"{_USES[kind]} use")
+        anomaly = Anomaly(kind, f"{kind} data ({uses} of records)")
         anomaly.details.append(
-            f"The model was trained on {len(came):,} records, and on {len(wanted):,} with no kill."
+            f"The batches held {len(came):,} records in all, and {len(wanted):,} with no kill."
         )
         return anomaly
     for start, end in itertools.pairwise([0, *ends, len(wanted)]):
@@ -145,8 +148,11 @@ def replays(batches: Batches) -> bool:
 
 
 def _miscounted(lost: Counter[Id], repeated: Counter[Id]) -> Anomaly:
-    counts = {"lost": lost.total(), "repeated": repeated.total()}
-    parts = [f"{verb} {counted(count, 'record')}" for verb, count in counts.items() if count]
+    parts = [
+        f"{verb} {records_and_uses(len(counts), counts.total(), _USES[verb])}"
+        for verb, counts in (("lost", lost), ("repeated", repeated))
+        if counts
+    ]
     anomaly = Anomaly("lost" if lost else "repeated", " and ".join(parts))
     anomaly.records |= dict.fromkeys(lost, "lost")
     anomaly.records |= dict.fromkeys(repeated, "repeated")

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from msgspec.structs import replace
 
-from feedcheck.core.phrases import counted
+from feedcheck.core.phrases import records_and_uses
 from feedcheck.suites.job.comparisons import has_epochs, widest_step
 from feedcheck.suites.job.observed_runs import Batches, ObservedBatch, ObservedRun, ids_of
 from feedcheck.toolkit import Anomaly
@@ -190,8 +190,13 @@ def _count(
     repeated = repeats.total()
     if allowed.covers(lost, repeated):
         return EpochTally(lost, repeated, None)
-    counts = {"lost": lost, "repeated": repeated}
-    parts = [f"{verb} {counted(count, 'record')}" for verb, count in counts.items() if count]
+    parts = []
+    if lost:
+        # Lost records that cannot be named are each missing once.
+        different = len(missing) if missing.total() == lost else lost
+        parts.append(f"lost {records_and_uses(different, lost, 'missing')}")
+    if repeated:
+        parts.append(f"repeated {records_and_uses(len(repeats), repeated, 'extra')}")
     kind = "repeated" if repeated > allowed.repeated and lost <= allowed.lost else "lost"
     anomaly = Anomaly(kind, " and ".join(parts) + where)
     anomaly.records |= dict.fromkeys(missing, "lost")

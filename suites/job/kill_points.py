@@ -11,10 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from msgspec.structs import replace
 
 from feedcheck.core import Skip
-from feedcheck.core.phrases import counted
 from feedcheck.suites.job import inotify
 from feedcheck.suites.job.cases import How, Kills
 from feedcheck.suites.job.comparisons import epoch_starts
+from feedcheck.suites.job.run_descriptions import why_no_save
 from feedcheck.suites.job.subject import TrainingJob
 from feedcheck.toolkit import Refused
 
@@ -133,11 +133,7 @@ def _saves(subject: TrainingJob, job: Kills) -> list[int]:
     """Return the batches after which the job saved and trained on, or raise `NeverSaves`."""
     run, saves = subject.reference(job), subject.run_cache.saves(job)
     if not saves.calls:
-        raise NeverSaves(
-            f"the job never saves while it trains: in {counted(run.steps, 'step')}, it wrote only "
-            "logs or a final model to its folder. Have it save a checkpoint there every few "
-            "steps, so that a restart has something to resume from."
-        )
+        raise NeverSaves(why_no_save(run))
     return saves.calls
 
 

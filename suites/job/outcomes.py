@@ -46,6 +46,17 @@ class JobOutcome:
         have_ended = restarted.ending == whole.ending == "finished"
         return have_ended and len(restarted.leading) < len(whole.leading)
 
+    def overshoot(self) -> list[str]:
+        """Return a line that says so if the last restart made more updates than were left."""
+        restarted = self.runs[-1]
+        if not restarted.ending == self.reference.ending == "finished":
+            return []
+        whole, trained = (each[min(each)] if each else [] for each in (self.expected, self.got))
+        left, made = (len({b.step for b in own[self.origin.batches :]}) for own in (whole, trained))
+        if made <= left:
+            return []
+        return [f"The restart made {counted(made, 'update')}, and the job had {left:,} left."]
+
     def tally(self, anomaly: Anomaly) -> list[str]:
         """Return lines on how often the first few of the anomaly's records were trained on."""
         due, came = Counter(ids_of(self.expected)), Counter(ids_of(self.got))
@@ -93,7 +104,7 @@ class JobOutcome:
         batches = [self.whole.batches_by_run[0], *self.history.batches_by_run[: len(self.runs)]]
         runs = [self.reference, *self.runs]
         rows = timeline(runs, [each.get(rank, []) for each in batches], rank, culprit, note)
-        details = [self._legend(), *anomaly.details]
+        details = [self._legend(), self._numbering(), *anomaly.details]
         return Violation(anomaly.kind, anomaly.summary, details, rows, cause=cause)
 
     def _legend(self) -> str:
@@ -102,6 +113,11 @@ class JobOutcome:
         if self.names.descriptions:
             return "Each column is one batch. u3r1 is the row that first came as row 1 of update 3."
         return "Each column is one batch, shown as the indices of its records in the dataset."
+
+    def _numbering(self) -> str:
+        if self.reference.logged:
+            return "Steps have the numbers that the job logged, and batches are counted from 1."
+        return "Updates are counted from 0, and batches from 1."
 
 
 def _first(batches: Batches, count: int) -> Batches:

@@ -3,7 +3,7 @@
 from feedcheck.core import CannotJudge, SetAside
 from feedcheck.suites.job import comparisons
 from feedcheck.suites.job.cases import Kills, Options
-from feedcheck.suites.job.causes import cause_of_difference
+from feedcheck.suites.job.causes import cause_for_job, cause_of_difference
 from feedcheck.suites.job.comparisons import Agreement
 from feedcheck.suites.job.observed_runs import ids_of
 from feedcheck.suites.job.outcomes import JobOutcome
@@ -23,12 +23,20 @@ def require_same_records(subject: TrainingJob, case: Kills) -> None:
     outcome = subject.outcome(case)
     if not (anomaly := _miscount(subject, case, outcome)):
         return
-    anomaly.details += outcome.tally(anomaly)
+    # With another number of ranks, the same records take another number of updates.
+    overshoot = [] if case.ranks else outcome.overshoot()
+    anomaly.details += [*overshoot, *outcome.tally(anomaly)]
     if not outcome.reference.shows_weights and _lacks_one_step(outcome):
         anomaly.details.append(_LOGGING_CAUSES)
     if anomaly.kind == "changed" or (anomaly.kind == "extra" and outcome.names.descriptions):
-        raise outcome.at_first_difference(anomaly, "other-records")
-    raise outcome.at_first_difference(anomaly, cause_of_difference(outcome.expected, outcome.got))
+        cause = "other-records"
+    else:
+        cause = cause_of_difference(outcome.expected, outcome.got)
+    is_drawn = _draws_with_replacement(subject.options, outcome)
+    cause = cause_for_job(
+        cause, outcome.expected, with_replacement=is_drawn, overshoots=bool(overshoot)
+    )
+    raise outcome.at_first_difference(anomaly, cause)
 
 
 def _miscount(subject: TrainingJob, case: Kills, outcome: JobOutcome) -> Anomaly | None:

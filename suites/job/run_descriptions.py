@@ -1,11 +1,12 @@
 """Sentences that describe a case, or that explain why a job cannot be judged."""
 
-from feedcheck.core.phrases import counted
+from feedcheck.core.phrases import counted, shortened
 from feedcheck.suites.job.cases import Kills, Options
 from feedcheck.suites.job.observed_runs import ObservedRun
 from feedcheck.toolkit import Anomaly
 
 _ENDINGS = {"preempt": "SIGTERM", "interrupt": "SIGINT", "exception": "raise an exception"}
+_FILES_NAMED = 4
 _ADD_LOG = "call feedcheck.log(ids, step) in the training step, before the update."
 
 
@@ -53,6 +54,23 @@ def why_unusable(run: ObservedRun, options: Options) -> str:
             "from $FEEDCHECK_FOLDER. The job must also run long enough to save."
         )
     return ""
+
+
+def why_no_save(run: ObservedRun) -> str:
+    """Explain that a run left no checkpoint to resume from, and name the files that it wrote."""
+    files = run.folder_states[-1].files if run.folder_states else {}
+    names = sorted(name for name, entry in files.items() if entry.kind != "folder")
+    wrote = "it left no file in its folder"
+    if names:
+        listed = ", ".join(shortened(name, 80) for name in names[:_FILES_NAMED])
+        if more := len(names[_FILES_NAMED:]):
+            listed += f" and {counted(more, 'other file')}"
+        wrote = f"it wrote only {listed}, and no checkpoint between two steps"
+    return (
+        f"the job never saves while it trains: in {counted(run.steps, 'step')}, {wrote}. If the "
+        "script saves every N steps, run it for more than N steps, or lower N. Otherwise have it "
+        "save a checkpoint in its folder every few steps."
+    )
 
 
 def anomaly_of_failure(run: ObservedRun, name: str) -> Anomaly:

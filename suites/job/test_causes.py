@@ -5,10 +5,12 @@ from pathlib import Path
 
 import pytest
 
-from feedcheck.suites.job import epoch_counts
-from feedcheck.suites.job.causes import cause_of_difference
+from feedcheck.suites.job import comparisons, epoch_counts
+from feedcheck.suites.job.causes import cause_for_job, cause_of_difference
+from feedcheck.suites.job.folder_states import FileEntry, FolderState
 from feedcheck.suites.job.job_numbers import integers_in
 from feedcheck.suites.job.observed_runs import LoaderPass, ObservedBatch, ObservedRun
+from feedcheck.suites.job.run_descriptions import why_no_save
 
 ADVICE = tomllib.loads(Path(__file__).with_name("advice.toml").read_text())
 # Each letter is a batch, and each word is an epoch.
@@ -51,6 +53,54 @@ def test_the_cause_is_read_from_where_the_restart_went_on(trained, cause):
 def test_a_job_without_epochs_that_rewinds_is_not_told_about_epochs():
     whole, rewound = (batches(each, are_numbered=False) for each in ("abcdefgh", "abcabcde"))
     assert cause_of_difference(whole, rewound) == "data-from-start"
+
+
+@pytest.mark.parametrize(
+    ("whole", "with_replacement", "overshoots", "cause", "fitting"),
+    [
+        (WHOLE, False, True, "epoch-from-start", "epoch-from-start"),
+        (WHOLE, False, True, "data-from-start", "step-count"),
+        (WHOLE, True, True, "epoch-from-start", "step-count"),
+        (WHOLE, True, False, "other-order", "other-records"),
+        ("abcdef", False, True, "epoch-from-start", "step-count"),
+        ("abcdef", False, False, "epoch-from-start", "data-from-start"),
+        ("abcdef", False, False, "other-order", "other-order"),
+        ("abcdef", True, True, "batches-repeated", "batches-repeated"),
+    ],
+)
+def test_only_a_job_with_epochs_is_told_about_epochs(
+    whole, with_replacement, overshoots, cause, fitting
+):
+    how = {"with_replacement": with_replacement, "overshoots": overshoots}
+    assert cause_for_job(cause, batches(whole), **how) == fitting
+    assert fitting in ADVICE["job.once"]
+
+
+def test_a_headline_tells_records_from_their_uses():
+    def summary(whole, trained):
+        return comparisons.same_records(batches(whole), batches(trained)).summary
+
+    assert summary("abc", "abc ab") == "repeated 2 records"
+    assert summary("abc", "abc ab ab") == "repeated 2 records (4 extra uses)"
+    assert summary("ab ab", "b b") == "lost 1 record (2 missing uses)"
+    reshuffled = comparisons.as_good_epochs(batches("ab"), batches("ba ab ab"))
+    assert reshuffled.summary == "repeated data (4 extra uses of records)"
+    counted = epoch_counts.count_run(batches("ab ab aa"), None, 1, "keep")
+    assert counted.anomaly.summary == "repeated 2 records (4 extra uses)"
+
+
+@pytest.mark.parametrize(
+    ("names", "words"),
+    [
+        ([], "it left no file"),
+        (["events.0"], "it wrote only events.0, and"),
+        ("abcdef", "it wrote only a, b, c, d and 2 other files, and"),
+    ],
+)
+def test_a_job_that_never_saves_is_told_what_it_wrote(names, words):
+    files = dict.fromkeys(names, FileEntry("file")) | {"logs": FileEntry("folder")}
+    message = why_no_save(ObservedRun(batches("abc"), folder_states=[FolderState(files, "end")]))
+    assert words in message and "run it for more than N steps" in message
 
 
 def test_part_of_a_step_that_is_skipped_points_at_accumulation():

@@ -22,6 +22,7 @@ from feedcheck.suites.job.observed_runs import (
     Update,
     ids_of,
 )
+from feedcheck.suites.job.outcomes import JobOutcome
 from feedcheck.suites.job.record_names import named
 
 ADAPTERS = "feedcheck.fixtures.adapters"
@@ -40,7 +41,7 @@ def held(step):
 def watched(steps, ending="killed", weights_from=None):
     """Return a run in which step n trains on record n. A killed run's last batch has no update."""
     first = steps[0] if weights_from is None else weights_from
-    batches = [ObservedBatch(n, [step], update=n) for n, step in enumerate(steps)]
+    batches = [ObservedBatch(n, [step], contents=[step], update=n) for n, step in enumerate(steps)]
     count = len(steps) - 1 if ending == "killed" else len(steps)
     updates = [
         Update(0, [0.1], None if n else held(first), held(first + n + 1), n + 1)
@@ -78,6 +79,15 @@ def test_the_weights_say_where_a_restart_came_from_whatever_its_data():
     assert trained_on([killed, watched([3, 4], "finished", weights_from=1)], whole) == [0, 3, 4]
     strange = trace([killed, watched([3, 4], "finished", weights_from=99)], whole)
     assert strange.origins[-1].mismatch == "weights"
+
+
+def test_a_restart_that_makes_more_updates_than_were_left_is_told_so():
+    whole, killed = watched(range(6), "finished"), watched(range(5))
+    rewound = JobOutcome(whole, [killed, watched(range(6), "finished", weights_from=4)], 1)
+    assert rewound.overshoot() == ["The restart made 6 updates, and the job had 2 left."]
+    anomaly = comparisons.same_records(rewound.expected, rewound.got)
+    assert "Updates are counted from 0" in rewound.violation(anomaly).evidence.details[1]
+    assert JobOutcome(whole, [killed, watched(range(4, 6), "finished")], 1).overshoot() == []
 
 
 def fetched(*rows):

@@ -22,7 +22,10 @@ def steps(first, last, shift=0, epochs=True, records=40):
 
 def test_a_log_of_format_1_is_judged_whole(capsys):
     assert main(["audit", str(RELEASED), "--set", "records=16", "--set", "finished=true"]) == 0
-    assert "steps 0 to 11 on 2 ranks, with 1 restart: 1 confirmed" in capsys.readouterr().out
+    assert (
+        "steps 0 to 11 (counted from 0) on 2 ranks, with 1 restart: 1 confirmed"
+        in capsys.readouterr().out
+    )
 
 
 def test_a_correct_run_skips_only_the_mix(log):

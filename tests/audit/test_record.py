@@ -131,6 +131,13 @@ def test_a_command_that_cannot_run_is_an_error(tmp_path, words, message):
     assert done.returncode == 2 and message in done.stderr
 
 
+def test_record_says_on_stderr_where_it_logs_and_how_to_audit(tmp_path):
+    command = [*RECORD, "my log", "--", "true"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    (line,) = done.stderr.splitlines()
+    assert line.endswith("feedcheck audit 'my log'") and not done.stdout
+
+
 WHOLE_DATASETS = """
 import os, torch, torch._dynamo
 for name in ("own", "same"):
