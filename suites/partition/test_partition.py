@@ -26,7 +26,9 @@ def test_a_failure_shows_which_rank_got_which_record():
             else records[rank::world_size]
         )
 
-    assert explanation(certify(overlaps, "cover"))[2:6] == [
+    lines = explanation(certify(overlaps, "cover"))
+    start = lines.index("  Expected: Every record reaches some rank.") + 1
+    assert lines[start : start + 4] == [
         "  Case: records=[1, 2, 3]  world_size=2",
         "  rank 0   1 3",
         "  rank 1   1 3",
