@@ -124,7 +124,8 @@ class KeptChildren:
         return self.worker_for(assignment).run(assignment, on_update)
 
     def worker_for(self, assignment):
-        key = pool_key(assignment.address, assignment.host)
+        # A child that has imported a framework writes scripts that import it too, which is slow.
+        key = pool_key(assignment.address, assignment.host), self.parents.framework
         worker = self.workers.pop(key, None) or Supervised(Settings(), threading.Event())
         # Any other host needs an interpreter that starts with the host's own settings.
         if assignment.host == Host():

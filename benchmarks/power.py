@@ -44,7 +44,7 @@ def groups() -> dict[str, list[Loader]]:
             [entry.law],
         )
         for entry in catalogue().values()
-        if entry.contract == "resume" and entry.kind != "hung"
+        if entry.contract == "resume" and entry.kind != "hung" and entry.is_bug
         if not missing(entry.needs) and entry.affects(installed_version(entry.package) or "0")
     ]
     mutants, correct = (

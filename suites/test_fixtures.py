@@ -232,8 +232,9 @@ def test_an_adapter_has_only_catalogued_bugs(judge, pytestconfig, contract, fixt
 
 
 def is_slow(entry):
-    """Tell whether an entry is slow: a job imports its trainer, and a hang waits for a timeout."""
-    return entry.kind == "hung" or (entry.contract == "job" and entry.id != "lightning-empty-epoch")
+    """Tell whether an entry is slow: a run imports its trainer, and a hang waits for a timeout."""
+    is_one_of_a_kind = entry.id in ("lightning-empty-epoch", "accelerate-padded-ranks")
+    return entry.kind == "hung" or (entry.contract in ("job", "reduce") and not is_one_of_a_kind)
 
 
 @pytest.mark.parametrize(

@@ -199,7 +199,7 @@ def test_a_child_is_replaced_before_it_runs_out_of_files(project):
         ["bash", "-c", command, "-", *arguments], cwd=project.folder, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stdout
-    assert "many cuts of a long stream, since pipelines leave files" in done.stdout
+    assert "many cuts of a long stream, because loaders leave files" in done.stdout
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux has /dev/shm")
