@@ -12,6 +12,7 @@ standard library, `feedcheck.training_log`, and frameworks that the job has impo
 import functools
 import importlib
 import os
+import signal
 from pathlib import Path
 
 from feedcheck.watch import hooks
@@ -19,6 +20,8 @@ from feedcheck.watch.imports import when_imported
 from feedcheck.watch.listener import Listener
 
 WATCH_VARIABLE = "FEEDCHECK_WATCH"
+# A watched process prints its stacks on this signal. Other programs ignore it.
+STACK_SIGNAL = signal.SIGURG
 # For each framework, the module of this package that watches it.
 _WATCHERS = {"torch": "torch_training", "keras": "keras_fit"}
 

@@ -8,7 +8,6 @@ import faulthandler
 import json
 import os
 import random
-import signal
 import sys
 import time
 from typing import Any, NoReturn
@@ -21,8 +20,6 @@ from feedcheck.watch.listener import Batch, Fetch, Listener, Model
 
 # This variable holds the arguments of `FirstUpdate`, as JSON.
 ORDERS_VARIABLE = "FEEDCHECK_FIRST_UPDATE"
-# Other programs ignore this signal, so it can be sent to any process.
-STACK_SIGNAL = signal.SIGURG
 
 
 class FirstUpdate(Listener):
@@ -152,7 +149,7 @@ def _skip_first_batches(torch: Any) -> None:
 def start() -> None:
     listener = FirstUpdate(**json.loads(os.environ[ORDERS_VARIABLE]))
     started.append(listener)
-    faulthandler.register(STACK_SIGNAL, 2)
+    faulthandler.register(watch.STACK_SIGNAL, 2)
     atexit.register(listener.at_exit)
     # A script that sets no seed then starts from the same weights in each run.
     if listener.reads_gradient:

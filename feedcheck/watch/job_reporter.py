@@ -12,7 +12,6 @@ import functools
 import json
 import os
 import shutil
-import signal
 import socket
 import sys
 import threading
@@ -31,8 +30,6 @@ from feedcheck.watch.row_names import Namer, sliced_names
 FOLDER_VARIABLE, SCRATCH_VARIABLE = "FEEDCHECK_FOLDER", "FEEDCHECK_SCRATCH"
 STACKS = "stacks"
 _LONGEST_ADDRESS = 100
-# Other programs ignore this signal, so it can be sent to any process.
-STACK_SIGNAL = signal.SIGURG
 # feedcheck may answer a message by asking the job to raise, or to confirm that it is still alive.
 RAISE, REPORT = b"!", b"?"
 PRECISIONS: tuple[Precision, ...] = ("", "bfloat16", "float16")
@@ -239,7 +236,9 @@ def _fingerprints(model: Model) -> dict[str, list[str]]:
 def start(is_new_interpreter: bool = True) -> None:
     reporter = JobReporter(is_new_interpreter)
     stacks = os.path.join(os.environ[SCRATCH_VARIABLE], STACKS)
-    faulthandler.register(STACK_SIGNAL, os.open(stacks, os.O_WRONLY | os.O_APPEND | os.O_CREAT))
+    faulthandler.register(
+        watch.STACK_SIGNAL, os.open(stacks, os.O_WRONLY | os.O_APPEND | os.O_CREAT)
+    )
     writer.divert(reporter.logged)
     reporter.watch_new_folders()
     sys.addaudithook(reporter.on_audit_event)

@@ -18,7 +18,8 @@ from feedcheck.suites.job.cases import Kills
 from feedcheck.suites.job.folder_states import FolderRecorder
 from feedcheck.suites.job.observed_runs import Ending, ObservedRun
 from feedcheck.suites.job.transcript import Message, RunObserver
-from feedcheck.watch.job_reporter import RAISE, REPORT, STACK_SIGNAL, STACKS, socket_in
+from feedcheck.watch import STACK_SIGNAL
+from feedcheck.watch.job_reporter import RAISE, REPORT, STACKS, socket_in
 
 _TAIL_BYTES = 8_192
 # Ranks that have reached a batch wait this long for the other ranks.

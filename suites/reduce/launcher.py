@@ -25,6 +25,7 @@ from feedcheck.core.requested_versions import overlay_folders
 from feedcheck.suites.common import in_job
 from feedcheck.suites.common.job_processes import Imports, Process, fork, python_arguments, spawn
 from feedcheck.suites.reduce import in_run
+from feedcheck.suites.reduce.arithmetic import differences
 from feedcheck.suites.reduce.cases import Batching
 from feedcheck.suites.reduce.reports import RankReport, RunReport
 from feedcheck.toolkit.rank_runtimes import START_SECONDS, free_ports, rank_environment
@@ -93,7 +94,7 @@ class SplitRunner:
         if self._forks and (not self._address or forks.is_safe(forks.shared_files())):
             return True
         hurried = start._replace(timeout=3 * first.seconds + 5)
-        return self._run(hurried, is_fork=True).numbers == first.numbers
+        return not differences(first.numbers, self._run(hurried, is_fork=True).numbers, 0.0)
 
     def _import(self, imports: Imports) -> None:
         with calling("importing the subject's libraries", judged=False):
@@ -214,5 +215,5 @@ def _print_stacks(processes: Sequence[Process]) -> None:
         with contextlib.suppress(psutil.Error):
             process = psutil.Process(started.pid)
             for each in (process, *process.children(recursive=True)):
-                each.send_signal(first_update.STACK_SIGNAL)
+                each.send_signal(watch.STACK_SIGNAL)
                 time.sleep(0.05)
